@@ -1,0 +1,32 @@
+"""Which terms belong in a regression or NARX model, and how far a selection method can be trusted.
+
+Each public name is imported on first use, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from termsift.modelling.result import Selection as Selection
+    from termsift.modelling.selection import select as select
+    from termsift_tasks.errors import TermsiftError as TermsiftError
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Selection": "termsift.modelling.result",
+    "TermsiftError": "termsift_tasks.errors",
+    "select": "termsift.modelling.selection",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'termsift' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,111 @@
+"""The result of one search."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from termsift_tasks.algebra.problems import Problems
+from termsift_tasks.arrays import Floats
+from termsift_tasks.catalogue import Catalogue
+from termsift_tasks.search.method import Method
+from termsift_tasks.search.models import NO_TERM, Found, Models, fit_subsets
+from termsift_tasks.search.rules import Rules, reported_score
+from termsift_tasks.search.steps import step_statistics
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Selection:
+    """A chosen model.
+
+    Attributes:
+        terms: their names, in the candidates' order.
+        indices: their places among the candidates, where the constant is 0.
+        coefficients: by least squares, one for each term.
+        rss: the residual sum of squares.
+        score: the criterion's value.
+        reached_cap: the model is as large as the default `max_terms` allows.
+        method: the settings, with every default filled in.
+        reports: what the algorithm counted, such as `iterations`. Each is also an attribute.
+    """
+
+    def __init__(
+        self, found: Found, problems: Problems, catalogue: Catalogue, method: Method, rules: Rules
+    ) -> None:
+        models = found.models
+        self.indices = models.selected[0].nonzero()[0]
+        self.terms = [catalogue.names[j] for j in self.indices.tolist()]
+        self.coefficients: Floats = models.coefficients[0][self.indices]
+        self.rss = float(models.rss[0])
+        self.score = float(reported_score(rules, models.score)[0])
+        self.reached_cap = rules.capped and len(self.terms) == rules.max_size
+        self.method = method
+        self.algorithm, self.criterion = method.algorithm, method.criterion
+        self.constant, self.max_terms = method.constant, rules.max_size
+        self.reports = {
+            name: values[0].item() if values.ndim == 1 else values[0]
+            for name, values in found.reports.items()
+        }
+        self._paths, self._names, self._rules = found.paths, catalogue.names, rules
+        self._target = problems.targets[0]
+        self._alternatives = {
+            kind: fit_subsets(problems, rules, subsets[0][subsets[0, :, 0] != NO_TERM])
+            for kind, subsets in found.alternatives.items()
+        }
+
+    def __getattr__(self, name: str) -> Any:
+        if name in vars(self).get("reports", ()):
+            return self.reports[name]
+        raise AttributeError(f"This selection has no attribute {name!r}.")
+
+    def __repr__(self) -> str:
+        cap = ", reached_cap=True" if self.reached_cap else ""
+        return (
+            f"Selection(terms={self.terms}, rss={self.rss:.6g}, "
+            f"{self.criterion}={self.score:.6g}, algorithm={self.algorithm!r}{cap})"
+        )
+
+    @cached_property
+    def path(self) -> "pd.DataFrame | None":
+        """A stepwise algorithm's steps, forced terms aside. The p-values ignore selection."""
+        import pandas as pd
+
+        if self._paths is None:
+            return None
+        steps = int((self._paths.terms[0] != NO_TERM).sum())
+        terms, sizes, rss, score = (values[0, : steps + 1] for values in self._paths)
+        tss = float(np.var(self._target)) * len(self._target)
+        columns = {
+            "term": [self._names[j] for j in terms[1:]],
+            **step_statistics(rss, sizes, self._rules.rows, tss),
+            "score": reported_score(self._rules, score[1:]),
+        }
+        return pd.DataFrame(columns, index=pd.RangeIndex(1, steps + 1, name="step"))
+
+    @cached_property
+    def runners_up(self) -> "pd.DataFrame | None":
+        """The next best models that the search met, best first."""
+        models = self._alternatives.get("runners_up")
+        return None if models is None else self._table(models)
+
+    @cached_property
+    def by_size(self) -> "pd.DataFrame | None":
+        """The best model of each size."""
+        models = self._alternatives.get("by_size")
+        return None if models is None else self._table(models).set_index("size")
+
+    def _table(self, models: Models) -> "pd.DataFrame":
+        import pandas as pd
+
+        chosen = [np.flatnonzero(selected) for selected in models.selected]
+        return pd.DataFrame(
+            {
+                "size": models.size,
+                "terms": [[self._names[j] for j in terms] for terms in chosen],
+                "coefficients": [c[j] for c, j in zip(models.coefficients, chosen, strict=True)],
+                "rss": models.rss,
+                "score": reported_score(self._rules, models.score),
+            }
+        )

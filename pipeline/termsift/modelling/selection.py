@@ -1,0 +1,90 @@
+"""`select`: choose among the columns of a table."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from termsift.modelling.numbers import as_floats, check_unique
+from termsift.modelling.result import Selection
+from termsift.modelling.search import run_search
+from termsift_tasks.algebra.problems import table_problem
+from termsift_tasks.arrays import Floats
+from termsift_tasks.catalogue import Catalogue, plain_catalogue
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
+from termsift_tasks.terms import CONSTANT
+
+
+def select(
+    X: Any,
+    y: Any,
+    algorithm: str = DEFAULT_ALGORITHM,
+    criterion: str | None = None,
+    constant: str | None = None,
+    n_terms: int | None = None,
+    max_terms: int | None = None,
+    names: Sequence[str] | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Selection:
+    """Choose the columns of `X` that belong in a linear model of `y`.
+
+    Args:
+        X: (rows, columns), an array or a DataFrame, with no column of ones.
+        y: (rows,).
+        algorithm: `exchange`, `exact`, `ols`, `fsp`, `dma`, `ga` or `backward`.
+        criterion: `mdl` (or `bic`), `ebic`, `aic`, `aicc` or `press`. None is the algorithm's own.
+        constant: whether the term `1` is `forced`, a `candidate` or `absent`.
+        n_terms: exactly this many terms, counting the constant.
+        max_terms: at most this many.
+        names: of the columns. The default is a DataFrame's own, or `x0`, `x1` and so on.
+        seed: for the algorithms that draw random numbers.
+        options: `include` and `exclude`, which list terms, and the algorithm's own settings.
+    """
+    table, target = _table_and_target(X, y)
+    if names is None and hasattr(X, "columns"):
+        names = X.columns.tolist() if hasattr(X.columns, "tolist") else X.columns
+    catalogue = _catalogue(None if names is None else tuple(names), *table.shape)
+    options.update(criterion=criterion, constant=constant, n_terms=n_terms, max_terms=max_terms)
+    return run_search(table_problem(table, target), catalogue, algorithm, options, seed)
+
+
+def _table_and_target(X: Any, y: Any) -> tuple[Floats, Floats]:
+    table, target = as_floats(X, "X"), as_floats(y, "y")
+    if table.ndim == 1:
+        table = table[:, None]
+    if target.ndim == 2 and target.shape[1] == 1:
+        target = target[:, 0]
+    if table.ndim != 2 or target.ndim != 1 or len(table) != len(target):
+        raise TermsiftError(
+            f"X has shape {table.shape} and y has shape {target.shape}. "
+            "Give X as (rows, columns) and y as (rows,), with the same rows."
+        )
+    if len(table) < 2 or not table.shape[1]:
+        raise TermsiftError(f"X has shape {table.shape}. Give at least two rows and one column.")
+    if hasattr(X, "iloc") and hasattr(y, "iloc") and _is_reordering(X.index, y.index):
+        raise TermsiftError(
+            "X and y have the same index in another order. Align them, with y.loc[X.index]."
+        )
+    return table, target
+
+
+def _is_reordering(one: Any, other: Any) -> bool:
+    return not one.equals(other) and bool(np.all(one.isin(other)))
+
+
+@functools.lru_cache(maxsize=32)
+def _catalogue(names: tuple[Any, ...] | None, rows: int, columns: int) -> Catalogue:
+    if names is None or names == tuple(range(columns)):  # also a DataFrame of a bare array
+        names = tuple(f"x{j}" for j in range(columns))
+    labels = [str(name) for name in names]
+    if len(labels) != columns:
+        raise TermsiftError(f"There are {len(labels)} names for {columns} columns. Give one each.")
+    if CONSTANT in labels:
+        raise TermsiftError(
+            f"A column is named {CONSTANT!r}, which is the constant's name. Rename or drop it."
+        )
+    check_unique(labels)
+    return plain_catalogue(labels, rows)

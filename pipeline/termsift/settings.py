@@ -1,0 +1,78 @@
+"""Turn a user's keys and values into one of the core's settings dataclasses."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from termsift_tasks.errors import TermsiftError, unknown
+from termsift_tasks.search.algorithms import algorithm_named
+from termsift_tasks.search.method import Method
+
+Settings = TypeVar("Settings")
+
+
+def build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """Check `values` against the fields of `kind`. A value of None leaves the default."""
+    hints, required = _fields(kind)
+    given = {key: value for key, value in values.items() if value is not None}
+    check_keys(values, hints)
+    for key in required:
+        if key not in given:
+            raise TermsiftError(f"The key {key!r} is missing. Add it.")
+    return kind(**{key: check(key, value, hints[key]) for key, value in given.items()})
+
+
+def build_method(algorithm: object, options: Mapping[str, Any]) -> Method:
+    return build(algorithm_named(algorithm), options)
+
+
+def check_keys(values: Iterable[str], valid: Iterable[str]) -> None:
+    for key in values:
+        if key not in valid:
+            raise unknown("key", key, valid)
+
+
+def check(key: str, value: Any, hint: Any) -> Any:
+    """`value` as the type `hint`, or an error that names it."""
+    if hint is Any or dataclasses.is_dataclass(value):
+        return value
+    if get_origin(hint) is Literal:
+        if str(value).lower() not in get_args(hint):
+            raise unknown(key, value, get_args(hint))
+        return str(value).lower()
+    if get_origin(hint) is tuple and isinstance(value, str):
+        value = [value]
+    try:
+        checked = _adapter(hint).validate_python(value)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].replace("Input", "it").replace("valid tuple", "list")
+        raise TermsiftError(f"{key} = {value!r:.80} is not valid: {reason}.") from None
+    if isinstance(value, bool) and not isinstance(checked, bool):
+        raise TermsiftError(f"{key} = {value!r} is not valid: it should be a number.")
+    return checked
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say where in the user's input an error arose."""
+    try:
+        yield
+    except TermsiftError as error:
+        raise TermsiftError(f"{place}: {error}") from None
+
+
+@functools.cache
+def _fields(kind: Any) -> tuple[dict[str, Any], list[str]]:
+    hints = get_type_hints(kind, include_extras=True)
+    fields = [field for field in dataclasses.fields(kind) if field.init]
+    required = [f.name for f in fields if f.default is f.default_factory is dataclasses.MISSING]
+    return {field.name: hints[field.name] for field in fields}, required
+
+
+@functools.cache
+def _adapter(hint: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))

@@ -1,0 +1,1 @@
+"""Bundled studies, system presets, two data sets, and the figures that the papers print."""

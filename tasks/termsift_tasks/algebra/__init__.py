@@ -1,0 +1,1 @@
+"""Least squares on candidates that are never stored."""

@@ -1,0 +1,22 @@
+"""What is known of a problem before any data are seen."""
+
+from dataclasses import dataclass
+
+from termsift_tasks.terms import CONSTANT
+
+
+@dataclass(frozen=True, eq=False)  # hashed by identity, to be a cheap key
+class Catalogue:
+    """The candidates on offer. The first is the constant."""
+
+    names: tuple[str, ...]
+    degrees: tuple[int, ...]  # 0 for the constant; 1 in a family that has no degrees
+    rows: int
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+def plain_catalogue(names: list[str], rows: int) -> Catalogue:
+    """The constant, then `names`, all equally simple."""
+    return Catalogue((CONSTANT, *names), (0, *[1] * len(names)), rows)

@@ -1,0 +1,18 @@
+"""The error that users are meant to see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class TermsiftError(ValueError):
+    """A problem that the user can mend. The message names the value and the mend."""
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> TermsiftError:
+    """The error for a name that is not among `valid`, pointing to the nearest that is."""
+    choices = list(valid)
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
+    return TermsiftError(f"Unknown {kind} {name!r}.{hint} Choose from: {listed or 'nothing'}.")

@@ -1,0 +1,1 @@
+"""The selection algorithms, their criteria and the contract that they share."""

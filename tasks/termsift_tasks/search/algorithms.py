@@ -1,0 +1,23 @@
+"""Every algorithm by name. A module is imported only when its algorithm is used."""
+
+from pkgutil import resolve_name
+
+from termsift_tasks.errors import unknown
+from termsift_tasks.search.method import Method
+
+DEFAULT_ALGORITHM = "ols"
+ALGORITHMS = {
+    "fsp": "forward:FSP",
+    "dma": "forward:DMA",
+    "ols": "forward:OLS",
+    "ga": "genetic:GA",
+    "backward": "backward:Backward",
+    "exchange": "exchange:Exchange",
+    "exact": "exact:Exact",
+}
+
+
+def algorithm_named(name: object) -> type[Method]:
+    if str(name).lower() not in ALGORITHMS:
+        raise unknown("algorithm", name, ALGORITHMS)
+    return resolve_name(f"{__package__}.{ALGORITHMS[str(name).lower()]}")

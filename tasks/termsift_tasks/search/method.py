@@ -1,0 +1,124 @@
+"""The contract of every algorithm: settings in a dataclass, and one pure search over a batch."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from termsift_tasks.algebra.problems import Problems
+from termsift_tasks.arrays import Flags
+from termsift_tasks.catalogue import Catalogue
+from termsift_tasks.errors import TermsiftError, unknown
+from termsift_tasks.ranges import Count
+from termsift_tasks.search.criteria import CRITERIA, OTHER_NAMES
+from termsift_tasks.search.models import Found
+from termsift_tasks.search.rules import Rules
+from termsift_tasks.streams import Streams
+from termsift_tasks.terms import CONSTANT
+
+LARGEST_UNASKED_MODEL = 500
+
+Constant = Literal["forced", "candidate", "absent"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(ABC):
+    """An algorithm with its settings. A subclass adds its own, and may change these defaults."""
+
+    algorithm: ClassVar[str]
+    reports: ClassVar[tuple[str, ...]] = ()  # the keys of `Found.reports`
+    adds_terms_in_order: ClassVar[bool] = False  # so its path gives an order of entry
+
+    criterion: str = "ebic"
+    constant: Constant = "candidate"
+    n_terms: Count | None = None
+    max_terms: Count | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        name = self.criterion.lower()
+        if name not in CRITERIA and name not in OTHER_NAMES:
+            raise unknown("criterion", self.criterion, [*CRITERIA, *OTHER_NAMES])
+        object.__setattr__(self, "criterion", OTHER_NAMES.get(name, name))
+        if self.n_terms and self.max_terms and self.n_terms > self.max_terms:
+            raise TermsiftError(
+                f"n_terms = {self.n_terms} exceeds max_terms = {self.max_terms}. Give only one."
+            )
+
+    @abstractmethod
+    def search(self, problems: Problems, rules: Rules, streams: Streams) -> Found:
+        """Choose a model for each problem, which must not depend on the rest of the batch."""
+
+    @abstractmethod
+    def seconds(self, rules: Rules) -> float:
+        """Roughly how long one problem takes. Sizes a study's blocks and chunks."""
+
+    def generations(self) -> int:
+        """The length of the `best_score` report."""
+        return 0
+
+    def rules(self, catalogue: Catalogue) -> Rules:
+        forced, offered = self._forced_and_offered(catalogue)
+        count, rows = int(offered.sum()), catalogue.rows
+        min_size, max_size = self._sizes(int(forced.sum()), count, rows)
+        degrees = np.array(catalogue.degrees)[offered]
+        charges = CRITERIA[self.criterion](rows, np.arange(count + 1), degrees)
+        term_charges = np.zeros(len(catalogue))
+        term_charges[offered] = charges.by_term
+        return Rules(
+            forced=np.flatnonzero(forced),
+            free=offered & ~forced,
+            offered=offered,
+            min_size=min_size,
+            max_size=max_size,
+            capped=max_size < count and max_size not in (self.n_terms, self.max_terms),
+            rows=rows,
+            size_charges=charges.by_size,
+            term_charges=term_charges,
+            leave_one_out=self.criterion == "press",
+        )
+
+    def _forced_and_offered(self, catalogue: Catalogue) -> tuple[Flags, Flags]:
+        forced, barred = _mark(self.include, catalogue), _mark(self.exclude, catalogue)
+        forced[0] |= self.constant == "forced"
+        barred[0] |= self.constant == "absent"
+        for name in (catalogue.names[j] for j in np.flatnonzero(forced & barred)):
+            mend = 'Set constant = "candidate"' if name == CONSTANT else "Take it off one list"
+            raise TermsiftError(f"The term {name!r} is both included and excluded. {mend}.")
+        if barred.all():
+            raise TermsiftError("Every candidate is excluded. Leave at least one.")
+        return forced, ~barred
+
+    def _sizes(self, forced: int, offered: int, rows: int) -> tuple[int, int]:
+        asked, key = (self.n_terms, "n_terms") if self.n_terms else (self.max_terms, "max_terms")
+        if asked and asked < forced:
+            raise TermsiftError(
+                f"{key} = {asked} is fewer than the {forced} forced terms. Raise it to {forced}."
+            )
+        if max(forced, self.n_terms or 0) > rows:
+            raise TermsiftError(
+                f"{max(forced, self.n_terms or 0)} terms cannot be fitted to {rows} rows. "
+                "Ask for fewer terms, or give more data."
+            )
+        if self.n_terms:
+            if self.n_terms > offered:
+                raise TermsiftError(
+                    f"n_terms = {self.n_terms} exceeds the {offered} candidates. Ask for fewer."
+                )
+            return self.n_terms, self.n_terms
+        # Every criterion collapses near interpolation.
+        safe = int(rows / math.log(max(rows, 3))) if offered > rows / 2 else offered
+        limit = self.max_terms or min(safe, LARGEST_UNASKED_MODEL)
+        return 0, max(forced, min(limit, offered, rows - 1))
+
+
+def _mark(names: tuple[str, ...], catalogue: Catalogue) -> Flags:
+    marked = np.zeros(len(catalogue), np.bool_)
+    for name in names:
+        if name not in catalogue.names:
+            raise unknown("term", name, catalogue.names)
+        marked[catalogue.names.index(name)] = True
+    return marked

@@ -1,0 +1,104 @@
+"""What a search returns for a batch of problems."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from termsift_tasks.algebra.basis import Basis, factorize, new_basis, write_coefficients
+from termsift_tasks.algebra.problems import Problems, pick
+from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift_tasks.jit import inner_kernel, kernel
+from termsift_tasks.search.rules import Rules, basis_score
+
+NO_TERM = -1  # pads a list of terms on the right
+
+
+class Models(NamedTuple):
+    """One fitted model for each problem."""
+
+    selected: Flags  # (problems, candidates)
+    coefficients: Floats  # (problems, candidates)
+    size: Ints
+    rss: Floats
+    score: Floats
+
+
+class Paths(NamedTuple):
+    """The steps of a stepwise search, each of shape (problems, steps + 1).
+
+    Column 0 is the model before the first step, and has no term.
+    """
+
+    terms: Ints  # the term that the step added or removed; NO_TERM after the last step
+    sizes: Ints
+    rss: Floats
+    score: Floats
+
+
+@dataclass
+class Found:
+    models: Models
+    paths: Paths | None = None
+    # Result variables by name, each with the problems along its first axis.
+    reports: dict[str, NDArray[Any]] = field(default_factory=dict)
+    # Other models worth showing, by kind: padded lists of terms, (problems, models, terms).
+    alternatives: dict[str, Ints] = field(default_factory=dict)
+
+
+@kernel
+def new_models(count: int, candidates: int) -> Models:
+    return Models(
+        np.zeros((count, candidates), np.bool_),
+        np.zeros((count, candidates)),
+        np.zeros(count, np.int64),
+        np.zeros(count),
+        np.zeros(count),
+    )
+
+
+@kernel
+def new_paths(count: int, steps: int) -> Paths:
+    shape = (count, steps + 1)
+    return Paths(
+        np.full(shape, NO_TERM), np.full(shape, -1), np.full(shape, np.nan), np.full(shape, np.nan)
+    )
+
+
+@inner_kernel
+def record_model(
+    models: Models, index: int, basis: Basis, size: int, rss: float, score: float
+) -> None:
+    """Keep the first `size` terms of `basis` as the model for one problem."""
+    for k in range(size):
+        models.selected[index, basis.terms[k]] = True
+    write_coefficients(basis, size, models.coefficients[index])
+    models.size[index], models.rss[index], models.score[index] = size, rss, score
+
+
+@inner_kernel
+def record_step(
+    paths: Paths, index: int, step: int, term: int, size: int, rss: float, score: float
+) -> None:
+    paths.terms[index, step], paths.sizes[index, step] = term, size
+    paths.rss[index, step], paths.score[index, step] = rss, score
+
+
+@kernel
+def fit_subsets(problems: Problems, rules: Rules, subsets: Ints) -> Models:
+    """Fit one padded list of terms to each problem, or every list to a single problem.
+
+    A term that depends on those before it in its list is left out.
+    """
+    models = new_models(len(subsets), len(problems.offsets))
+    basis = new_basis(subsets.shape[1], problems.targets.shape[1])
+    for index in range(len(subsets)):
+        terms = subsets[index]
+        length = 0
+        while length < len(terms) and terms[length] != NO_TERM:
+            length += 1
+        problem = pick(problems, min(index, len(problems.targets) - 1))
+        size, rss = factorize(basis, problem, terms[:length])
+        record_model(models, index, basis, size, rss, basis_score(rules, basis, size, rss))
+    return models

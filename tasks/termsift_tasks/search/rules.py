@@ -1,0 +1,63 @@
+"""Which models a search may return, and how it scores them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from termsift_tasks.algebra.basis import SMALLEST_RSS, Basis, rss_floor
+from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift_tasks.jit import inner_kernel
+
+FULL_LEVERAGE = 1 - 1e-10  # such a row decides its own fit, and cannot be left out
+
+
+class Rules(NamedTuple):
+    """A method's settings, resolved for one catalogue. Sizes count the forced terms."""
+
+    forced: Ints
+    free: Flags  # by candidate: the search may choose it
+    offered: Flags  # by candidate: free or forced
+    min_size: int
+    max_size: int
+    capped: bool  # `max_size` is a safeguard that the user did not ask for
+    rows: int  # of the data, which a reduced problem no longer shows
+    size_charges: Floats  # for sizes 0 to the number offered
+    term_charges: Floats  # by candidate
+    leave_one_out: bool
+
+
+@inner_kernel
+def criterion_value(rules: Rules, loss: float, size: int, term_charge: float) -> float:
+    """The score of a model with this RSS (or PRESS), size and sum of term charges."""
+    return rules.rows * math.log(loss / rules.rows) + rules.size_charges[size] + term_charge
+
+
+@inner_kernel
+def basis_score(rules: Rules, basis: Basis, size: int, rss: float) -> float:
+    """The score of the model in `basis`. PRESS needs a basis on the data's own rows."""
+    term_charge = 0.0
+    for k in range(size):
+        term_charge += rules.term_charges[basis.terms[k]]
+    loss = _press(basis, size, rss) if rules.leave_one_out else rss
+    return criterion_value(rules, loss, size, term_charge)
+
+
+def reported_score(rules: Rules, score: Floats) -> Floats:
+    """Searches compare PRESS on the log scale of the other criteria. Users get the sum itself."""
+    return rules.rows * np.exp(score / rules.rows) if rules.leave_one_out else score
+
+
+@inner_kernel
+def _press(basis: Basis, size: int, rss: float) -> float:
+    if rss <= rss_floor(basis):
+        return rss
+    total = 0.0
+    for row in range(len(basis.residual)):
+        leverage = 0.0
+        for k in range(size):
+            leverage += basis.vectors[k, row] ** 2
+        if leverage > FULL_LEVERAGE:
+            return np.inf
+        total += (basis.residual[row] / (1 - leverage)) ** 2
+    return max(total, SMALLEST_RSS)

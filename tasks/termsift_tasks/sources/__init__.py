@@ -1,0 +1,1 @@
+"""Where the signals of a replication come from: a simulated system or measurements."""

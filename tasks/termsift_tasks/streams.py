@@ -1,0 +1,92 @@
+"""Random numbers addressed by seed, purpose and replication.
+
+The generator is SFC64, bit for bit as in NumPy. It is compiled here because handing a NumPy
+Generator to a kernel costs more than a whole small replication.
+"""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from termsift_tasks.arrays import Ints, Words
+from termsift_tasks.jit import inner_kernel, kernel
+
+WARM_UP_ROUNDS = 20  # enough for states that differ in one bit to share nothing
+
+
+@dataclass(frozen=True)
+class Streams:
+    """The random streams of some replications, given by their numbers."""
+
+    seed: int
+    replications: Ints
+    scope: str = ""
+
+    def __len__(self) -> int:
+        return len(self.replications)
+
+    def states(self, purpose: str) -> Words:
+        """A fresh generator state for each replication, shape (replications, 4)."""
+        address = f"{self.seed}/{self.scope}/{purpose}".encode()
+        key = np.frombuffer(hashlib.blake2b(address, digest_size=16).digest(), "<u8")
+        return _seed_states(key, self.replications)
+
+    def within(self, scope: str) -> "Streams":
+        """Streams that share nothing with these, for the same replications."""
+        return Streams(self.seed, self.replications, f"{self.scope}/{scope}")
+
+
+def as_generator(state: Words) -> np.random.Generator:
+    """A NumPy Generator that continues from one replication's state."""
+    bits = np.random.SFC64(0)
+    bits.state = {**bits.state, "state": {"state": state}}  # type: ignore[typeddict-item]
+    return np.random.Generator(bits)
+
+
+@inner_kernel
+def next_word(state: Words) -> np.uint64:
+    a, b, c, counter = state[0], state[1], state[2], state[3]
+    word = a + b + counter
+    state[0] = b ^ (b >> np.uint64(11))
+    state[1] = c + (c << np.uint64(3))
+    state[2] = ((c << np.uint64(24)) | (c >> np.uint64(40))) + word
+    state[3] = counter + np.uint64(1)
+    return word
+
+
+@inner_kernel
+def next_uniform(state: Words) -> float:
+    """A draw from [0, 1), equal to NumPy's `Generator.random`."""
+    return float(np.int64(next_word(state) >> np.uint64(11))) * 2.0**-53
+
+
+@inner_kernel
+def next_below(state: Words, limit: int) -> int:
+    return int(next_uniform(state) * limit)
+
+
+@kernel
+def draw_without_replacement(states: Words, population: int, count: int) -> Ints:
+    """`count` distinct numbers below `population` for each state. More only adds to fewer."""
+    drawn = np.empty((len(states), count), np.int64)
+    pool = np.empty(population, np.int64)
+    for replication in range(len(states)):
+        for i in range(population):
+            pool[i] = i
+        for i in range(count):
+            pick = i + next_below(states[replication], population - i)
+            drawn[replication, i] = pool[pick]
+            pool[pick] = pool[i]
+    return drawn
+
+
+@kernel
+def _seed_states(key: Words, replications: Ints) -> Words:
+    states = np.empty((len(replications), 4), np.uint64)
+    for i in range(len(replications)):
+        state = states[i]
+        state[0], state[1], state[2], state[3] = key[0], key[1], replications[i], 1
+        for _ in range(WARM_UP_ROUNDS):
+            next_word(state)
+    return states
