@@ -1,0 +1,15 @@
+"""Fixtures for every test."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of public data sets that are not bundled."""
+    folder = os.environ.get("TERMSIFT_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("TERMSIFT_REFERENCE_DATA is not set")
+    return Path(folder)
