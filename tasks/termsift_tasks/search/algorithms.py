@@ -5,14 +5,14 @@ from pkgutil import resolve_name
 from termsift_tasks.errors import unknown
 from termsift_tasks.search.method import Method
 
-DEFAULT_ALGORITHM = "ols"
+DEFAULT_ALGORITHM = "exchange"
 ALGORITHMS = {
     "fsp": "forward:FSP",
     "dma": "forward:DMA",
     "ols": "forward:OLS",
     "ga": "genetic:GA",
     "backward": "backward:Backward",
-    "exchange": "exchange:Exchange",
+    "exchange": "exchange.method:Exchange",
     "exact": "exact:Exact",
 }
 

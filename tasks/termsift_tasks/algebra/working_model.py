@@ -1,0 +1,219 @@
+"""A model that gains and loses terms, and knows what every candidate would add to it.
+
+Its RSS always comes from an orthogonal basis. The candidates' coordinates come from cached rows
+of the Gram matrix for as long as that keeps their precision, and from the data otherwise.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from termsift_tasks.algebra import vectors
+from termsift_tasks.algebra.basis import (
+    Basis,
+    accept_trial,
+    new_basis,
+    reorthogonalize,
+    start_basis,
+    try_column,
+)
+from termsift_tasks.algebra.problems import Problem, write_column, write_products
+from termsift_tasks.algebra.projection import (
+    RECOMPUTE_BELOW,
+    Projection,
+    new_projection,
+    start_projection,
+    try_candidate,
+)
+from termsift_tasks.algebra.removal import append_dual, remove_last, rotate, swap_with_next
+from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift_tasks.jit import inner_kernel, kernel
+
+CACHED_PRODUCTS = 2**22  # 32 MB
+LARGEST_ERROR = 1e4  # of coordinates that come from the Gram matrix, in rounding errors
+DEPENDENT = 1e-16  # the share of its squared norm that a dependent candidate is said to keep
+UNCACHED = -1
+
+
+class WorkingModel(NamedTuple):
+    """`projection.open` marks the usable candidates outside the model, dependent or not."""
+
+    size: Ints  # one element
+    rss: Floats  # one element
+    basis: Basis
+    duals: Floats
+    projection: Projection
+    errors: Floats  # of each row of `projection.coordinates`, in rounding errors
+
+
+class GramRows(NamedTuple):
+    """The products of all offered candidates with some of them. The oldest row is reused."""
+
+    offered: Flags
+    slots: Ints  # by candidate: its row, or UNCACHED
+    owners: Ints  # by row: its candidate
+    rows: Floats
+    computed: Ints  # one element
+
+
+@kernel
+def new_working_model(capacity: int, candidates: int, rows: int) -> WorkingModel:
+    return WorkingModel(
+        np.empty(1, np.int64),
+        np.empty(1),
+        new_basis(capacity, rows),
+        np.empty((capacity + 1, capacity + 1)),
+        new_projection(capacity, candidates, rows),
+        np.empty(capacity + 1),
+    )
+
+
+def new_gram_rows(offered: Flags) -> GramRows:
+    count = len(offered)
+    kept = max(1, min(count, CACHED_PRODUCTS // count))
+    slots, owners = np.empty(count, np.int64), np.empty(kept, np.int64)
+    return GramRows(offered, slots, owners, np.empty((kept, count)), np.empty(1, np.int64))
+
+
+@inner_kernel
+def start_working_model(model: WorkingModel, gram: GramRows, problem: Problem) -> None:
+    model.size[0], model.rss[0] = 0, start_basis(model.basis, problem.target)
+    start_projection(model.projection, model.basis, problem, gram.offered)
+    gram.computed[0] = 0
+    for j in range(len(gram.slots)):
+        gram.slots[j] = UNCACHED
+
+
+@inner_kernel
+def add_term(model: WorkingModel, gram: GramRows, problem: Problem, candidate: int) -> bool:
+    """False if the candidate depends on the model, which then stays as it is."""
+    basis, projection, position = model.basis, model.projection, model.size[0]
+    if try_column(basis, position, problem, candidate) == 0:
+        _mark_dependent(projection, candidate)
+        return False
+    model.size[0], model.rss[0] = position + 1, accept_trial(basis, position)
+    projection.open[candidate] = False
+    append_dual(basis, model.duals, position)
+    _write_newest_coordinates(model, gram, problem)
+
+    along = projection.coordinates[position]
+    if model.rss[0] < RECOMPUTE_BELOW * projection.rss_at_products[0]:
+        reorthogonalize(basis, basis.residual, basis.coordinates[: position + 1])
+        residual, scratch = basis.residual, projection.scratch
+        write_products(problem, residual, False, gram.offered, scratch, projection.products)
+        projection.rss_at_products[0] = model.rss[0]
+    else:
+        vectors.add_multiple(projection.products, -basis.coordinates[position], along)
+    projection.remaining[candidate] = projection.last_computed[candidate] = 0.0
+    if _downdate(projection, along):
+        _recompute_worn(projection, basis, position + 1, problem)
+    projection.remaining[candidate] = projection.products[candidate] = 0.0
+    return True
+
+
+@inner_kernel
+def drop_term(model: WorkingModel, position: int) -> None:
+    basis, projection, errors, size = model.basis, model.projection, model.errors, model.size[0]
+    for k in range(position, size - 1):
+        cosine, sine = swap_with_next(basis, model.duals, size, k)
+        rotate(projection.coordinates[k], projection.coordinates[k + 1], cosine, sine)
+        first, second = errors[k] ** 2, errors[k + 1] ** 2
+        errors[k] = math.sqrt(cosine**2 * first + sine**2 * second)
+        errors[k + 1] = math.sqrt(sine**2 * first + cosine**2 * second)
+    model.size[0], model.rss[0] = size - 1, remove_last(basis, size)
+    projection.open[basis.terms[size - 1]] = True
+    projection.rss_at_products[0] = max(projection.rss_at_products[0], model.rss[0])
+
+    along, remaining = projection.coordinates[size - 1], projection.remaining
+    vectors.add_multiple(projection.products, basis.coordinates[size - 1], along)
+    for j in range(len(along)):
+        remaining[j] += along[j] ** 2
+        projection.last_computed[j] = max(projection.last_computed[j], remaining[j])
+
+
+@inner_kernel
+def copy_model(out: WorkingModel, source: WorkingModel) -> None:
+    size, basis, projection = source.size[0], source.basis, source.projection
+    out.size[0], out.rss[0] = size, source.rss[0]
+    out.basis.target_length[0] = basis.target_length[0]
+    out.projection.rss_at_products[0] = projection.rss_at_products[0]
+    for k in range(size):
+        out.basis.terms[k], out.basis.lengths[k] = basis.terms[k], basis.lengths[k]
+        out.basis.coordinates[k], out.errors[k] = basis.coordinates[k], source.errors[k]
+        vectors.copy(out.basis.vectors[k], basis.vectors[k])
+        vectors.copy(out.basis.triangle[k, :size], basis.triangle[k])
+        vectors.copy(out.duals[k, :size], source.duals[k])
+        vectors.copy(out.projection.coordinates[k], projection.coordinates[k])
+    vectors.copy(out.basis.residual, basis.residual)
+    vectors.copy(out.projection.norms, projection.norms)
+    vectors.copy(out.projection.remaining, projection.remaining)
+    vectors.copy(out.projection.last_computed, projection.last_computed)
+    vectors.copy(out.projection.products, projection.products)
+    for j in range(len(projection.open)):
+        out.projection.open[j] = projection.open[j]
+
+
+@inner_kernel
+def _write_newest_coordinates(model: WorkingModel, gram: GramRows, problem: Problem) -> None:
+    basis, projection, newest = model.basis, model.projection, model.size[0] - 1
+    along, own = projection.coordinates[newest], basis.triangle[newest]
+    variance = basis.lengths[newest] ** 2
+    for k in range(newest):
+        variance += (own[k] * model.errors[k]) ** 2
+    model.errors[newest] = math.sqrt(variance) / own[newest]
+    if model.errors[newest] > LARGEST_ERROR:
+        model.errors[newest] = 1.0
+        vector = basis.vectors[newest]
+        write_products(problem, vector, False, gram.offered, projection.scratch, along)
+        return
+    candidate = basis.terms[newest]
+    if gram.slots[candidate] == UNCACHED:
+        _cache_row(gram, problem, candidate, basis.vectors[newest + 1], projection.scratch)
+    vectors.copy(along, gram.rows[gram.slots[candidate]])
+    vectors.add_rows(along, -1.0, own[:newest], projection.coordinates)
+    vectors.scale(along, 1 / own[newest])
+
+
+@inner_kernel
+def _cache_row(
+    gram: GramRows, problem: Problem, candidate: int, column: Floats, scratch: Floats
+) -> None:
+    slot = gram.computed[0] % len(gram.rows)
+    if gram.computed[0] >= len(gram.rows):
+        gram.slots[gram.owners[slot]] = UNCACHED
+    gram.computed[0] += 1
+    gram.slots[candidate], gram.owners[slot] = slot, candidate
+    write_column(problem, candidate, column)
+    write_products(problem, column, False, gram.offered, scratch, gram.rows[slot])
+
+
+@inner_kernel
+def _downdate(projection: Projection, along: Floats) -> bool:
+    """Whether an open candidate's remaining norm has lost its precision."""
+    remaining, last_computed, worn = projection.remaining, projection.last_computed, 0
+    for j in range(len(along)):
+        remaining[j] = max(remaining[j] - along[j] ** 2, 0.0)
+        worn += projection.open[j] & (remaining[j] < RECOMPUTE_BELOW * last_computed[j])
+    return worn > 0
+
+
+@inner_kernel
+def _recompute_worn(projection: Projection, basis: Basis, size: int, problem: Problem) -> None:
+    for j in range(len(projection.open)):
+        worn = projection.remaining[j] < RECOMPUTE_BELOW * projection.last_computed[j]
+        if not (worn and projection.open[j]):
+            continue
+        if try_candidate(projection, basis, size, problem, j):
+            along_residual = vectors.dot(basis.vectors[size], basis.residual)
+            projection.products[j] = along_residual * basis.triangle[size, size]
+        else:
+            _mark_dependent(projection, j)
+
+
+@inner_kernel
+def _mark_dependent(projection: Projection, candidate: int) -> None:
+    """It stays open with nothing to gain, since a removal may set it free."""
+    projection.open[candidate], projection.products[candidate] = True, 0.0
+    projection.remaining[candidate] = DEPENDENT * projection.norms[candidate]
+    projection.last_computed[candidate] = projection.remaining[candidate]

@@ -1,0 +1,1 @@
+"""The exchange search: additions, removals and swaps, restarted from perturbed models."""

@@ -1,0 +1,152 @@
+"""The best models that a subset search has met: one of each size, and a few overall."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from termsift_tasks.arrays import Floats, Ints, Words
+from termsift_tasks.jit import inner_kernel, kernel
+from termsift_tasks.search.models import NO_TERM
+from termsift_tasks.search.rules import Rules
+
+TIE = 1e-9  # models whose RSS differ by less than this share are equally good
+VACANT = 2**62  # the order of a place that holds no model
+
+
+class Records(NamedTuple):
+    """Places for models. The first two axes are (problems, places)."""
+
+    members: NDArray[np.uint8]  # a bit for each candidate
+    scores: Floats
+    orders: Ints  # see `term_order`
+    keys: Words  # see `term_key`
+
+
+def new_records(count: int, places: int, candidates: int) -> Records:
+    shape = (count, places)
+    members = np.zeros((*shape, (candidates + 7) // 8), np.uint8)
+    return Records(
+        members, np.full(shape, np.inf), np.full(shape, VACANT), np.zeros(shape, np.uint64)
+    )
+
+
+@inner_kernel
+def term_order(candidate: int) -> int:
+    """Summed over a model, this breaks ties: fewer terms first, then earlier ones."""
+    return 2**40 + candidate
+
+
+@inner_kernel
+def term_key(candidate: int) -> np.uint64:
+    """Summed over a model, this tells it from others. The mixing is SplitMix64's."""
+    key = np.uint64(candidate + 1) * np.uint64(0x9E3779B97F4A7C15)
+    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return key ^ (key >> np.uint64(31))
+
+
+@inner_kernel
+def order_and_key(terms: Ints) -> tuple[int, np.uint64]:
+    order, key = 0, np.uint64(0)
+    for term in terms:
+        order += term_order(term)
+        key += term_key(term)
+    return order, key
+
+
+@inner_kernel
+def is_better(rows: int, score: float, order: int, rival_score: float, rival_order: int) -> bool:
+    if order < rival_order:
+        return score <= rival_score + TIE * rows
+    return score < rival_score - TIE * rows
+
+
+@inner_kernel
+def offer(records: Records, index: int, place: int, rows: int, terms: Ints, score: float) -> bool:
+    """Keep a model in one place if it beats the one that is there."""
+    order, key = order_and_key(terms)
+    held_score, held_order = records.scores[index, place], records.orders[index, place]
+    if key == records.keys[index, place] and held_order != VACANT:
+        return False
+    if not is_better(rows, score, order, held_score, held_order):
+        return False
+    records.scores[index, place], records.orders[index, place] = score, order
+    records.keys[index, place] = key
+    members = records.members[index, place]
+    for i in range(len(members)):
+        members[i] = 0
+    for term in terms:
+        members[term >> 3] |= 1 << (term & 7)
+    return True
+
+
+@inner_kernel
+def worst_place(records: Records, index: int) -> int:
+    """A vacant place, if there is one."""
+    scores, orders, worst = records.scores[index], records.orders[index], 0
+    for place in range(len(scores)):
+        if is_better(0, scores[worst], orders[worst], scores[place], orders[place]):
+            worst = place
+    return worst
+
+
+@inner_kernel
+def offer_anywhere(records: Records, index: int, rows: int, terms: Ints, score: float) -> None:
+    """Keep a model in place of the worst, unless it is kept already."""
+    worst = worst_place(records, index)
+    if score > records.scores[index, worst]:
+        return
+    key = order_and_key(terms)[1]
+    for held in records.keys[index]:
+        if held == key:
+            return
+    offer(records, index, worst, rows, terms, score)
+
+
+@inner_kernel
+def best_size(by_size: Records, index: int, rules: Rules) -> int:
+    """The size of the best allowed model, or the largest met if too few terms are independent."""
+    scores, orders, best = by_size.scores[index], by_size.orders[index], -1
+    for size in range(len(scores)):
+        if orders[size] != VACANT and (
+            best < rules.min_size
+            or is_better(rules.rows, scores[size], orders[size], scores[best], orders[best])
+        ):
+            best = size
+    return best
+
+
+@kernel
+def best_sizes(by_size: Records, rules: Rules) -> Ints:
+    """Shape (problems, 1), as `term_lists` takes places."""
+    sizes = np.empty((len(by_size.scores), 1), np.int64)
+    for index in range(len(sizes)):
+        sizes[index, 0] = best_size(by_size, index, rules)
+    return sizes
+
+
+def lists_by_size(by_size: Records, rules: Rules) -> Ints:
+    """The allowed sizes, up to the largest that was met in any problem."""
+    largest = np.flatnonzero((by_size.orders != VACANT).any(axis=0))[-1]
+    sizes = np.arange(min(rules.min_size, largest), largest + 1)
+    return term_lists(by_size, np.tile(sizes, (len(by_size.scores), 1)))
+
+
+@kernel
+def term_lists(records: Records, places: Ints) -> Ints:
+    """The models in some places of each problem as padded lists, (problems, places, terms)."""
+    width = 1
+    for index in range(len(places)):
+        for place in places[index]:
+            if records.orders[index, place] != VACANT:
+                width = max(width, records.orders[index, place] // term_order(0))
+    lists = np.full((len(places), places.shape[1], width), NO_TERM)
+    for index in range(len(places)):
+        for i in range(places.shape[1]):
+            members, size = records.members[index, places[index, i]], 0
+            for term in range(8 * len(members)):
+                if members[term >> 3] >> (term & 7) & 1:
+                    lists[index, i, size] = term
+                    size += 1
+    return lists
