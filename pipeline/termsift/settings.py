@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -38,7 +37,7 @@ def check_keys(values: Iterable[str], valid: Iterable[str]) -> None:
 
 def check(key: str, value: Any, hint: Any) -> Any:
     """`value` as the type `hint`, or an error that names it."""
-    if hint is Any or dataclasses.is_dataclass(value):
+    if hint is Any or _is_built(value):
         return value
     if get_origin(hint) is Literal:
         if str(value).lower() not in get_args(hint):
@@ -56,13 +55,9 @@ def check(key: str, value: Any, hint: Any) -> Any:
     return checked
 
 
-@contextmanager
-def located(place: str) -> Iterator[None]:
-    """Say where in the user's input an error arose."""
-    try:
-        yield
-    except TermsiftError as error:
-        raise TermsiftError(f"{place}: {error}") from None
+def _is_built(value: Any) -> bool:
+    parts = value.values() if isinstance(value, dict) and value else [value]
+    return all(map(dataclasses.is_dataclass, parts))
 
 
 @functools.cache

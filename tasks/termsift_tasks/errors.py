@@ -1,11 +1,25 @@
-"""The error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class TermsiftError(ValueError):
     """A problem that the user can mend. The message names the value and the mend."""
+
+
+class FunctionFailed(Exception):
+    """A user's own function raised, or returned something else than it should."""
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say where in the user's input an error arose."""
+    try:
+        yield
+    except TermsiftError as error:
+        raise TermsiftError(f"{place}: {error}") from None
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> TermsiftError:

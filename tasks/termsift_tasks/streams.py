@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from termsift_tasks.arrays import Ints, Words
+from termsift_tasks.arrays import Flags, Ints, Words
 from termsift_tasks.jit import inner_kernel, kernel
 
 WARM_UP_ROUNDS = 20  # enough for states that differ in one bit to share nothing
@@ -31,6 +31,9 @@ class Streams:
         address = f"{self.seed}/{self.scope}/{purpose}".encode()
         key = np.frombuffer(hashlib.blake2b(address, digest_size=16).digest(), "<u8")
         return _seed_states(key, self.replications)
+
+    def of(self, some: Flags | slice) -> "Streams":
+        return Streams(self.seed, self.replications[some], self.scope)
 
     def within(self, scope: str) -> "Streams":
         """Streams that share nothing with these, for the same replications."""

@@ -5,6 +5,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 CONSTANT = "1"
+NOISE = "e"
+LONGEST_LAG = 10_000
 
 
 class Factor(NamedTuple):

@@ -1,0 +1,113 @@
+"""One cell of a study: its data, its candidates and its methods, checked against each other."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from termsift_tasks.candidates.family import Family
+from termsift_tasks.errors import TermsiftError, located
+from termsift_tasks.replication.scoring import Truth
+from termsift_tasks.replication.validation import Validation
+from termsift_tasks.search.method import Method
+from termsift_tasks.search.rules import Rules
+from termsift_tasks.sources.measured import Measured
+from termsift_tasks.sources.source import Source
+
+SECONDS_PER_VALUE = 3e-9  # to draw, simulate or store one number
+
+
+class Experiment:
+    def __init__(
+        self,
+        source: Source,
+        family: Family,
+        methods: dict[str, Method],
+        validation: Validation | None = None,
+    ) -> None:
+        self.source, self.family, self.methods = source, family, methods
+        self.validation = validation
+        held_out = validation.held_out if validation else 0
+        self.layout = source.layout()._replace(samples=source.layout().samples - held_out)
+        with located("[candidates]"):
+            self.history = family.history(self.layout)
+            self.catalogue = family.catalogue(self.layout, self._fitted_rows())
+        self.test_source = self._test_source()
+        self.rules: dict[str, Rules] = {}
+        for name, method in methods.items():
+            with located(f"[methods.{name}]"):
+                self.rules[name] = method.rules(self.catalogue)
+        self.true_coefficients = family.truth(source)
+        true_terms = self.true_coefficients or {}
+        self.truth = Truth(
+            np.array([n in true_terms for n in self.catalogue.names]), len(true_terms)
+        )
+        self.optimum_from = {name: self._exact_counterpart(name) for name in methods}
+
+    def variables(self) -> set[str]:
+        """The names of the variables that its replications give."""
+        names = {"status", "selected", "coefficient", "model_size", "reached_cap", "seconds"}
+        names |= {"rss", "mse", "score", *self.family.reports(self.source)}
+        knows_truth = self.true_coefficients is not None
+        if knows_truth:
+            names |= {"recovered", "missed", "spurious"}
+        for method in self.methods.values():
+            names |= set(method.reports)
+            if method.adds_terms_in_order:
+                names |= {"entry_step", "entry_rss", "tss"}
+                names |= {"steps_to_truth"} if knows_truth else set()
+        if any(self.optimum_from.values()):
+            names.add("optimality_gap")
+        if self.validation:
+            names |= {"test_rmse", "free_run_rmse", "free_run_diverged"}
+        if self.user_functions():
+            names.add("error")
+        return names
+
+    def user_functions(self) -> list[Any]:
+        parts = (self.source, self.family, *self.methods.values())
+        return [part.function for part in parts if hasattr(part, "function")]
+
+    def data_values(self) -> int:
+        """How many numbers one replication's data and stored candidates come to."""
+        samples = sum(s.drawn_samples() for s in (self.source, self.test_source) if s)
+        return samples * (len(self.layout.signals) + 2 + self.family.stored_columns(self.layout))
+
+    def seconds(self) -> float:
+        """Roughly how long one replication takes."""
+        searches = sum(method.seconds(self.rules[name]) for name, method in self.methods.items())
+        return searches + SECONDS_PER_VALUE * self.data_values()
+
+    def _fitted_rows(self) -> int:
+        rows = self.source.row_count(max(self.layout.samples, 0), self.history)
+        if rows < 2:
+            raise TermsiftError(
+                f"{max(self.layout.samples, 0)} samples with lags up to {self.history} leave "
+                f"{max(rows, 0)} rows to fit. Use more samples or shorter lags."
+            )
+        if self.source.has_gaps() and (self.validation or not self.family.tolerates_gaps):
+            raise TermsiftError(
+                "The data have missing values, which only columns and polynomials without "
+                "[validation] can skip. Choose a stretch without any, with `rows` in [data]."
+            )
+        return rows
+
+    def _test_source(self) -> Source | None:
+        if not (self.validation and self.validation.samples):
+            return None
+        if isinstance(self.source, Measured):
+            raise TermsiftError(
+                "[validation]: Measured data have no fresh realization. Use held_out, not samples."
+            )
+        return replace(cast(Any, self.source), samples=self.validation.samples + self.history)
+
+    def _exact_counterpart(self, name: str) -> str | None:
+        """An exact method that chooses among the same models by the same criterion."""
+
+        def task(name: str) -> tuple[object, ...]:
+            rules = self.rules[name]
+            sizes = (rules.min_size, rules.max_size)
+            return self.methods[name].criterion, sizes, rules.forced.tolist(), rules.free.tolist()
+
+        exact = (other for other, method in self.methods.items() if "proven" in method.reports)
+        return next((other for other in sorted(exact) if task(other) == task(name)), None)

@@ -1,0 +1,56 @@
+"""Linear filters that colour an input or the noise."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Len
+
+from termsift_tasks.arrays import Floats
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.sources.recursion import recursion_of, run_recursion
+from termsift_tasks.terms import Factor
+
+TRANSIENT_LEFT = 1e-9
+SLOWEST_POLE = 0.9999
+
+Coefficients = Annotated[tuple[float, ...], Len(1, 1000)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """B(z) / A(z), with coefficients in rising powers of 1/z as in `scipy.signal.lfilter`."""
+
+    numerator: Coefficients = (1.0,)
+    denominator: Coefficients = (1.0,)
+
+    def __post_init__(self) -> None:
+        if self.denominator[0] == 0:
+            raise TermsiftError("The filter's denominator starts with 0. Start it with 1.")
+        if self._pole_radius > SLOWEST_POLE:
+            raise TermsiftError(
+                f"The filter's denominator {list(self.denominator)} has a pole of radius "
+                f"{self._pole_radius:.6g}, so it never settles. Keep poles within {SLOWEST_POLE}."
+            )
+
+    @cached_property
+    def warm_up(self) -> int:
+        """Samples after which the start from rest no longer shows."""
+        radius = self._pole_radius
+        decay = math.ceil(math.log(TRANSIENT_LEFT) / math.log(radius)) if radius else 0
+        return decay + len(self.numerator) + len(self.denominator) - 2
+
+    def apply(self, white: Floats) -> Floats:
+        """Filter (replications, warm-up + samples), and drop the warm-up."""
+        terms = [(Factor(0, lag),) for lag in range(1, len(self.denominator))]
+        terms += [(Factor(1, lag),) for lag in range(len(self.numerator))]
+        coefficients = np.array([*(-a for a in self.denominator[1:]), *self.numerator])
+        recordings = np.stack([white, white], axis=1)
+        run_recursion(recordings, recursion_of(terms), coefficients / self.denominator[0])
+        return recordings[:, 0, self.warm_up :]
+
+    @cached_property
+    def _pole_radius(self) -> float:
+        return float(abs(np.roots(self.denominator)).max(initial=0))

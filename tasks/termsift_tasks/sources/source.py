@@ -1,0 +1,45 @@
+"""The contract of everything that gives a study its data."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift_tasks.streams import Streams
+
+
+class Layout(NamedTuple):
+    signals: tuple[str, ...]  # the output, then the inputs
+    samples: int
+
+
+class Recorded(NamedTuple):
+    recordings: Floats  # (replications, signals, samples); further signals may follow, unnamed
+    diverged: Flags
+
+
+class Source(ABC):
+    @abstractmethod
+    def layout(self) -> Layout: ...
+
+    @abstractmethod
+    def record(self, streams: Streams) -> Recorded:
+        """The data of some replications, each of which depends on its own streams alone."""
+
+    def truth(self) -> dict[str, float] | None:
+        """The coefficient of each true term by name, where they are known."""
+        return None
+
+    def drawn_samples(self) -> int:
+        """The length of a recording while it is being made."""
+        return self.layout().samples
+
+    def has_gaps(self) -> bool:
+        return False
+
+    def row_count(self, samples: int, history: int) -> int:
+        """How many rows are fitted, from `samples` with lags up to `history`."""
+        return samples - history
+
+    def fitted_rows(self, samples: int, history: int, streams: Streams) -> Ints | None:
+        """Those rows of the lagged table for each replication, or None for all of them."""
+        return None
