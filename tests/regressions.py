@@ -54,6 +54,8 @@ def cases(draw, criteria=("mdl", "ebic", "aic", "aicc")):
     criterion = draw(st.sampled_from(criteria))
     rows = min(rows, 20) if criterion == "press" else rows
     quirks = draw(st.sets(st.sampled_from(QUIRKS), max_size=2))
+    if "offset" in quirks:  # what these would leave is too near rounding error to compare digits
+        quirks -= {"noise-free", "sum"}
     X, y = regression(draw(st.integers(0, 10**6)), rows, columns, quirks)
     layout = LAYOUTS[draw(st.sampled_from(list(LAYOUTS)))]
     options = {

@@ -3,12 +3,12 @@
 from itertools import pairwise
 
 import numpy as np
-import oracle
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from regressions import cases, quickly, regression
 
+import oracle
+from regressions import cases, quickly, regression
 from termsift import select
 from termsift_tasks.streams import Streams, as_generator
 

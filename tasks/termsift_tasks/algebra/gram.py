@@ -60,7 +60,6 @@ def start_gram(gram: Gram, problem: Problem, allowed: Flags) -> None:
     """Take up a problem, and check all its values, since a search may never meet some."""
     _forget_columns(gram)
     vectors.copy(gram.columns[0], problem.target)
-    _multiply_out(gram, 0)
     for candidate in range(len(allowed)):
         if not allowed[candidate]:
             continue
@@ -69,6 +68,7 @@ def start_gram(gram: Gram, problem: Problem, allowed: Flags) -> None:
         else:
             write_column(problem, candidate, gram.residual)
             check_values(gram.residual, vectors.dot(gram.residual, gram.residual))
+    _multiply_out(gram, 0)
 
 
 @inner_kernel
@@ -124,7 +124,7 @@ def _refined_rss(gram: Gram, coefficients: Floats) -> float:
 
 @inner_kernel
 def _find_slots(gram: Gram, problem: Problem, terms: Ints) -> None:
-    k = 0
+    k, multiplied = 0, gram.used[0]
     while k < len(terms):
         if gram.slots[terms[k]] != NOT_STORED:
             gram.subset[k] = gram.slots[terms[k]]
@@ -133,8 +133,10 @@ def _find_slots(gram: Gram, problem: Problem, terms: Ints) -> None:
             _store(gram, problem, terms[k])
         else:
             _forget_columns(gram)
-            k = 0
+            k, multiplied = 0, gram.used[0]
     gram.subset[len(terms)] = 0
+    if multiplied < gram.used[0]:
+        _multiply_out(gram, multiplied)
 
 
 @inner_kernel
@@ -149,12 +151,23 @@ def _store(gram: Gram, problem: Problem, candidate: int) -> None:
     slot = gram.slots[candidate] = gram.used[0]
     gram.used[0] += 1
     write_column(problem, candidate, gram.columns[slot])
-    _multiply_out(gram, slot)
 
 
 @inner_kernel
-def _multiply_out(gram: Gram, slot: int) -> None:
-    vectors.dot_rows(gram.products[slot, : slot + 1], gram.columns, gram.columns[slot])
-    check_values(gram.columns[slot], gram.products[slot, slot])
-    for other in range(slot):
-        gram.products[other, slot] = gram.products[slot, other]
+def _multiply_out(gram: Gram, first: int) -> None:
+    """The products of the slots from `first` on, with each other and with those before."""
+    columns, products, used = gram.columns, gram.products, gram.used[0]
+    singles_end = first + (used - first) % 3
+    for slot in range(first, singles_end):
+        vectors.dot_rows(products[slot, : slot + 1], columns, columns[slot])
+    for slot in range(singles_end, used, 3):
+        for next_other in range(0, slot + 3, 3):
+            other = min(next_other, slot)
+            block = vectors.nine_dots(columns[slot:], columns[other:])
+            for i in range(3):
+                for j in range(3):
+                    products[slot + i, other + j] = block[i][j]
+    for slot in range(first, used):
+        check_values(columns[slot], products[slot, slot])
+        for other in range(slot):
+            products[other, slot] = products[slot, other]

@@ -44,6 +44,18 @@ def four_dots(
     return with_a, with_b, with_c, with_d
 
 
+@sum_kernel
+def nine_dots(left: Floats, right: Floats) -> tuple[tuple[float, float, float], ...]:
+    """left[:3] @ right[:3].T, which reads six vectors for nine products."""
+    a, b, c, x, y, z = left[0], left[1], left[2], right[0], right[1], right[2]
+    ax = ay = az = bx = by = bz = cx = cy = cz = 0.0
+    for i in range(len(a)):
+        ax, ay, az = ax + a[i] * x[i], ay + a[i] * y[i], az + a[i] * z[i]
+        bx, by, bz = bx + b[i] * x[i], by + b[i] * y[i], bz + b[i] * z[i]
+        cx, cy, cz = cx + c[i] * x[i], cy + c[i] * y[i], cz + c[i] * z[i]
+    return (ax, ay, az), (bx, by, bz), (cx, cy, cz)
+
+
 @inner_kernel
 def fill(out: Floats, value: float) -> None:
     for i in range(len(out)):

@@ -9,12 +9,13 @@ from termsift_tasks.streams import next_below, next_uniform
 
 WORD = 64
 ONE = np.uint64(1)
-LONGEST_FAIR_CHROMOSOME = 256  # longer ones start with as many terms as one of this length
+LONG = 256  # genes. The paper's settings were made for far fewer, and fail beyond
 
 
 @inner_kernel
 def randomize(chromosome: Words, genes: int, state: Words) -> None:
-    chance = 0.5 * min(1.0, LONGEST_FAIR_CHROMOSOME / max(genes, 1))
+    """Fair coins, but a long chromosome starts with no more terms than one of `LONG` genes."""
+    chance = 0.5 * min(1.0, LONG / max(genes, 1))
     clear(chromosome)
     for gene in range(genes):
         if next_uniform(state) < chance:

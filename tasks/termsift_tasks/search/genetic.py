@@ -33,6 +33,8 @@ from termsift_tasks.streams import Streams
 
 TIE = 1e-9  # scores this close, for each row of the data, are equal
 CONVERGED_WITHIN = 2  # bits of the elite
+IDLE_GENERATIONS = 60
+IDLE_MUTANTS_PER_GENE = 5  # a given gene then stays untried in under 1% of runs
 TALL = 100  # with more rows than this for each candidate, reducing them first pays
 
 
@@ -68,9 +70,9 @@ class GA(Method):
 
     criterion: str = "mdl"
     population: Annotated[int, Ge(3), Le(10_001)] = 9
-    idle_generations: Count = 60
+    idle_generations: Count | None = None  # the paper's 60, and more for long chromosomes
     restarts: bool = False  # draw all but the elite afresh whenever the population has converged
-    max_generations: Count = 100_000
+    max_generations: Count = 1_000_000
     recorded_generations: Annotated[int, Ge(1), Le(100_000)] = 100
 
     def __post_init__(self) -> None:
@@ -87,7 +89,7 @@ class GA(Method):
             reduce_rows(problems, rules.offered) if tall else problems,
             rules,
             np.flatnonzero(rules.free),
-            Schedule(*(getattr(self, setting) for setting in Schedule._fields)),
+            self._schedule(rules),
             streams.states("search"),
         )
         # As in the paper's Table 2, the elite is counted once and every other chromosome always.
@@ -104,13 +106,26 @@ class GA(Method):
 
     def seconds(self, rules: Rules) -> float:
         candidates = len(rules.free)
-        size = min(candidates / 4, rules.max_size, 64)
-        generations = min(self.idle_generations + 2 * candidates, self.max_generations)
-        fit = 1e-7 + 2e-10 * size**2 * (rules.rows if rules.leave_one_out else size)
-        return 1e-10 * rules.rows * candidates**2 + generations * self.population * fit
+        size = min(candidates / 4, rules.max_size, 40)
+        idle = self._schedule(rules).idle_generations
+        generations = min(idle + candidates, self.max_generations)
+        fit = 5e-8 + 1e-10 * size**2 * (rules.rows if rules.leave_one_out else size)
+        return 5e-11 * rules.rows * candidates**2 + generations * self.population * fit
 
     def generations(self) -> int:
         return self.recorded_generations
+
+    def _schedule(self, rules: Rules) -> Schedule:
+        genes, idle = int(rules.free.sum()), IDLE_GENERATIONS
+        if genes > chromosomes.LONG:
+            idle = max(idle, IDLE_MUTANTS_PER_GENE * genes // (self.population // 2))
+        return Schedule(
+            self.population,
+            self.idle_generations or idle,
+            self.max_generations,
+            self.recorded_generations,
+            self.restarts,
+        )
 
 
 @kernel

@@ -1,0 +1,73 @@
+"""The cache of compiled code, in real processes, on a small copy of the core."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from termsift_tasks import jit
+
+CALLEE = """
+from termsift_tasks.jit import inner_kernel
+
+@inner_kernel
+def factor():
+    return 2
+"""
+CALLER = """
+from termsift_tasks.callee import factor
+from termsift_tasks.jit import kernel
+
+@kernel
+def scaled(x):
+    return factor() * x
+"""
+PROGRAM = """
+from termsift_tasks.caller import scaled
+print(scaled(10), "loaded" if scaled.stats.cache_hits else "compiled")
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    folder = tmp_path / "termsift_tasks"
+    folder.mkdir()
+    shutil.copy(jit.__file__, folder)
+    for name, source in {"__init__": "", "callee": CALLEE, "caller": CALLER}.items():
+        (folder / f"{name}.py").write_text(source)
+    return folder
+
+
+def run(package):
+    environment = {**os.environ, "HOME": str(package / "home")}
+    for name in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME"):
+        environment.pop(name, None)
+    command = [sys.executable, "-B", "-c", PROGRAM]
+    done = subprocess.run(
+        command, cwd=package.parent, env=environment, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()
+
+
+def test_truncated_files_are_replaced(package):
+    assert run(package) == "20 compiled"
+    for file in package.rglob("*.nbc"):
+        file.write_bytes(file.read_bytes()[:500])
+    assert run(package) == "20 compiled"
+    assert run(package) == "20 loaded"
+
+
+def test_an_edit_to_a_callee_in_another_file_is_noticed(package):
+    assert run(package) == "20 compiled"
+    (package / "callee.py").write_text(CALLEE.replace("2", "3"))
+    assert run(package) == "30 compiled"
+
+
+def test_kernels_run_where_no_folder_is_writable(package):
+    for name in ("__pycache__", "home"):  # a file in a folder's place stops even root
+        (package / name).touch()
+    assert run(package) == "20 compiled"
+    assert not list(package.parent.rglob("*.nbc"))
