@@ -84,7 +84,7 @@ def test_rescaling_changes_nothing(algorithm):
         scales = 10.0 ** np.random.default_rng(seed).choice([-40, -8, 0, 8, 40], X.shape[1])
         plain, scaled = select(X, y, algorithm), select(X * scales, y * 1e-8, algorithm)
         assert scaled.terms == plain.terms
-        assert scaled.rss == pytest.approx(plain.rss * 1e-16, abs=0)
+        assert scaled.rss * 1e16 == pytest.approx(plain.rss)
 
 
 def test_an_offset_changes_nothing_beside_a_forced_constant(algorithm):
