@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from termsift.modelling.result import Selection as Selection
     from termsift.modelling.selection import select as select
+    from termsift.running.run import run as run
+    from termsift.store.reading import open_results as open_results
     from termsift_tasks.errors import TermsiftError as TermsiftError
 
 __version__ = "0.1.0"
@@ -16,6 +18,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "Selection": "termsift.modelling.result",
     "TermsiftError": "termsift_tasks.errors",
+    "open_results": "termsift.store.reading",
+    "run": "termsift.running.run",
     "select": "termsift.modelling.selection",
 }
 __all__ = list(_HOMES)

@@ -8,6 +8,8 @@ import functools
 import hashlib
 import pickle
 import re
+import threading
+import time
 import uuid
 import zlib
 from collections.abc import Callable
@@ -55,7 +57,26 @@ def _compile(function: Function, **options: Any) -> Function:
     return cast(Function, compiled)
 
 
+class _Compiling(threading.local):
+    seconds = 0.0
+
+
+_compiling = _Compiling()
+
+
+def working_seconds() -> float:
+    """This thread's CPU clock, which stands still while a kernel is compiled or loaded."""
+    return time.thread_time() - _compiling.seconds
+
+
 class _Kernel(CPUDispatcher):
+    def _compile_for_args(self, *args: Any, **kws: Any) -> Any:
+        began = time.thread_time()
+        try:
+            return super()._compile_for_args(*args, **kws)
+        finally:
+            _compiling.seconds += time.thread_time() - began
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
         """Numba would compile a callee again for every literal, such as 0, that it is passed."""
         return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)

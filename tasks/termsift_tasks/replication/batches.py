@@ -1,7 +1,5 @@
 """Run an experiment's replications, a cache-sized batch at a time."""
 
-import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ from termsift_tasks.algebra.problems import Problems, take_rows
 from termsift_tasks.arrays import Flags, Floats
 from termsift_tasks.candidates.family import Candidates
 from termsift_tasks.errors import FunctionFailed, TermsiftError
+from termsift_tasks.jit import working_seconds
 from termsift_tasks.replication.experiment import Experiment
 from termsift_tasks.replication.scoring import count_errors, entries, total_squares
 from termsift_tasks.replication.validation import validation_errors
@@ -37,12 +36,7 @@ class Batch(NamedTuple):
     test: Recorded | None
 
 
-def run_replications(
-    experiment: Experiment,
-    seed: int,
-    replications: range,
-    cancelled: Callable[[], bool] = lambda: False,
-) -> Arrays:
+def run_replications(experiment: Experiment, seed: int, replications: range) -> Arrays:
     """Each variable with shape (methods, replications), and its own dimension if it has one."""
     generations = max(method.generations() for method in experiment.methods.values())
     lengths = {None: (), "term": (len(experiment.catalogue),), "generation": (generations,)}
@@ -55,8 +49,6 @@ def run_replications(
     fitting = min(BATCH_VALUES / experiment.data_values(), BATCH_SECONDS / experiment.seconds())
     size = max(int(fitting), 1)
     for start in range(0, len(replications), size):
-        if cancelled():
-            break
         streams = Streams(seed, np.array(replications[start : start + size]))
         _run_batch(experiment, streams, {n: v[:, start : start + size] for n, v in results.items()})
     _finish(experiment, results)
@@ -135,11 +127,11 @@ def _fail_or_split(
 
 def _method_variables(experiment: Experiment, name: str, batch: Batch) -> dict[str, Any]:
     rules, truth = experiment.rules[name], experiment.truth
-    began = time.thread_time()
+    began = working_seconds()
     found = search_batch(experiment, name, batch)
     models = found.models
     variables = {
-        "seconds": (time.thread_time() - began) / len(batch.streams),
+        "seconds": (working_seconds() - began) / len(batch.streams),
         "status": Status.OK,
         "selected": models.selected,
         "coefficient": models.coefficients,

@@ -1,0 +1,3 @@
+from termsift.cli import main
+
+main()

@@ -1,0 +1,48 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import termsift
+from termsift.cli import run, studies
+from termsift_tasks.errors import TermsiftError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("run")(run.run)
+app.command("list")(studies.list_studies)
+app.command("new")(studies.new)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"termsift {termsift.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find the terms that belong in a model, and how far a selection method can be trusted."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="termsift")
+    except TermsiftError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        sys.exit(f"Error: {error.strerror or error}{place}")
+    except MemoryError:
+        sys.exit("Error: Out of memory. Use fewer samples, candidates or workers.")

@@ -1,0 +1,13 @@
+"""What is printed when a run ends."""
+
+from typing import TYPE_CHECKING
+
+from termsift.cli.papers import print_paper_comparison
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def print_outcome(results: "xr.Dataset", out: str) -> None:
+    print_paper_comparison(results)
+    print(f"The results are in {out}")

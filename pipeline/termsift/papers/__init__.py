@@ -1,0 +1,23 @@
+"""The two papers' printed figures, beside those of the bundled studies that reproduce them."""
+
+import xarray as xr
+
+from termsift.papers import abd_samad, gruter_vesin
+from termsift.papers.comparison import Comparison
+
+MOST_USED = 100_000  # replications: ample beside a paper that has one or a hundred
+COMPARISONS = {
+    "hald": abd_samad.hald,
+    "dma-vs-fsp": abd_samad.narx,
+    "ga-autoregressive": gruter_vesin.autoregressive,
+    "ga-polynomial": gruter_vesin.polynomial,
+    "rbf-sunspots": gruter_vesin.sunspots,
+}
+
+
+def beside_paper(results: xr.Dataset) -> list[Comparison]:
+    """Nothing for other studies, or for one that was edited to lack what the paper prints."""
+    try:
+        return COMPARISONS[results.attrs["paper"]](results.isel(replication=slice(MOST_USED)))
+    except KeyError:
+        return []

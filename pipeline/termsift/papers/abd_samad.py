@@ -1,0 +1,117 @@
+"""Tables 1 to 7 of Abd Samad."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from termsift.papers.comparison import Comparison
+from termsift_studies import printed_figures
+from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.search.steps import fit_statistics
+
+HEADINGS = {"rss": "RSS", "r2": "R²", "adjusted_r2": "adjusted R²", "rmse": "RMSE"}
+
+
+class Paths:
+    """One method's paths, as arrays of shape (replications, steps)."""
+
+    def __init__(self, results: xr.Dataset, method: str) -> None:
+        own = results.sel({"method": method})
+        finished = own.tss.notnull().values
+        steps = own.entry_step.values[finished]
+        self.forced, count = int((steps[:1] == 0).sum()), int((steps[:1] > 0).sum())
+        self.order: Ints = np.argsort(steps, axis=1)[:, self.forced : self.forced + count]
+        self.sizes, self.rows = self.forced + np.arange(1, count + 1), int(own.fitted_rows)
+        rss = np.take_along_axis(own.entry_rss.values[finished], self.order, axis=1)
+        tss = own.tss.values[finished, None]
+        self.statistics = fit_statistics(rss, self.sizes, self.rows, tss)
+
+
+def hald(results: xr.Dataset) -> list[Comparison]:
+    return [_hald_table(results, table) for table in printed_figures("abd-samad")["hald"]]
+
+
+def narx(results: xr.Dataset) -> list[Comparison]:
+    tables = printed_figures("abd-samad")["narx"]
+    paths = {table["method"]: Paths(results, table["method"]) for table in tables}
+    names = results.term.values.tolist()
+    return [
+        *(_narx_table(table, paths[table["method"]], names) for table in tables),
+        _r2_by_size(tables, paths, _narx_notes(results, paths)),
+    ]
+
+
+def _hald_table(results: xr.Dataset, table: dict[str, Any]) -> Comparison:
+    paths = Paths(results, table["method"])
+    ours = {key: values[0] for key, values in paths.statistics.items()}
+    terms = results.term.values[paths.order[0]].tolist()
+    columns = [("term", terms), ("paper", table["terms"])]
+    differing = terms != table["terms"]
+    notes = []
+    for key in (key for key in HEADINGS if key in table):
+        shown = _like(ours[key], table[key])
+        columns.append((HEADINGS[key], shown))
+        if key == "adjusted_r2":
+            with_n = 1 - (1 - ours["r2"]) * paths.rows / (paths.rows - paths.sizes)
+            shown = _like(with_n, table[key])
+            columns.append(("with n", shown))
+            notes.append(
+                "The paper's adjusted R² differs: it has n where the usual formula has n - 1. "
+                '"with n" is 1 - (1 - R²) n / (n - p).'
+            )
+        columns.append(("paper", table[key]))
+        differing |= shown != table[key]
+    verdict = "differs from the paper" if differing else "agrees to every printed digit"
+    return _by_step(f"{table['title']} ({verdict})", columns, 3, notes)
+
+
+def _narx_table(table: dict[str, Any], paths: Paths, names: list[str]) -> Comparison:
+    counts = [np.bincount(step) for step in paths.order.T]
+    commonest = [f"{names[c.argmax()]} ({c.max() / c.sum():.0%})" for c in counts]
+    columns = [("commonest term", commonest), ("paper", table["terms"])]
+    for key in (key for key in HEADINGS if key in table):
+        columns.append((f"mean {HEADINGS[key]}", _like(paths.statistics[key].mean(0), table[key])))
+        columns.append(("paper", table[key]))
+    printed_start = [names.index(name) for name in table["terms"][:4]]
+    share = (paths.order[:, :4] == printed_start).all(axis=1).mean()
+    note = f"The paper's first four entries came in {share:.1%} of {len(paths.order):,} runs."
+    return _by_step(table["title"], columns, 3, [note])
+
+
+def _r2_by_size(tables: list[Any], paths: dict[str, Paths], notes: list[str]) -> Comparison:
+    columns = []
+    for table in tables:
+        own = paths[table["method"]]
+        printed = ["0"] * own.forced + table["r2"]
+        ours = np.concatenate([np.zeros(own.forced), own.statistics["r2"].mean(axis=0)])
+        columns += [(table["method"], _like(ours, printed)), ("paper", printed)]
+    title = "Table 7: mean R² by number of terms, with the constant"
+    return _by_step(title, columns, 1, notes, "terms")
+
+
+def _narx_notes(results: xr.Dataset, paths: dict[str, Paths]) -> list[str]:
+    same = (paths["fsp"].order == paths["dma_constant"].order).all(axis=1)
+    direct = (results.steps_to_truth == 4).sum("replication") / len(same)
+    dma, fsp = (float(direct.sel({"method": method})) for method in ("dma", "fsp"))
+    return [
+        f"Unlike in the paper, FSP and DMA with a forced constant entered the terms in the same "
+        f"order in {same.sum():,} of {len(same):,} runs. They follow one rule, so Tables 4 and 6 "
+        "cannot both come from the same data.",
+        f"The first four entries were the true terms in {dma:.1%} of runs for DMA and {fsp:.1%} "
+        "for FSP. That difference comes from forcing the constant, not from the search.",
+    ]
+
+
+def _like(values: Floats, printed: list[str]) -> list[str]:
+    """Each value to as many decimals as the paper gives it."""
+    decimals = (len(text.partition(".")[2]) for text in printed)
+    return [f"{value:z.{count}f}" for value, count in zip(values, decimals, strict=False)]
+
+
+def _by_step(
+    title: str, columns: list[Any], labels: int, notes: list[str], counter: str = "step"
+) -> Comparison:
+    headings, values = zip(*columns, strict=True)
+    rows = [[str(step), *row] for step, row in enumerate(zip(*values, strict=False), 1)]
+    return Comparison(title, [counter, *headings], rows, labels, notes)

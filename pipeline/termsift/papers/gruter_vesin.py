@@ -1,0 +1,77 @@
+"""Tables 1 and 2 and Figure 1 of Grüter and Vesin."""
+
+import math
+
+import xarray as xr
+
+from termsift.papers.comparison import Comparison
+from termsift_studies import printed_figures
+
+NOTABLE = 3  # standard errors
+
+
+def autoregressive(results: xr.Dataset) -> list[Comparison]:
+    return [_iterations(results, "autoregressive", "Table 1: iterations until convergence")]
+
+
+def polynomial(results: xr.Dataset) -> list[Comparison]:
+    return [_iterations(results, "polynomial", "Table 2: iterations and evaluations")]
+
+
+def sunspots(results: xr.Dataset) -> list[Comparison]:
+    """Figure 1 has no printed values, so its four claims are tested."""
+    means = results[["model_size", "mse", "score"]].mean("replication").sortby("centres")
+    ga, ols, lowest = (means.sel({"method": name}) for name in ("ga", "ols", "ols_lowest"))
+    large = ols.model_size.sel(centres=slice(30, None))
+    claims = {
+        "The GA keeps more centres as it is offered more": (
+            (ga.model_size.diff("centres") > 0).all(),
+            ga.model_size,
+        ),
+        "OLS keeps about the same number (within a fifth, from 30 up)": (
+            large.max() <= 1.2 * large.min(),
+            ols.model_size,
+        ),
+        "The GA's MSE is lower (OLS minus GA)": ((ols.mse > ga.mse).all(), ols.mse - ga.mse),
+        "The GA's MDL is lower (OLS minus GA)": (
+            (ols.score > ga.score).all(),
+            ols.score - ga.score,
+        ),
+    }
+    rows = [
+        [claim, "agrees" if holds else "disagrees", *(f"{v:.1f}" for v in values.values)]
+        for claim, (holds, values) in claims.items()
+    ]
+    leads = ", ".join(f"{lead:.1f}" for lead in (lowest.score - ga.score).values)
+    note = (
+        "`ols` stops at the first minimum of the MDL. When it takes the lowest on its whole path "
+        f"(`ols_lowest`), the GA's lead in MDL is {leads}."
+    )
+    headings = ["the paper says", "here", *(f"{count} centres" for count in means.centres.values)]
+    return [Comparison("Figure 1: the GA against OLS", headings, rows, 2, [note])]
+
+
+def _iterations(results: xr.Dataset, table: str, title: str) -> Comparison:
+    printed = printed_figures("gruter-vesin")
+    keys, rows, apart, within_sd = results.attrs["sweep"], [], 0, 0
+    for cell in printed[table]:
+        own = results.sel({"method": "ga"} | {key: cell[key] for key in keys})
+        iterations = own.iterations.load().astype(float)
+        difference = float(iterations.mean()) - cell["iterations"]
+        errors = difference / (cell["sd"] / math.sqrt(printed["trials"]))
+        apart += abs(errors) > NOTABLE
+        within_sd += abs(difference) <= cell["sd"]
+        row = [str(cell[key]) for key in keys]
+        row += [f"{float(iterations.mean()):.2f} ± {float(iterations.std()):.1f}"]
+        row += [f"{cell['iterations']:.2f} ± {cell['sd']}", f"{errors:+.1f}"]
+        row += ["disagrees" if abs(errors) > NOTABLE else "agrees"]
+        if "evaluations" in cell:
+            row += [f"{float(own.evaluations.mean()):.2f}", f"{cell['evaluations']:.2f}"]
+        rows.append(row)
+    headings = [*keys, "mean ± sd", "paper", "difference in SE", "", "evaluations", "paper"]
+    note = (
+        f"{within_sd} of {len(rows)} means lie within one printed standard deviation of the "
+        f"paper's, and {apart} differ by more than {NOTABLE} of its standard errors (sd / 10). The "
+        "paper does not print its coefficients, noise or number of samples."
+    )
+    return Comparison(title, headings[: len(rows[0])], rows, len(keys), [note])

@@ -1,0 +1,35 @@
+"""Stop before the run if a user's function fails on every replication that it is tried on."""
+
+import numpy as np
+
+from termsift.study.study import Study
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.replication.batches import run_replications
+from termsift_tasks.replication.variables import Status
+
+TRIALS = 30
+
+
+def check_user_functions(study: Study) -> None:
+    """Trials go round the cells, and end as soon as every method has worked once."""
+    cells, replications = len(study.experiments), study.heading.replications
+    if not study.runs_user_code():
+        return
+    worked, errors = np.zeros(len(study.methods), bool), {}
+    trials = min(TRIALS, cells * replications)
+    for trial in range(trials):
+        experiment = study.experiments[trial * cells // min(trials, cells) % cells]
+        if not experiment.user_functions():
+            return
+        number = trial // cells
+        results = run_replications(experiment, study.heading.seed, range(number, number + 1))
+        worked |= results["status"][:, 0] == Status.OK
+        if worked.all():
+            return
+        for index in np.flatnonzero(results["status"][:, 0] == Status.FAILED):
+            errors[index] = results["error"][index, 0]
+    for index in errors.keys() - set(np.flatnonzero(worked)):
+        raise TermsiftError(
+            f"The method {study.methods[index]!r} failed in all of {trials} trial replications, "
+            f"so nothing was run. Mend the function. Its last error was: {errors[index]}"
+        )

@@ -1,0 +1,68 @@
+"""Run each cell until its measure is precise enough."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from termsift.store.grid import Chunk
+from termsift.store.store import Store
+from termsift.study.precision import Precision
+from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.replication.variables import VARIABLES, Status
+
+
+def run_to_precision(
+    precision: Precision,
+    store: Store,
+    groups: Iterable[int],
+    limit: int,
+    compute_up_to: Callable[[Ints], None],
+) -> None:
+    """The stopping points follow from the stored numbers alone, so a resume finds the same ones."""
+    grid = store.grid
+    cells = {group: grid.cells(group).ravel() for group in groups}
+    targets = np.zeros(int(np.prod(grid.sweep_shape)), np.int64)
+    running = np.isin(np.arange(len(targets)), [cell for own in cells.values() for cell in own])
+    for checkpoint in precision.checkpoints():
+        targets[running] = min(checkpoint, limit)
+        compute_up_to(targets)
+        if checkpoint > limit:
+            break
+        for group, own in cells.items():
+            if running[own].any():
+                count, squares = _spread(store, group, precision.measure, checkpoint)
+                running[own] &= ~np.array(list(map(precision.is_reached, count, squares)))
+        if not running.any():
+            break
+    for group, own in cells.items():
+        _mark_not_needed(store, group, np.where(running[own], store.replications, targets[own]))
+
+
+def _spread(store: Store, group: int, measure: str, replications: int) -> tuple[Floats, Floats]:
+    """The count and the centred sum of squares, by cell and method."""
+    count = mean = squares = np.zeros(())
+    for column in range(-(-replications // store.grid.column_length)):
+        chunk = Chunk(group, column)
+        stored = store.read(chunk, measure)[
+            ..., : len(store.grid.replications(chunk, replications))
+        ]
+        given = np.isfinite(stored) & (stored != VARIABLES[measure].fill)
+        deviations = np.where(given, stored - mean[..., None], 0)
+        count = count + given.sum(axis=-1)
+        shift = deviations.sum(axis=-1) / np.maximum(count, 1)
+        squares = squares + (deviations**2).sum(axis=-1) - count * shift**2
+        mean = mean + shift
+    return count, squares
+
+
+def _mark_not_needed(store: Store, group: int, stops: Ints) -> None:
+    length = store.grid.column_length
+    for column in range(int(stops.min()) // length, -(-store.replications // length)):
+        chunk = Chunk(group, column)
+        status = store.read(chunk, "status")
+        beyond = (
+            np.array(store.grid.replications(chunk, store.replications)) >= stops[:, None, None]
+        )
+        unmarked = beyond & (status == Status.PENDING)
+        if unmarked.any():
+            store.write(chunk, "status", np.where(unmarked, Status.NOT_NEEDED, status))

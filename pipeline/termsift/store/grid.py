@@ -1,0 +1,72 @@
+"""How cells and replications are divided into chunks."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from termsift_tasks.arrays import Ints
+
+CHUNK_SECONDS = 2.0
+CHUNK_BYTES = 16_000_000
+FEWEST_REPLICATIONS = 128  # before a chunk spreads over several cells
+
+
+class Chunk(NamedTuple):
+    """All variables, methods and terms, for a group of cells and a column of replications."""
+
+    group: int
+    column: int
+
+
+@dataclass(frozen=True)
+class Grid:
+    sweep_shape: tuple[int, ...]
+    group_shape: tuple[int, ...]
+    column_length: int
+
+    @classmethod
+    def fitting(cls, sweep_shape: tuple[int, ...], row_seconds: float, row_bytes: int) -> "Grid":
+        """Chunks of a few seconds' work. The replication count plays no part, as it may grow."""
+        rows = max(int(min(CHUNK_SECONDS / row_seconds, CHUNK_BYTES / row_bytes)), 1)
+        length = max(rows // math.prod(sweep_shape), min(rows, FEWEST_REPLICATIONS))
+        cells, group_shape = rows // length, []
+        for size in reversed(sweep_shape):
+            parts = math.ceil(size / cells)
+            group_shape.insert(0, math.ceil(size / parts))
+            cells = max(cells // size, 1)
+        return cls(sweep_shape, tuple(group_shape), length)
+
+    @cached_property
+    def groups_shape(self) -> tuple[int, ...]:
+        return tuple(-(-n // k) for n, k in zip(self.sweep_shape, self.group_shape, strict=True))
+
+    def chunks(self, replications: int) -> Iterator[Chunk]:
+        """Early replications of all cells come first, so that an unfinished store is balanced."""
+        for column in range(-(-replications // self.column_length)):
+            for group in range(math.prod(self.groups_shape)):
+                yield Chunk(group, column)
+
+    def group_index(self, group: int) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(group, self.groups_shape)))
+
+    def group_slices(self, group: int) -> tuple[slice, ...]:
+        index = self.group_index(group)
+        return tuple(
+            slice(i * k, (i + 1) * k) for i, k in zip(index, self.group_shape, strict=True)
+        )
+
+    def cells(self, group: int) -> Ints:
+        """The numbers of a group's cells, in the group's own shape."""
+        return np.asarray(self._cell_numbers[self.group_slices(group)])
+
+    def replications(self, chunk: Chunk, limit: int) -> range:
+        start = chunk.column * self.column_length
+        return range(start, min(start + self.column_length, limit))
+
+    @cached_property
+    def _cell_numbers(self) -> Ints:
+        return np.arange(math.prod(self.sweep_shape)).reshape(self.sweep_shape)

@@ -1,0 +1,29 @@
+"""Open a store as an xarray dataset. Nothing that it names is imported or run."""
+
+from typing import TYPE_CHECKING
+
+from termsift.store.location import Location, open_backend
+from termsift.store.store import Store
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def open_results(path: Location) -> "xr.Dataset":
+    """A study's results, finished or not. Values are read when they are used."""
+    return as_dataset(open_store(path))
+
+
+def open_store(path: Location, read_only: bool = True) -> Store:
+    return Store(open_backend(path, read_only), str(path))
+
+
+def as_dataset(store: Store) -> "xr.Dataset":
+    import pandas as pd
+    import xarray as xr
+
+    # Naming the backend by its class spares xarray a search through every installed plug-in.
+    dataset = xr.open_dataset(
+        store.backend, engine=xr.backends.ZarrBackendEntrypoint, consolidated=False, cache=False
+    )
+    return dataset.assign_coords(replication=pd.RangeIndex(store.replications))

@@ -1,0 +1,80 @@
+"""Users' own functions: find them, check their options, and send them to workers."""
+
+import importlib
+import inspect
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from termsift.study.fingerprint import fingerprint, users_modules
+from termsift_tasks.errors import TermsiftError, unknown
+
+
+class UserFunction:
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self.function, self.name = function, name
+        self.fingerprint, self._modules = fingerprint(function), users_modules(function)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self.function(*args, **options)
+
+    def __getstate__(self) -> bytes:
+        """By value, so that workers run this very code without having to import it."""
+        for module in self._modules:
+            cloudpickle.register_pickle_by_value(module)
+        return cloudpickle.dumps({**vars(self), "_modules": []})
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
+    def check_options(self, arguments: tuple[str, ...], options: dict[str, Any]) -> None:
+        signature = inspect.signature(self.function)
+        parameters = signature.parameters.values()
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+            own = list(signature.parameters)[len(arguments) :]
+            for key in options.keys() - own:
+                raise unknown(f"option of {self.name}", key, own)
+        try:
+            signature.bind(*arguments, **options)
+        except TypeError as error:
+            raise TermsiftError(
+                f"{self.name} cannot be called ({error}). Let it take {', '.join(arguments)}, "
+                "then its options."
+            ) from None
+
+
+def load_function(reference: Any, folder: Path) -> UserFunction:
+    """From the function itself, or from `module:function` with `folder` searched first."""
+    if isinstance(reference, UserFunction):
+        return reference
+    if callable(reference):
+        named = getattr(reference, "func", reference)
+        name = getattr(named, "__qualname__", type(named).__name__)
+        return UserFunction(reference, f"{named.__module__}:{name}")
+    location, _, expected = str(reference).partition("#")  # a store adds the fingerprint
+    module_name, colon, name = location.partition(":")
+    if not (module_name and colon and name):
+        raise TermsiftError(f'function = {reference!r} should look like "module:function".')
+    sys.path.insert(0, str(folder))
+    try:
+        module = importlib.import_module(module_name.removesuffix(".py"))
+    except Exception as error:
+        raise TermsiftError(
+            f"{module_name!r} cannot be imported ({type(error).__name__}: {error}). Put a working "
+            f"{module_name.removesuffix('.py')}.py beside the study file, or install it."
+        ) from None
+    finally:
+        sys.path.remove(str(folder))
+    if not callable(getattr(module, name, None)):
+        raise unknown("function", name, [n for n, v in vars(module).items() if callable(v)])
+    function = UserFunction(getattr(module, name), f"{module.__name__}:{name}")
+    if expected not in ("", function.fingerprint):
+        raise TermsiftError(
+            f"{location} has been edited since these results were made. Restore it, or run the "
+            "study into a new store."
+        )
+    return function

@@ -1,0 +1,138 @@
+"""A whole study, checked before any work starts."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from annotated_types import Ge, Le, Len
+
+from termsift.settings import build, check_keys
+from termsift.study.cells import CELL_KEYS, CellBuilder
+from termsift.study.data import DataReader
+from termsift.study.document import StudySource, as_table, read_document
+from termsift.study.precision import Precision
+from termsift.study.sweep import Sweep, describe_cell, substitute
+from termsift_tasks.arrays import Ints
+from termsift_tasks.errors import TermsiftError, located
+from termsift_tasks.ranges import Seed
+from termsift_tasks.replication.experiment import Experiment
+from termsift_tasks.replication.variables import VARIABLES, Variable
+
+DIMENSIONS = ("method", "replication", "term", "generation")
+CELL_VARIABLES = (
+    "settings",
+    "fitted_rows",
+    "true_coefficient",
+    "method_algorithm",
+    "method_criterion",
+    "method_constant",
+    "method_max_terms",
+)
+GROUPS = ("completed", "measured")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heading:
+    name: Annotated[str, Len(1, 200)]
+    description: str = ""
+    seed: Seed = 0
+    replications: Annotated[int, Ge(1), Le(10**12)] = 1000
+    paper: str = ""  # the printed figures to show beside the results
+
+
+@dataclass(frozen=True)
+class Study:
+    heading: Heading
+    sweep: Sweep
+    experiments: Sequence[Experiment]  # by cell
+    precision: Precision | None = None
+
+    @cached_property
+    def methods(self) -> list[str]:
+        return list(self.experiments[0].methods)
+
+    @cached_property
+    def terms(self) -> dict[str, int]:
+        """The place of each term in the union over cells: simpler ones first, then as offered."""
+        degrees: dict[str, int] = {}
+        for experiment in sorted(self.experiments, key=lambda e: -len(e.catalogue)):
+            catalogue = experiment.catalogue
+            offered = np.any([rules.offered for rules in experiment.rules.values()], axis=0)
+            for j in np.flatnonzero(offered).tolist():
+                degrees.setdefault(catalogue.names[j], catalogue.degrees[j])
+        return {name: place for place, name in enumerate(sorted(degrees, key=degrees.__getitem__))}
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        given = set().union(*(experiment.variables() for experiment in self.experiments))
+        return {name: variable for name, variable in VARIABLES.items() if name in given}
+
+    @cached_property
+    def lengths(self) -> dict[str, int]:
+        """Of the dimensions that only some variables have."""
+        generations = max(m.generations() for e in self.experiments for m in e.methods.values())
+        return {"term": len(self.terms), "generation": generations}
+
+    @cached_property
+    def seconds(self) -> float:
+        """Roughly how long one replication of an average cell takes."""
+        return sum(experiment.seconds() for experiment in self.experiments) / len(self.experiments)
+
+    def term_places(self, cell: int) -> Ints:
+        """For each of a cell's candidates, its place in `terms`, or -1 if it is never offered."""
+        return np.array([self.terms.get(n, -1) for n in self.experiments[cell].catalogue.names])
+
+    def row_bytes(self) -> int:
+        """The size of one replication of one cell, uncompressed."""
+        sizes = (
+            np.dtype(variable.dtype).itemsize * self.lengths.get(variable.by or "", 1)
+            for variable in self.variables.values()
+        )
+        return len(self.methods) * sum(sizes)
+
+    def runs_user_code(self) -> bool:
+        return "error" in self.variables
+
+
+def load_study(
+    source: StudySource | Study, replications: int | None = None, seed: int | None = None
+) -> Study:
+    """From a bundled study's name, a TOML file, or the same tables as a dict."""
+    if isinstance(source, Study):
+        return source
+    document, folder = read_document(source)
+    heading_keys = [field.name for field in fields(Heading)]
+    check_keys(document, [*heading_keys, "sweep", "precision", *CELL_KEYS])
+    given = {"replications": replications, "seed": seed}
+    heading = {
+        key: document.get(key) if given.get(key) is None else given[key] for key in heading_keys
+    }
+    with located("[sweep]"):
+        sweep = Sweep(as_table(document.get("sweep", {}), "sweep"))
+        for key in set(sweep.keys) & {*VARIABLES, *DIMENSIONS, *CELL_VARIABLES, *GROUPS}:
+            raise TermsiftError(f"The results use the name {key!r}. Call this key something else.")
+    tables = {key: document[key] for key in CELL_KEYS if key in document}
+    experiments = _experiments(tables, sweep, CellBuilder(folder, DataReader(folder)))
+    precision = None
+    if "precision" in document:
+        with located("[precision]"):
+            precision = build(Precision, as_table(document["precision"], "precision"))
+            precision.check(experiments)
+    return Study(build(Heading, heading), sweep, experiments, precision)
+
+
+def _experiments(tables: dict[str, Any], sweep: Sweep, builder: CellBuilder) -> list[Experiment]:
+    experiments: list[Experiment] = []
+    used: set[str] = set()
+    for cell in sweep.cells():
+        filled = substitute(tables, cell, used)
+        for key in set(sweep.keys) - used:
+            raise TermsiftError(f'[sweep]: Nothing uses {key!r}. Write "${key}" where it applies.')
+        with located(f"With {describe_cell(cell)}") if cell else nullcontext():
+            experiments.append(builder.experiment(filled))
+            if list(experiments[-1].methods) != list(experiments[0].methods):
+                raise TermsiftError("The methods differ from the first cell's. Name the same ones.")
+    return experiments

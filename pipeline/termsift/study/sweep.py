@@ -1,0 +1,90 @@
+"""A sweep: the values that `$key` stands for, and the cells that they make."""
+
+import itertools
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from termsift.study.document import Table
+from termsift_tasks.errors import TermsiftError, unknown
+
+MOST_CELLS = 100_000
+MOST_KEYS = 12
+REFERENCE = re.compile(r"\$([^\W\d]\w*)")
+
+
+class Sweep:
+    """Cells are numbered in C order, with the last key changing fastest."""
+
+    def __init__(self, values: Table) -> None:
+        self.values = {key: _listed(key, listed) for key, listed in values.items()}
+        self.keys = tuple(self.values)
+        self.shape = tuple(map(len, self.values.values()))
+        if math.prod(self.shape) > MOST_CELLS or len(self.keys) > MOST_KEYS:
+            raise TermsiftError(
+                f"{len(self.keys)} keys make {math.prod(self.shape):,} cells, and the limits are "
+                f"{MOST_KEYS} and {MOST_CELLS:,}. Split the study."
+            )
+        self.labels = {key: _labels(key, listed) for key, listed in self.values.items()}
+
+    def cells(self) -> Iterator[Table]:
+        for combination in itertools.product(*self.values.values()):
+            yield dict(zip(self.keys, combination, strict=True))
+
+
+def substitute(value: Any, cell: Table, used: set[str]) -> Any:
+    """`value` with each `$key` filled in. The keys that it met are added to `used`."""
+
+    def look_up(reference: re.Match[str]) -> Any:
+        if reference[1] not in cell:
+            raise unknown("sweep key", reference[1], cell)
+        used.add(reference[1])
+        return cell[reference[1]]
+
+    def fill(value: Any, key: str = "") -> Any:
+        if isinstance(value, Mapping):
+            return {name: fill(item, name) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [fill(item) for item in value]
+        if isinstance(value, str) and (reference := REFERENCE.fullmatch(value)):
+            return look_up(reference)
+        if isinstance(value, str) and key == "equation":
+            return REFERENCE.sub(lambda reference: f"({look_up(reference)})", value)
+        return value
+
+    return fill(value)
+
+
+def describe_cell(cell: Table) -> str:
+    return ", ".join(f"{key} = {value!r}" for key, value in cell.items())
+
+
+def _listed(key: str, values: Any) -> list[Any]:
+    if not key.isidentifier():
+        raise TermsiftError(f"The key {key!r} is not one word. Use letters, digits and _.")
+    if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
+        raise TermsiftError(f"{key} = {values!r:.80} should be a list of values, such as [1, 2].")
+    return [value.tolist() if hasattr(value, "tolist") else value for value in values]
+
+
+def _labels(key: str, values: list[Any]) -> NDArray[Any]:
+    """Numbers label themselves, and so does text. Anything else is labelled with its JSON."""
+    kinds = set(map(type, values))
+    labels = np.array(values) if kinds <= {int, float} or kinds == {bool} else np.array(None)
+    if labels.dtype == object:
+        texts = [v if isinstance(v, str) else json.dumps(v, default=_name_of) for v in values]
+        labels = np.array(texts, "T")
+    for label, count in Counter(labels.tolist()).items():
+        if count > 1:
+            raise TermsiftError(f"{key} lists {label!r} {count} times. List each value once.")
+    return labels
+
+
+def _name_of(value: Any) -> str:
+    return getattr(value, "__name__", None) or str(value)

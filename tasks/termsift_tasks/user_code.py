@@ -1,0 +1,18 @@
+"""Call a user's own function."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from termsift_tasks.errors import FunctionFailed
+
+LONGEST_MESSAGE = 500
+GUESSED_SECONDS = 0.01  # for one call
+
+
+@contextmanager
+def recording_failure() -> Iterator[None]:
+    """Whatever goes wrong within fails one replication, and not the study."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise FunctionFailed(f"{type(error).__name__}: {error}"[:LONGEST_MESSAGE]) from error
