@@ -49,7 +49,7 @@ class Selection:
             for name, values in found.reports.items()
         }
         self._paths, self._names, self._rules = found.paths, catalogue.names, rules
-        self._target = problems.targets[0]
+        self._target, self._on_request = problems.targets[0], found.on_request
         self._alternatives = {
             kind: fit_subsets(problems, rules, subsets[0][subsets[0, :, 0] != NO_TERM])
             for kind, subsets in found.alternatives.items()
@@ -92,7 +92,10 @@ class Selection:
 
     @cached_property
     def by_size(self) -> "pd.DataFrame | None":
-        """The best model of each size."""
+        """The best model of each size. `exact` searches for them when they are first asked for."""
+        if "by_size" in self._on_request:
+            found = self._on_request["by_size"](0)
+            return self._table(found.models).assign(**found.reports).set_index("size")
         models = self._alternatives.get("by_size")
         return None if models is None else self._table(models).set_index("size")
 

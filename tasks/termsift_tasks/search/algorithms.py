@@ -13,7 +13,7 @@ ALGORITHMS = {
     "ga": "genetic:GA",
     "backward": "backward:Backward",
     "exchange": "exchange.method:Exchange",
-    "exact": "exact:Exact",
+    "exact": "exact.method:Exact",
 }
 
 

@@ -1,5 +1,6 @@
 """What a search returns for a batch of problems."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -45,6 +46,8 @@ class Found:
     reports: dict[str, NDArray[Any]] = field(default_factory=dict)
     # Other models worth showing, by kind: padded lists of terms, (problems, models, terms).
     alternatives: dict[str, Ints] = field(default_factory=dict)
+    # Alternatives that take a search of their own: each gives them for the problem with an index.
+    on_request: dict[str, Callable[[int], "Found"]] = field(default_factory=dict)
 
 
 @kernel
