@@ -1,0 +1,1 @@
+"""termsift beside its peers. Run `python -m benchmarks` from the root of the repository."""
