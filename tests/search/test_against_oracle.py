@@ -117,3 +117,13 @@ def test_backward_from_an_ill_conditioned_model():
     X, y = radial_basis_functions(45)
     problem = oracle.Regression(X, y)
     assert_same_path(select(X, y, "backward"), problem, oracle.backward_path(problem))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_backward_tells_close_rivals_apart_after_losing_a_near_copy(seed):
+    a, b, c, d, noise = np.linalg.qr(np.random.default_rng(seed).normal(size=(30, 5)))[0].T
+    X = np.column_stack([a, a + 1e-12 * (b + c + d), b, c + a])
+    weight = 1 + (-1) ** seed * 1e-7
+    path = select(X, a + weight * b + noise + 0.1 * c, "backward", constant="absent").path
+    assert len(path) == 4
+    assert (path["term"].iloc[-1] == "x2") == (weight > 1)
