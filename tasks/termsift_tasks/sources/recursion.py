@@ -23,6 +23,20 @@ class Recursion(NamedTuple):
     lags: Ints
 
 
+class Comparisons(NamedTuple):
+    """Further signals, numbered after the recorded ones and used without a lag.
+
+    Each is 1 while a lagged signal exceeds its threshold, and 0 otherwise.
+    """
+
+    signals: Ints
+    lags: Ints
+    thresholds: Floats  # (1 or recordings, comparisons)
+
+
+NO_COMPARISONS = Comparisons(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((1, 0)))
+
+
 def recursion_of(terms: Sequence[Term]) -> Recursion:
     shape = (len(terms), max([1, *map(len, terms)]))
     signals, lags = np.full(shape, UNUSED), np.zeros(shape, np.int64)
@@ -33,7 +47,11 @@ def recursion_of(terms: Sequence[Term]) -> Recursion:
 
 
 def run_recursion(
-    recordings: Floats, recursion: Recursion, coefficients: Floats, start: int = 0
+    recordings: Floats,
+    recursion: Recursion,
+    coefficients: Floats,
+    start: int = 0,
+    comparisons: Comparisons = NO_COMPARISONS,
 ) -> None:
     """Overwrite signal 0 from sample `start` on. Before sample 0 every signal is zero.
 
@@ -42,32 +60,57 @@ def run_recursion(
         coefficients: (terms,), or (recordings, terms).
     """
     by_recording = np.ascontiguousarray(np.atleast_2d(coefficients))
-    history = int(recursion.lags.max(initial=0))
-    _run_tiles(recordings, recursion, by_recording, start, history)
+    history = max([int(recursion.lags.max(initial=0)), *comparisons.lags.tolist()])
+    _run_tiles(recordings, recursion, by_recording, comparisons, start, history)
 
 
 @kernel
 def _run_tiles(
-    recordings: Floats, recursion: Recursion, coefficients: Floats, start: int, history: int
+    recordings: Floats,
+    recursion: Recursion,
+    coefficients: Floats,
+    comparisons: Comparisons,
+    start: int,
+    history: int,
 ) -> None:
     count, signals, samples = recordings.shape
     lanes, steps = min(count, LANES), max(TILE_STEPS, 4 * history)
-    tile = np.zeros((signals, history + steps, lanes))
+    tile = np.zeros((signals + len(comparisons.lags), history + steps, lanes))
     weights = np.zeros((len(recursion.lags), lanes))
+    thresholds = np.zeros((len(comparisons.lags), lanes))
     product = np.empty(lanes)
     for first in range(0, count, LANES):
         used = min(lanes, count - first)
-        for lane in range(used):
-            for term in range(len(weights)):
-                weights[term, lane] = coefficients[min(first + lane, len(coefficients) - 1), term]
+        _spread(weights, coefficients, first, used)
+        _spread(thresholds, comparisons.thresholds, first, used)
         for begin in range(start, samples, steps):
             end = min(begin + steps, samples)
-            _load(tile, recordings[first : first + used], begin, end, history)
-            _advance(tile, recursion, weights, product, history, history + end - begin)
+            _load(tile[:signals], recordings[first : first + used], begin, end, history)
+            stride = 1 if len(thresholds) else end - begin  # a comparison may read the last output
+            for t in range(history, history + end - begin, stride):
+                _compare(tile, comparisons, thresholds, t)
+                _advance(tile, recursion, weights, product, t, t + stride)
             for lane in range(used):
                 output = recordings[first + lane, 0, begin:end]
                 for t in range(len(output)):
                     output[t] = tile[0, np.uint64(history + t), lane]
+
+
+@inner_kernel
+def _spread(by_lane: Floats, by_recording: Floats, first: int, used: int) -> None:
+    for lane in range(used):
+        values = by_recording[min(first + lane, len(by_recording) - 1)]
+        for i in range(len(values)):
+            by_lane[i, lane] = values[i]
+
+
+@inner_kernel
+def _compare(tile: Floats, comparisons: Comparisons, thresholds: Floats, t: int) -> None:
+    for i in range(len(thresholds)):
+        values = tile[comparisons.signals[i], t - comparisons.lags[i]]
+        out = tile[len(tile) - len(thresholds) + i, t]
+        for lane in range(len(out)):
+            out[lane] = values[lane] > thresholds[i, lane]
 
 
 @inner_kernel
