@@ -52,16 +52,12 @@ def run(package):
     return done.stdout.strip()
 
 
-def test_truncated_files_are_replaced(package):
+def test_truncated_files_and_an_edited_callee_are_compiled_again(package):
     assert run(package) == "20 compiled"
     for file in package.rglob("*.nbc"):
         file.write_bytes(file.read_bytes()[:500])
     assert run(package) == "20 compiled"
     assert run(package) == "20 loaded"
-
-
-def test_an_edit_to_a_callee_in_another_file_is_noticed(package):
-    assert run(package) == "20 compiled"
     (package / "callee.py").write_text(CALLEE.replace("2", "3"))
     assert run(package) == "30 compiled"
 

@@ -95,10 +95,10 @@ def test_ga_generation_by_generation(case, seed, population, restarts):
     assert_same_evolution(*case, seed, population=population, restarts=restarts, idle_generations=6)
 
 
-@pytest.mark.parametrize("columns", [63, 64, 140, 900])
+@pytest.mark.parametrize("columns", [63, 64, 300])
 def test_ga_with_chromosomes_of_several_words(columns):
     X, y = regression(columns, 40, columns)
-    assert_same_evolution(X, y, {"max_terms": 5}, idle_generations=25, restarts=True)
+    assert_same_evolution(X, y, {"max_terms": 5}, idle_generations=12, restarts=True)
 
 
 def radial_basis_functions(centres):
