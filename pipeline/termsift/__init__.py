@@ -7,8 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from termsift.modelling.equation import DivergenceWarning as DivergenceWarning
+    from termsift.modelling.narx import NARX as NARX
     from termsift.modelling.result import Selection as Selection
     from termsift.modelling.selection import select as select
+    from termsift.modelling.selector import TermSelector as TermSelector
     from termsift.running.run import run as run
     from termsift.store.reading import open_results as open_results
     from termsift_tasks.errors import TermsiftError as TermsiftError
@@ -16,7 +19,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "DivergenceWarning": "termsift.modelling.equation",
+    "NARX": "termsift.modelling.narx",
     "Selection": "termsift.modelling.result",
+    "TermSelector": "termsift.modelling.selector",
     "TermsiftError": "termsift_tasks.errors",
     "open_results": "termsift.store.reading",
     "run": "termsift.running.run",

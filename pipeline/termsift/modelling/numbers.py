@@ -38,6 +38,17 @@ def _frame_as_floats(frame: Any, label: str) -> Floats:
     return np.array(columns).T
 
 
+def check_aligned(table: Any, y: Any, label: str) -> None:
+    """Rows are paired by position, which pandas users would not expect of a reordered index."""
+    if not (hasattr(table, "iloc") and hasattr(y, "iloc")) or table.index.equals(y.index):
+        return
+    if table.index.isin(y.index).all():
+        raise TermsiftError(
+            f"{label} and y have the same index in another order. "
+            f"Align them, with y.loc[{label}.index]."
+        )
+
+
 def check_unique(names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:

@@ -9,7 +9,7 @@ from termsift_tasks.algebra.problems import Problems
 from termsift_tasks.arrays import Floats
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.search.method import Method
-from termsift_tasks.search.models import NO_TERM, Found, Models, fit_subsets
+from termsift_tasks.search.models import NO_TERM, Found, Models, fit_alternatives
 from termsift_tasks.search.rules import Rules, reported_score
 from termsift_tasks.search.steps import step_statistics
 
@@ -51,7 +51,7 @@ class Selection:
         self._paths, self._names, self._rules = found.paths, catalogue.names, rules
         self._target, self._on_request = problems.targets[0], found.on_request
         self._alternatives = {
-            kind: fit_subsets(problems, rules, subsets[0][subsets[0, :, 0] != NO_TERM])
+            kind: fit_alternatives(problems, rules, subsets[0][subsets[0, :, 0] != NO_TERM])
             for kind, subsets in found.alternatives.items()
         }
 

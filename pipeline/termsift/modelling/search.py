@@ -1,10 +1,10 @@
 """Run one search on one problem, with the user's settings."""
 
-import functools
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from termsift.modelling.memory import remembered
 from termsift.modelling.numbers import refuse_values
 from termsift.modelling.result import Selection
 from termsift.settings import build_method, check
@@ -14,39 +14,41 @@ from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.ranges import Seed
 from termsift_tasks.search.method import Method
+from termsift_tasks.search.models import Found
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.streams import Streams
 
 
-def run_search(
-    problems: Problems, catalogue: Catalogue, algorithm: str, options: dict[str, Any], seed: int
-) -> Selection:
-    """`problems` is a batch of one."""
-    try:
-        method, rules, streams = _prepare_again(catalogue, algorithm, seed, **options)
-    except TypeError:  # a list among the options cannot be a key of the cache
-        method, rules, streams = _prepare(catalogue, algorithm, seed, **options)
-    try:
-        found = method.search(problems, rules, streams)
-    except FloatingPointError:
-        _refuse_unusable(problems, catalogue)
-    if method.n_terms and found.models.size[0] < method.n_terms:
-        raise TermsiftError(
-            f"n_terms = {method.n_terms}, but only {found.models.size[0]} candidates are "
-            "independent of one another. Ask for fewer terms."
-        )
-    return Selection(found, problems, catalogue, method, rules)
+class Search(NamedTuple):
+    """Settings that have been checked against the candidates."""
+
+    catalogue: Catalogue
+    method: Method
+    rules: Rules
+    streams: Streams
+
+    def find(self, problems: Problems) -> Found:
+        """`problems` is a batch of one."""
+        try:
+            found = self.method.search(problems, self.rules, self.streams)
+        except FloatingPointError:
+            _refuse_unusable(problems, self.catalogue)
+        if self.method.n_terms and found.models.size[0] < self.method.n_terms:
+            raise TermsiftError(
+                f"n_terms = {self.method.n_terms}, but only {found.models.size[0]} candidates are "
+                "independent of one another. Ask for fewer terms."
+            )
+        return found
+
+    def select(self, problems: Problems) -> Selection:
+        return Selection(self.find(problems), problems, self.catalogue, self.method, self.rules)
 
 
-def _prepare(
-    catalogue: Catalogue, algorithm: str, seed: int, /, **options: Any
-) -> tuple[Method, Rules, Streams]:
+@remembered  # checking the settings takes longer than a small search
+def prepare_search(catalogue: Catalogue, algorithm: str, seed: int, /, **options: Any) -> Search:
     method = build_method(algorithm, options)
-    return method, method.rules(catalogue), Streams(check("seed", seed, Seed), np.arange(1))
-
-
-# Checking the settings takes longer than a small search.
-_prepare_again = functools.lru_cache(maxsize=32, typed=True)(_prepare)
+    streams = Streams(check("seed", seed, Seed), np.arange(1))
+    return Search(catalogue, method, method.rules(catalogue), streams)
 
 
 def _refuse_unusable(problems: Problems, catalogue: Catalogue) -> NoReturn:

@@ -4,11 +4,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from termsift.modelling.numbers import as_floats, check_unique
+from termsift.modelling.numbers import as_floats, check_aligned, check_unique
 from termsift.modelling.result import Selection
-from termsift.modelling.search import run_search
+from termsift.modelling.search import prepare_search
 from termsift_tasks.algebra.problems import table_problem
 from termsift_tasks.arrays import Floats
 from termsift_tasks.catalogue import Catalogue, plain_catalogue
@@ -48,7 +46,8 @@ def select(
         names = X.columns.tolist() if hasattr(X.columns, "tolist") else X.columns
     catalogue = _catalogue(None if names is None else tuple(names), *table.shape)
     options.update(criterion=criterion, constant=constant, n_terms=n_terms, max_terms=max_terms)
-    return run_search(table_problem(table, target), catalogue, algorithm, options, seed)
+    search = prepare_search(catalogue, algorithm, seed, **options)
+    return search.select(table_problem(table, target))
 
 
 def _table_and_target(X: Any, y: Any) -> tuple[Floats, Floats]:
@@ -64,15 +63,8 @@ def _table_and_target(X: Any, y: Any) -> tuple[Floats, Floats]:
         )
     if len(table) < 2 or not table.shape[1]:
         raise TermsiftError(f"X has shape {table.shape}. Give at least two rows and one column.")
-    if hasattr(X, "iloc") and hasattr(y, "iloc") and _is_reordering(X.index, y.index):
-        raise TermsiftError(
-            "X and y have the same index in another order. Align them, with y.loc[X.index]."
-        )
+    check_aligned(X, y, "X")
     return table, target
-
-
-def _is_reordering(one: Any, other: Any) -> bool:
-    return not one.equals(other) and bool(np.all(one.isin(other)))
 
 
 @functools.lru_cache(maxsize=32)

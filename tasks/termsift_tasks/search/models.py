@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from termsift_tasks.algebra.basis import Basis, factorize, new_basis, write_coefficients
 from termsift_tasks.algebra.problems import Problems, pick
+from termsift_tasks.algebra.reduction import reduce_rows
 from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.jit import inner_kernel, kernel
 from termsift_tasks.search.rules import Rules, basis_score
@@ -105,3 +106,15 @@ def fit_subsets(problems: Problems, rules: Rules, subsets: Ints) -> Models:
         size, rss = factorize(basis, problem, terms[:length])
         record_model(models, index, basis, size, rss, basis_score(rules, basis, size, rss))
     return models
+
+
+def fit_alternatives(problems: Problems, rules: Rules, subsets: Ints) -> Models:
+    """`fit_subsets` for many lists on a single problem. Lists that overlap read the rows once."""
+    is_term = subsets != NO_TERM
+    used = np.union1d(subsets[is_term], [0])
+    if rules.leave_one_out or len(used) ** 2 >= (is_term.sum(axis=1) ** 2).sum():
+        return fit_subsets(problems, rules, subsets)
+    narrow = reduce_rows(problems._replace(offsets=problems.offsets[used]), rules.offered[used])
+    offsets = np.zeros((len(problems.offsets), narrow.offsets.shape[1]), np.int64)
+    offsets[used] = narrow.offsets
+    return fit_subsets(narrow._replace(offsets=offsets), rules, subsets)

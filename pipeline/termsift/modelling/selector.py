@@ -1,0 +1,63 @@
+"""`TermSelector`: `select` as a step in a scikit-learn pipeline."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from termsift.modelling.numbers import check_aligned
+from termsift.modelling.selection import select
+from termsift_tasks.arrays import Flags
+from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
+
+
+class TermSelector(SelectorMixin, BaseEstimator):
+    """Keeps the columns that `select` chooses, and takes the same settings.
+
+    `n_terms` and `max_terms` count the constant when it is chosen, although it is not a column.
+
+    Attributes:
+        support_: which columns are kept.
+        terms_: their names, and `1` for the constant.
+        selection_: the whole result.
+    """
+
+    def __init__(
+        self,
+        algorithm: str = DEFAULT_ALGORITHM,
+        criterion: str | None = None,
+        constant: str | None = None,
+        n_terms: int | None = None,
+        max_terms: int | None = None,
+        seed: int = 0,
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        self.algorithm = algorithm
+        self.criterion = criterion
+        self.constant = constant
+        self.n_terms = n_terms
+        self.max_terms = max_terms
+        self.seed = seed
+        self.options = options
+
+    def fit(self, X: Any, y: Any) -> Self:
+        check_aligned(X, y, "X")
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+        settings = self.get_params()
+        settings |= settings.pop("options") or {}
+        self.selection_ = select(X, y, names=getattr(self, "feature_names_in_", None), **settings)
+        self.terms_ = self.selection_.terms
+        self.support_ = np.isin(np.arange(1, X.shape[1] + 1), self.selection_.indices)
+        return self
+
+    def _get_support_mask(self) -> Flags:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

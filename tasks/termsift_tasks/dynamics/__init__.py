@@ -1,0 +1,1 @@
+"""One polynomial model of measured signals: choosing it, running it and testing it."""
