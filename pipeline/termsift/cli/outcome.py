@@ -9,5 +9,9 @@ if TYPE_CHECKING:
 
 
 def print_outcome(results: "xr.Dataset", out: str) -> None:
+    from termsift.analysis.display.sheet import as_text
+    from termsift.analysis.headline import headline
+
+    print(as_text(headline(results)))
     print_paper_comparison(results)
-    print(f"The results are in {out}")
+    print(f"The results are in {out}. See more with `termsift summary` or `termsift report`.")

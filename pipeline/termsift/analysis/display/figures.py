@@ -1,0 +1,48 @@
+"""Numbers, rounded to what their standard errors support."""
+
+import math
+from typing import Any
+
+MOST_DIGITS = 7
+
+
+def number(value: float, digits: int = 4) -> str:
+    if math.isnan(value):
+        return ""
+    return f"{value:z,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:z.{digits}g}"
+
+
+def estimate(value: float, se: float) -> str:
+    """Both to the standard error's second digit, or its first if that is above 2."""
+    if not (math.isfinite(value) and 0 < se < math.inf):
+        return number(value, 5)
+    size = math.floor(math.log10(max(abs(value), se)))
+    last = math.floor(math.log10(se / 3))
+    if size - last >= MOST_DIGITS:
+        return number(value, MOST_DIGITS)
+    if -4 <= size < 7:
+        return f"{value:z.{max(-last, 0)}f} ± {se:.{max(-last, 0)}f}"
+    scale, decimals = 10.0**size, size - last
+    return f"({value / scale:z.{decimals}f} ± {se / scale:.{decimals}f})e{size}"
+
+
+def percent(share: float, se: float) -> str:
+    return "" if math.isnan(share) else estimate(100 * share, 100 * se) + "%"
+
+
+def interval(low: float, high: float, scale: float = 1) -> str:
+    if not (math.isfinite(low) and math.isfinite(high)):
+        return ""
+    low, high = scale * low, scale * high
+    decimals = 1 - math.floor(math.log10(high - low)) if high > low else math.inf
+    if not -5 < decimals < MOST_DIGITS:
+        return f"{number(low)} to {number(high)}"
+    return f"{low:z.{max(decimals, 0)}f} to {high:z.{max(decimals, 0)}f}"
+
+
+def whole(count: float) -> str:
+    return "" if math.isnan(count) else f"{count:,.0f}"
+
+
+def label(value: Any) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value)

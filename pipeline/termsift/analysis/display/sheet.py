@@ -1,0 +1,97 @@
+"""A table whose figures are already rounded and worded, and its three kinds of text."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+WIDTH = 100
+GAP = "  "
+LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{"[": "{[}", "]": "{]}", "*": "{*}"},  # at the start of a row they would extend the `\\`
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "²": r"\textsuperscript{2}",
+    "–": "--",
+}
+
+
+class Sheet(NamedTuple):
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int  # leading columns that are not figures
+    notes: Sequence[str] = ()
+
+
+def as_text(sheet: Sheet, width: int = WIDTH) -> str:
+    """Columns that do not fit continue below, beside the labels again. No digit is cut."""
+    lines = [[printable(text) for text in row] for row in (sheet.headings, *sheet.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(text: str, column: int) -> str:
+        space = " " * (widths[column] - cell_len(text))
+        return text + space if column < sheet.labels else space + text
+
+    parts = []
+    for columns in _panels(widths, sheet.labels, width):
+        panel = [GAP.join(padded(line[c], c) for c in columns) for line in lines]
+        panel.insert(1, "-" * cell_len(panel[0]))
+        parts.append("\n".join(line.rstrip() for line in panel))
+    parts += [textwrap.fill(printable(note), WIDTH) for note in sheet.notes]
+    return (printable(sheet.title) + "\n" if sheet.title else "") + "\n\n".join(parts) + "\n"
+
+
+def as_markdown(sheet: Sheet) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&$~^#!@]", r"\\\g<0>", printable(text))
+
+    def line(row: Sequence[str]) -> str:
+        return f"| {' | '.join(map(escaped, row))} |"
+
+    rule = "|:--" * sheet.labels + "|--:" * (len(sheet.headings) - sheet.labels) + "|"
+    table = "\n".join([line(sheet.headings), rule, *map(line, sheet.rows)])
+    return "\n\n".join([f"### {escaped(sheet.title)}", table, *map(escaped, sheet.notes)]) + "\n"
+
+
+def as_latex(sheet: Sheet) -> str:
+    """A `table` that needs the booktabs package."""
+
+    def escaped(text: str) -> str:
+        return printable(text).translate(str.maketrans(LATEX))
+
+    def line(row: Sequence[str]) -> str:
+        return " & ".join(map(escaped, row)) + r" \\"
+
+    caption = escaped(" ".join([sheet.title + ".", *sheet.notes]))
+    alignment = "l" * sheet.labels + "r" * (len(sheet.headings) - sheet.labels)
+    head = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
+    head += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(sheet.headings), r"\midrule"]
+    foot = [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+    return "\n".join([*head, *map(line, sheet.rows), *foot]) + "\n"
+
+
+def printable(text: str) -> str:
+    """A line break in a name would split a row, and an escape code would command the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _panels(widths: list[int], labels: int, width: int) -> Iterator[list[int]]:
+    columns = list(range(labels))
+    for column in range(labels, len(widths)):
+        needed = sum(widths[c] + len(GAP) for c in columns) + widths[column]
+        if needed > width and len(columns) > labels:
+            yield columns
+            columns = list(range(labels))
+        columns.append(column)
+    yield columns

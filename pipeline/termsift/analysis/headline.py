@@ -1,0 +1,39 @@
+"""The summary's short form, which ends every run. It reads little and imports nothing heavy."""
+
+from functools import partial
+
+from termsift.analysis.display.overview import PLUS_MINUS, basis, overview, pooled_overview
+from termsift.analysis.display.sheet import Sheet
+from termsift.analysis.measures import measures_of
+from termsift.analysis.pooling import pooled_measures
+from termsift.analysis.results import Results, Source
+from termsift.analysis.scan import gather
+from termsift.analysis.tallies.means import Counts, Means
+
+MOST_ROWS = 40  # a larger study is shown as its mean over cells
+WITH_TRUTH = ("recovered", "missed", "spurious", "model_size")
+WITHOUT_TRUTH = ("model_size", "mse", "score")
+ALWAYS = ("reached_cap", "test_rmse", "free_run_rmse", "free_run_diverged")
+
+
+def headline(source: Source) -> Sheet:
+    results = Results(source)
+    given = measures_of(results)
+    wanted = (*(WITH_TRUTH if "recovered" in given else WITHOUT_TRUTH), *ALWAYS)
+    precise = results.dataset.attrs.get("precision", {}).get("measure")
+    names = [name for name in dict.fromkeys((*wanted, precise)) if name in given]
+    frames = gather(results, [Counts, partial(Means, names)])
+    counts = results.labelled(frames["counts"])
+    if "measures" not in frames:
+        return overview("", counts.iloc[:MOST_ROWS], counts, [])._replace(notes=[basis(counts)])
+    measures = results.labelled(frames["measures"])
+    if len(counts) > MOST_ROWS and results.cells > 1:
+        sheet = pooled_overview(counts, pooled_measures(results, frames["measures"]), measures)
+    else:
+        sheet = overview("", counts, measures, names)
+    notes = [basis(counts), *([PLUS_MINUS] if results.replications > 1 else []), *sheet.notes]
+    if "reached_cap" in names and "reached_cap" not in sheet.headings:
+        capped = measures.xs("reached_cap", level="measure")
+        if count := round((capped["mean"] * capped["count"]).sum()):
+            notes.append(f"{count:,} models reached the default max_terms.")
+    return sheet._replace(notes=[" ".join(notes)])

@@ -1,0 +1,150 @@
+"""A store or a dataset, as runs (a cell and a method) by replications, read a block at a time."""
+
+import json
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from termsift.store.grid import Chunk, Grid
+from termsift.store.location import Location
+from termsift.store.reading import open_results
+from termsift_tasks.arrays import Flags, Ints
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.replication.variables import VARIABLES, Status
+
+BLOCK_BYTES = 16_000_000  # for a dataset that no longer says how it was stored
+
+Source = Location | xr.Dataset
+
+
+class Results:
+    """A dimension that `.sel` took away counts as one of length 1."""
+
+    def __init__(self, source: Source) -> None:
+        self.dataset = source if isinstance(source, xr.Dataset) else open_results(source)
+        if "status" not in self.dataset:
+            raise TermsiftError(
+                "The dataset has no `status`. Pass what `termsift.run` or `termsift.open_results` "
+                "returns, or a selection of it that keeps that variable."
+            )
+        status = self.dataset["status"]
+        if not status.size:
+            raise TermsiftError(f"The selection is empty: its sizes are {dict(status.sizes)}.")
+        swept = [key for key in self.dataset.attrs.get("sweep", ()) if key in status.coords]
+        others = (str(name) for name in status.dims if name not in ("method", "replication"))
+        self.keys = list(dict.fromkeys([*swept, *others]))
+        self.shape = tuple(map(self.size, self.keys))
+        self.methods: list[str] = self.labels("method").tolist()
+        self.cells, self.replications = math.prod(self.shape), self.size("replication")
+        self.variables = [
+            name
+            for name in VARIABLES
+            if name in self.dataset and set(status.dims) <= set(self.dataset[name].dims)
+        ]
+
+    def size(self, dimension: str) -> int:
+        return self.dataset.sizes.get(dimension, 1)
+
+    def labels(self, dimension: str) -> NDArray[Any]:
+        if dimension not in self.dataset.coords:
+            return np.arange(self.size(dimension))
+        labels = np.atleast_1d(self.dataset[dimension].values)
+        return labels.astype(object) if labels.dtype.kind == "T" else labels
+
+    def run_labels(self, runs: Ints) -> dict[str, NDArray[Any]]:
+        """Each run's swept values and method. Runs are numbered with the method fastest."""
+        places = np.unravel_index(runs, (*self.shape, len(self.methods)))
+        names = (*self.keys, "method")
+        return {name: self.labels(name)[place] for name, place in zip(names, places, strict=True)}
+
+    def labelled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Put the swept values and the method in place of the index's first level, `run`."""
+        levels = self.run_labels(rows.index.get_level_values(0).to_numpy())
+        levels |= {name: rows.index.get_level_values(name) for name in rows.index.names[1:]}
+        return rows.set_axis(index_of(levels))
+
+    def by_run(self, name: str, *further: str) -> NDArray[Any]:
+        """Something that was known before the study ran, with a row for each run."""
+        sizes = {key: self.size(key) for key in (*self.keys, "method", *further)}
+        values = self.dataset.variables[name].set_dims(sizes).values
+        return values.reshape(self.cells * len(self.methods), *map(self.size, further))
+
+    @cached_property
+    def settings(self) -> list[dict[str, Any]]:
+        """Each cell's tables, with all defaults filled in."""
+        return [json.loads(text) for text in self.by_run("settings")[:: len(self.methods)]]
+
+    @cached_property
+    def grid(self) -> Grid:
+        """Blocks follow the store's chunks, so that none is decoded twice."""
+        stored = self.dataset["status"].encoding.get("preferred_chunks", {})
+        if "replication" in stored:
+            group = (min(stored.get(key, 1), self.size(key)) for key in self.keys)
+            return Grid(self.shape, tuple(group), stored["replication"])
+        row_bytes = self.dataset.nbytes // (self.cells * self.replications)
+        return Grid(self.shape, (1,) * len(self.shape), BLOCK_BYTES // max(row_bytes, 1) + 1)
+
+    def blocks(self, chunks: Iterable[Chunk] | None = None) -> Iterable["Block"]:
+        return (Block(self, chunk) for chunk in chunks or self.grid.chunks(self.replications))
+
+
+class Block:
+    """Some cells and replications. Variables have the shape (runs, replications, ...)."""
+
+    def __init__(self, results: Results, chunk: Chunk) -> None:
+        grid, methods = results.grid, len(results.methods)
+        self.results, self.chunk = results, chunk
+        self.cells = grid.cells(chunk.group).ravel()
+        self.runs: Ints = (self.cells[:, None] * methods + np.arange(methods)).ravel()
+        span = grid.replications(chunk, results.replications)
+        self.replications = slice(span.start, span.stop)
+        self._region = dict(zip(results.keys, grid.group_slices(chunk.group), strict=True))
+        self._region["replication"] = self.replications
+        self._read: dict[str, NDArray[Any]] = {}
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        """As stored: missing integers are -1. So is whatever a kill left in an unfinished row."""
+        if name not in self._read:
+            self._read[name] = self._stored(name) if name == "status" else self._finished(name)
+        return self._read[name]
+
+    @cached_property
+    def counted(self) -> Flags:
+        """The replications that rates rest on."""
+        return (self["status"] == Status.OK) | (self["status"] == Status.FAILED)
+
+    def _finished(self, name: str) -> NDArray[Any]:
+        values = self._stored(name)
+        if not self.counted.all():
+            values = values.copy()
+            values[~self.counted] = VARIABLES[name].fill
+        return values
+
+    def _stored(self, name: str) -> NDArray[Any]:
+        variable = VARIABLES[name]
+        further = [variable.by] if variable.by else []
+        part = self.results.dataset.variables[name].isel(self._region, missing_dims="ignore")
+        order = [*self.results.keys, "method", "replication", *further]
+        values = part.values.transpose([part.dims.index(d) for d in order if d in part.dims])
+        if variable.fill == -1 and values.dtype.kind == "f":
+            values = np.fmax(values, -1).astype(variable.dtype)
+        return values.reshape(len(self.runs), -1, *map(self.results.size, further))
+
+
+def is_given(values: NDArray[Any]) -> Flags:
+    return values >= 0 if values.dtype.kind == "i" else ~np.isnan(values)
+
+
+def index_of(levels: dict[str, Any]) -> pd.Index:
+    """Labels keep the study's order, and pandas finds them without sorting."""
+    if len(levels) == 1:
+        ((name, labels),) = levels.items()
+        return pd.Index(labels, name=name)
+    codes, labels = zip(*(pd.factorize(level) for level in levels.values()), strict=True)
+    return pd.MultiIndex(labels, codes, names=list(levels))

@@ -1,0 +1,76 @@
+"""One pass over the results, on several threads and in bounded memory."""
+
+import itertools
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from termsift.analysis.results import Block, Results, index_of
+from termsift_tasks.arrays import Flags, Ints
+
+THREADS = min(os.cpu_count() or 1, 4)  # each holds a block, and more would only wait for memory
+
+Frames = dict[str, pd.DataFrame]
+Value = TypeVar("Value")
+
+
+class Tally(Protocol):
+    """Made from one block. The same cells' later blocks are added to it in order."""
+
+    def add(self, other: Self) -> None: ...
+
+    def tables(self, results: Results, runs: Ints) -> Frames: ...
+
+
+def gather(results: Results, kinds: Sequence[Callable[[Block], Tally]]) -> Frames:
+    """The tables of all tallies, indexed first by `run`. Those without rows are left out."""
+    blocks = results.blocks(sorted(results.grid.chunks(results.replications)))
+    tallied = each_block(lambda block: (block.runs, [kind(block) for kind in kinds]), blocks)
+    parts = defaultdict(list)
+    for _, group in itertools.groupby(tallied, lambda pair: pair[0][0]):
+        runs, totals = next(group)
+        with np.errstate(all="ignore"):
+            for _, tallies in group:  # noqa: B031
+                for total, tally in zip(totals, tallies, strict=True):
+                    total.add(tally)
+            for total in totals:
+                for name, table in total.tables(results, runs).items():
+                    parts[name] += [table] if len(table) else []
+    return {name: _by_run(pd.concat(tables)) for name, tables in parts.items() if tables}
+
+
+def each_block(function: Callable[[Block], Value], blocks: Iterable[Block]) -> Iterator[Value]:
+    """In order, so that sums do not depend on the threads."""
+
+    def quietly(block: Block) -> Value:
+        with np.errstate(all="ignore"):  # the mean of nothing is NaN
+            return function(block)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        started: deque[Future[Value]] = deque()
+        for block in blocks:
+            started.append(pool.submit(quietly, block))
+            if len(started) > THREADS:
+                yield started.popleft().result()
+        yield from (future.result() for future in started)
+
+
+def tidy(axes: dict[str, Any], columns: dict[str, Any], keep: Flags | None = None) -> pd.DataFrame:
+    """A row for each place in arrays with these labelled axes: by default, where `count` > 0."""
+    shape = tuple(map(len, axes.values()))
+    places = np.nonzero(np.broadcast_to(columns["count"] > 0 if keep is None else keep, shape))
+    levels = {
+        name: pd.Index(labels)[place]
+        for (name, labels), place in zip(axes.items(), places, strict=True)
+    }
+    rows = {name: np.broadcast_to(values, shape)[places] for name, values in columns.items()}
+    return pd.DataFrame(rows, index_of(levels))
+
+
+def _by_run(table: pd.DataFrame) -> pd.DataFrame:
+    return table.iloc[np.argsort(table.index.get_level_values(0), kind="stable")]
