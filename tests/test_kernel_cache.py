@@ -34,7 +34,7 @@ print(scaled(10), "loaded" if scaled.stats.cache_hits else "compiled")
 def package(tmp_path):
     folder = tmp_path / "termsift_tasks"
     folder.mkdir()
-    shutil.copy(jit.__file__, folder)
+    shutil.copytree(jit.__path__[0], folder / "jit", ignore=shutil.ignore_patterns("__pycache__"))
     for name, source in {"__init__": "", "callee": CALLEE, "caller": CALLER}.items():
         (folder / f"{name}.py").write_text(source)
     return folder

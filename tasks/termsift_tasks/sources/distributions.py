@@ -13,7 +13,7 @@ from termsift_tasks.errors import TermsiftError
 from termsift_tasks.jit import inner_kernel, kernel
 from termsift_tasks.ranges import PositiveOrZero
 from termsift_tasks.sources.filters import Filter
-from termsift_tasks.streams import next_uniform
+from termsift_tasks.streams import fill_uniform, next_uniform
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,9 +100,10 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
 @kernel
 def _uniform(states: Words, recordings: Floats, signal: int, low: float, width: float) -> None:
     for replication in range(len(states)):
-        state, out = states[replication], recordings[replication, signal]
+        out = recordings[replication, signal]
+        fill_uniform(states[replication], out)
         for t in range(len(out)):
-            out[t] = low + width * next_uniform(state)
+            out[t] = low + width * out[t]
 
 
 @kernel
