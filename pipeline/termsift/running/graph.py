@@ -1,7 +1,7 @@
 """Dask graphs: blocks of replications feed one writer for each chunk."""
 
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +9,12 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from termsift.running.plan import ChunkPlan, blocks_of
 from termsift.running.tasks import Cell, Computed, write_chunk
+from termsift.store.grid import Chunk
 from termsift.store.store import Store
 from termsift.study.study import Study
+
+TASKS_IN_FLIGHT = 2000
+TASKS_PER_WORKER = 100
 
 Key = tuple[Any, ...]
 
@@ -20,8 +24,13 @@ class Graph:
     """A bounded part of a run."""
 
     tasks: dict[Key, Any] = field(default_factory=dict)
-    block_sizes: dict[Key, int] = field(default_factory=dict)  # in replications
-    writers: dict[Key, ChunkPlan] = field(default_factory=dict)
+    blocks: dict[Key, tuple[Chunk, int]] = field(default_factory=dict)  # and their replications
+    writers: dict[Key, Chunk] = field(default_factory=dict)
+    # Part of every key, so that a shared scheduler never takes one graph's task for another's.
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def writer_of(self, chunk: Chunk) -> Key:
+        return f"write-{self.name}", _countdown(chunk.column), _countdown(chunk.group)
 
 
 @dataclass(frozen=True)
@@ -31,13 +40,26 @@ class GraphShape:
     compute: Callable[..., Computed]
     block_seconds: float
     most_tasks: int
-    write: Callable[..., Any] | None = write_chunk  # None hands the blocks back to the client
+    writes: bool = True  # False leaves the writing to the client
+
+
+def shape_for(
+    compute: Callable[..., Computed],
+    study: Study,
+    plans: Sequence[ChunkPlan],
+    workers: int,
+    block_seconds: float,
+) -> GraphShape:
+    """A short run gets smaller blocks, so that every worker has some."""
+    seconds = sum(plan.size for plan in plans) * study.seconds
+    shared_out = max(seconds / (4 * workers), block_seconds / 10)
+    most_tasks = max(TASKS_IN_FLIGHT, TASKS_PER_WORKER * workers)
+    return GraphShape(compute, min(block_seconds, shared_out), most_tasks)
 
 
 def graphs(
     study: Study, store: Store, plans: Iterable[ChunkPlan], shape: GraphShape
 ) -> Iterator[Graph]:
-    run = uuid.uuid4().hex  # so that a shared scheduler never takes one run's task for another's
     graph = Graph()
 
     def shared(key: Key, make: Callable[..., Any], *arguments: Any) -> TaskRef:
@@ -49,25 +71,30 @@ def graphs(
         return Cell(study.experiments[number], study.term_places(number))
 
     for plan in plans:
-        blocks = []
-        for number, block in enumerate(blocks_of(plan, store.grid, study, shape.block_seconds)):
-            key: Key = (f"block-{run}", *reversed(plan.chunk), number)
-            cells = [shared((f"cell-{run}", piece.cell), cell, piece.cell) for piece in block]
+        blocks, chunk = [], plan.chunk
+        for block in blocks_of(plan, store.grid, study, shape.block_seconds):
+            key = (f"block-{graph.name}", _countdown(len(graph.blocks)))
+            cells = [shared((f"cell-{graph.name}", p.cell), cell, p.cell) for p in block]
             graph.tasks[key] = Task(key, shape.compute, study.heading.seed, block, *cells)
-            graph.block_sizes[key] = sum(len(piece.replications) for piece in block)
+            graph.blocks[key] = chunk, sum(len(piece.replications) for piece in block)
             blocks.append(TaskRef(key))
-        key = (f"write-{run}", *reversed(plan.chunk))
-        if shape.write:
-            target = shared((f"store-{run}", 0), lambda: store)
-            graph.tasks[key] = Task(key, shape.write, target, plan, *blocks)
+        key = graph.writer_of(chunk)
+        if shape.writes:
+            target = shared((f"store-{graph.name}", 0), lambda: store)
+            graph.tasks[key] = Task(key, write_chunk, target, chunk, *blocks)
         else:
             graph.tasks[key] = Task(key, _gather, *blocks)
-        graph.writers[key] = plan
+        graph.writers[key] = chunk
         if len(graph.tasks) >= shape.most_tasks:
             yield graph
             graph = Graph()
     if graph.tasks:
         yield graph
+
+
+def _countdown(number: int) -> str:
+    """Dask starts with the last key in the alphabet. Only rows without a gap can be saved early."""
+    return f"{10**9 - 1 - number:09}"
 
 
 def _gather(*blocks: Computed) -> tuple[Computed, ...]:

@@ -1,12 +1,13 @@
 """What is left to compute, as chunks made of blocks."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from termsift.store.grid import Chunk, Grid
-from termsift.store.store import Record
+from termsift.store.records import Record
 from termsift.study.study import Study
 from termsift_tasks.arrays import Ints
 
@@ -39,6 +40,18 @@ def plan_chunks(
         in_chunk = targets[grid.cells(chunk.group).ravel()] - chunk.column * grid.column_length
         done = records[chunk].done if chunk in records else np.zeros_like(in_chunk)
         plan = ChunkPlan(chunk, done, np.clip(in_chunk, done, grid.column_length))
+        if plan.size:
+            yield plan
+
+
+def missing_work(
+    grid: Grid, records: Mapping[Chunk, Record], replications: int
+) -> Iterator[ChunkPlan]:
+    """All that is neither finished nor marked as not needed."""
+    targets = np.full(math.prod(grid.sweep_shape), replications)
+    for plan in plan_chunks(grid, grid.chunks(replications), records, targets):
+        if plan.chunk in records:
+            plan = plan._replace(wanted=np.where(records[plan.chunk].stopped, plan.done, plan.wanted))
         if plan.size:
             yield plan
 

@@ -16,10 +16,16 @@ class Progress:
     def advance(self, replications: int) -> None:
         pass
 
+    def note(self, text: str) -> None:
+        pass
+
 
 @contextmanager
-def shown_progress(name: str) -> Iterator[Progress]:
+def shown_progress(name: str, is_wanted: bool = True) -> Iterator[Progress]:
     """A bar on a terminal, and a line now and then in a log."""
+    if not is_wanted:
+        yield Progress()
+        return
     bar = _Bar(name)
     with event.install_listener("numba:compile", _CompileNotice(bar.display.console)):
         try:
@@ -43,7 +49,7 @@ class _Bar(Progress):
             progress.TextColumn("{task.completed:,} of {task.total:,}"),
             progress.TimeRemainingColumn(),
             progress.TextColumn("left"),
-            console=Console(stderr=True, markup=False, highlight=False),
+            console=Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True),
             transient=True,
             refresh_per_second=4,
         )
@@ -63,6 +69,9 @@ class _Bar(Progress):
             self.logged_at = elapsed
             left = f", about {task.time_remaining:,.0f} s left" if task.time_remaining else ""
             console.print(f"{task.completed:,} of {task.total:,} replications{left}")
+
+    def note(self, text: str) -> None:
+        self.display.console.print(text)
 
 
 class _CompileNotice(event.Listener):

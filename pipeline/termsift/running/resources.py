@@ -1,15 +1,24 @@
 """Refuse a study that would not fit, before any work starts."""
 
+import math
 import shutil
-from pathlib import Path
 
+import numpy as np
 import psutil
 
+from termsift.running.interrupts import interruptibly
+from termsift.store.encoding import encode
+from termsift.store.files import Files, LocalFiles, MemoryFiles
+from termsift.store.grid import Grid
+from termsift_tasks.replication.batches import run_replications
 from termsift.study.study import Study
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.replication.experiment import Experiment
 
 DECODED_GROWTH = 2.5  # compressed chunks, and integers that become floats to hold NaN
+BEST_COMPRESSION = 250  # the most that LZ4 can achieve
+SAMPLE_SECONDS = 0.1
+MOST_CHUNKS = 5_000_000
 
 
 def check_working_memory(study: Study, workers: int) -> None:
@@ -22,19 +31,41 @@ def check_working_memory(study: Study, workers: int) -> None:
         )
 
 
-def check_room(study: Study, replications: int, folder: Path | None) -> None:
-    """For the results of that many more replications, summed over cells. None is memory."""
+def check_room(study: Study, replications: int, files: Files) -> None:
+    """For the results of that many more replications, summed over cells."""
     needed = replications * study.row_bytes()
-    if folder is None:
+    if isinstance(files, MemoryFiles):
         needed, free = int(needed * DECODED_GROWTH), psutil.virtual_memory().available
         place, mend = "memory", "Store them on disk with out=, or use fewer replications"
-    else:
-        free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
+    elif isinstance(files, LocalFiles):
+        folder = next(path for path in (files.root, *files.root.parents) if path.exists())
+        free = shutil.disk_usage(folder).free
         place, mend = "disk", "Use fewer replications, or a larger disk with --out"
+        if free < needed < BEST_COMPRESSION * free:
+            needed = int(needed * interruptibly(_compressed_share, study))
+    else:
+        return
     if needed > free:
         raise TermsiftError(
-            f"The results need up to {_size(needed)} of {place}, and {_size(free)} is free. {mend}."
+            f"The results need about {_size(needed)} of {place}, and {_size(free)} is free. {mend}."
         )
+
+
+def check_chunk_count(grid: Grid, replications: int) -> None:
+    count = math.prod(grid.groups_shape) * -(-replications // grid.column_length)
+    if count > MOST_CHUNKS:
+        raise TermsiftError(
+            f"{replications:,} replications would make {count:,} chunks, and the limit is "
+            f"{MOST_CHUNKS:,}. Use fewer replications, or split the sweep."
+        )
+
+
+def _compressed_share(study: Study) -> float:
+    """Measured on a moment's worth of the middle cell."""
+    experiment = study.experiments[len(study.experiments) // 2]
+    count = int(np.clip(SAMPLE_SECONDS / experiment.seconds(), 1, 2000))
+    sample = run_replications(experiment, study.heading.seed, range(count)).values()
+    return min(sum(len(encode(values)) for values in sample) / (count * study.row_bytes()), 1)
 
 
 def _working_bytes(experiment: Experiment) -> int:

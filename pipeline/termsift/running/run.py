@@ -1,28 +1,23 @@
 """`run`: from a study to its results."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from dask.system import CPU_COUNT
 
-from termsift.running.failures import check_user_functions
-from termsift.running.opening import store_for
+from termsift.running.opening import open_run
 from termsift.running.plan import ChunkPlan, plan_chunks
 from termsift.running.progress import Progress, shown_progress
-from termsift.running.resources import check_working_memory
-from termsift.running.schedulers import Distributed, Scheduler, Threads
+from termsift.running.schedulers import Scheduler, threads_for
 from termsift.running.stopping import run_to_precision
-from termsift.settings import check
 from termsift.store.grid import Chunk
 from termsift.store.location import Location
 from termsift.store.reading import as_dataset
-from termsift.store.store import Record, Store
+from termsift.store.records import Record
+from termsift.store.store import Store
 from termsift.study.document import StudySource
 from termsift.study.study import Study, load_study
 from termsift_tasks.arrays import Ints
-from termsift_tasks.ranges import Workers
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,7 +36,7 @@ def run(
 
     Args:
         study: a bundled study's name, a TOML file, or the same tables as a dict.
-        out: the Zarr store to write. None keeps the results in memory.
+        out: the Zarr store to write, as a path or a URL. None keeps the results in memory.
         replications: in place of the study's own count.
         seed: in place of the study's own.
         workers: threads to use. The default is one for each core.
@@ -49,14 +44,17 @@ def run(
         progress: show a progress bar.
     """
     loaded = load_study(study, replications, seed)
-    threads = CPU_COUNT if workers is None else check("workers", workers, Workers)
     if client is None:
-        check_working_memory(loaded, threads)
-    scheduler: Scheduler = Threads(threads) if client is None else Distributed(client)
-    with shown_progress(loaded.heading.name) if progress else nullcontext(Progress()) as shown:
-        check_user_functions(loaded)
-        store = store_for(loaded, out)
-        complete(loaded, store, scheduler, shown)
+        return run_on(threads_for(loaded, workers), loaded, out, progress)
+    from termsift.running.distributed import Distributed
+
+    return run_on(Distributed(client), loaded, out, progress)
+
+
+def run_on(scheduler: Scheduler, study: Study, out: Location | None, progress: bool) -> "xr.Dataset":
+    with shown_progress(study.heading.name, progress) as shown:
+        study, store = open_run(study, out)
+        complete(study, store, scheduler, shown)
     dataset = as_dataset(store)
     return dataset.load() if out is None else dataset
 
@@ -74,7 +72,7 @@ def complete(
     """
     grid, limit = store.grid, study.heading.replications
     everything = np.full(len(study.experiments), limit)
-    records = store.records()
+    records = store.records(owns)
 
     def missing(targets: Ints) -> list[ChunkPlan]:
         chunks = filter(owns, grid.chunks(int(targets.max())))
@@ -82,8 +80,9 @@ def complete(
 
     def compute_up_to(targets: Ints) -> None:
         plans = missing(targets)
-        scheduler.compute(study, store, plans, progress.advance)
-        records.update({plan.chunk: Record(plan.wanted, []) for plan in plans})
+        if plans:
+            scheduler.compute(study, store, plans, progress)
+        records.update({p.chunk: Record.empty(0)._replace(done=p.wanted) for p in plans})
 
     total = sum(
         plan.size for plan in plan_chunks(grid, filter(owns, grid.chunks(limit)), {}, everything)

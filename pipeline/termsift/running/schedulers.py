@@ -1,30 +1,38 @@
-"""Where the graphs run: on this process's threads, or on a `distributed` client."""
+"""Where the graphs run, and the default: this process's threads."""
 
 import functools
+import os
+import signal
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dask.local import get_async
-from zarr.storage import MemoryStore
+from dask.system import CPU_COUNT
 
-from termsift.running.graph import GraphShape, graphs
+from termsift.running.graph import Graph, Key, graphs, shape_for
 from termsift.running.plan import BLOCK_SECONDS, ChunkPlan
+from termsift.running.progress import Progress
+from termsift.running.resources import check_working_memory
 from termsift.running.tasks import Computed, compute_block, write_chunk
+from termsift.running.unsaved import Unsaved
+from termsift.settings import check
 from termsift.store.store import Store
 from termsift.study.study import Study
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.ranges import Workers
 
-TASKS_IN_FLIGHT = 2000
-TASKS_PER_WORKER = 100
-
-Advance = Callable[[int], None]  # is told how many more replications are done
+ONE_BLAS_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+LAST_SAVE_SECONDS = 0.5  # of the time that Ctrl-C may take
 
 
 class Scheduler(Protocol):
     def compute(
-        self, study: Study, store: Store, plans: Sequence[ChunkPlan], advance: Advance
+        self, study: Study, store: Store, plans: Sequence[ChunkPlan], progress: Progress
     ) -> None: ...
 
 
@@ -35,22 +43,34 @@ class Threads:
     workers: int
 
     def compute(
-        self, study: Study, store: Store, plans: Sequence[ChunkPlan], advance: Advance
+        self, study: Study, store: Store, plans: Sequence[ChunkPlan], progress: Progress
     ) -> None:
-        pool = ThreadPoolExecutor(self.workers)
+        pool, unsaved = ThreadPoolExecutor(self.workers), Unsaved()
+
+        def finished(graph: Graph, key: Key, result: Any, *_: Any) -> None:
+            if key in graph.blocks:
+                unsaved.add(graph.blocks[key][0], result)
+                progress.advance(graph.blocks[key][1])
+            elif key in graph.writers:
+                unsaved.written(graph.writers[key])
+            for chunk, blocks in unsaved.due():
+                write_chunk(store, chunk, *blocks)
+
         try:
             with self._computer(study) as compute:
-                shape = _shape(compute, study, plans, self.workers, BLOCK_SECONDS)
+                shape = shape_for(compute, study, plans, self.workers, BLOCK_SECONDS)
                 for graph in graphs(study, store, plans, shape):
-
-                    def finished(key: Any, *_: Any, sizes: Any = graph.block_sizes) -> None:
-                        advance(sizes.get(key, 0))
-
-                    callbacks = [(None, None, None, finished, None)]
+                    callbacks = [(None, None, None, functools.partial(finished, graph), None)]
                     keys = list(graph.writers)
                     get_async(pool.submit, self.workers, graph.tasks, keys, callbacks=callbacks)
+        except KeyboardInterrupt:
+            deadline = time.monotonic() + LAST_SAVE_SECONDS
+            for chunk, blocks in unsaved.due(at_once=True):
+                if time.monotonic() < deadline:
+                    write_chunk(store, chunk, *blocks)
+            raise
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)  # a running block cannot be stopped
 
     @contextmanager
     def _computer(self, study: Study) -> Iterator[Callable[..., Computed]]:
@@ -60,54 +80,37 @@ class Threads:
         # Unlike multiprocessing, loky needs no `__main__` guard and works in a notebook.
         from joblib.externals.loky import ProcessPoolExecutor
 
-        one_thread = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
-        processes = ProcessPoolExecutor(self.workers, env=one_thread)
+        processes = ProcessPoolExecutor(
+            self.workers, env=ONE_BLAS_THREAD, initializer=_follow, initargs=(os.getpid(),)
+        )
         try:
             yield functools.partial(_compute_in, processes)
+        except BrokenExecutor:
+            raise TermsiftError(
+                "A worker process died: it was killed, ran out of memory, or crashed in one of "
+                "your functions. Finished work is kept, so run again to continue."
+            ) from None
         finally:
             processes.shutdown(kill_workers=True)
 
 
-@dataclass(frozen=True)
-class Distributed:
-    client: Any
-
-    def compute(
-        self, study: Study, store: Store, plans: Sequence[ChunkPlan], advance: Advance
-    ) -> None:
-        from distributed import as_completed
-
-        workers = max(sum(self.client.nthreads().values()), 1)
-        shape = _shape(compute_block, study, plans, workers, 5 * BLOCK_SECONDS)
-        in_memory = isinstance(store.backend, MemoryStore)
-        if in_memory:
-            shape = GraphShape(shape.compute, shape.block_seconds, shape.most_tasks, write=None)
-        for graph in graphs(study, store, plans, shape):
-            futures = self.client.get(graph.tasks, list(graph.writers), sync=False)
-            try:
-                for future in as_completed(futures, loop=self.client.loop):
-                    plan, blocks = graph.writers[future.key], future.result()
-                    if in_memory:
-                        write_chunk(store, plan, *blocks)
-                    future.release()
-                    advance(plan.size)
-            finally:
-                self.client.cancel(futures)
-
-
-def _shape(
-    compute: Callable[..., Computed],
-    study: Study,
-    plans: Sequence[ChunkPlan],
-    workers: int,
-    block_seconds: float,
-) -> GraphShape:
-    """A short run gets smaller blocks, so that every worker has some."""
-    seconds = sum(plan.size for plan in plans) * study.seconds
-    shared_out = max(seconds / (4 * workers), block_seconds / 10)
-    most_tasks = max(TASKS_IN_FLIGHT, TASKS_PER_WORKER * workers)
-    return GraphShape(compute, min(block_seconds, shared_out), most_tasks)
+def threads_for(study: Study, workers: int | None) -> Threads:
+    threads = CPU_COUNT if workers is None else check("workers", workers, Workers)
+    check_working_memory(study, threads)
+    return Threads(threads)
 
 
 def _compute_in(processes: Any, *arguments: Any) -> Computed:
     return processes.submit(compute_block, *arguments).result()
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it does, however it does."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

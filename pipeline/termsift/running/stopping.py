@@ -6,9 +6,10 @@ import numpy as np
 
 from termsift.store.grid import Chunk
 from termsift.store.store import Store
+from termsift.store.writing import NEVER, mark_not_needed
 from termsift.study.precision import Precision
 from termsift_tasks.arrays import Floats, Ints
-from termsift_tasks.replication.variables import VARIABLES, Status
+from termsift_tasks.replication.variables import VARIABLES
 
 
 def run_to_precision(
@@ -35,7 +36,10 @@ def run_to_precision(
         if not running.any():
             break
     for group, own in cells.items():
-        _mark_not_needed(store, group, np.where(running[own], store.replications, targets[own]))
+        stops = np.where(running[own], NEVER, targets[own])
+        length = grid.column_length
+        for column in range(int(stops.min()) // length, -(-store.replications // length)):
+            mark_not_needed(store, Chunk(group, column), stops)
 
 
 def _spread(store: Store, group: int, measure: str, replications: int) -> tuple[Floats, Floats]:
@@ -53,16 +57,3 @@ def _spread(store: Store, group: int, measure: str, replications: int) -> tuple[
         squares = squares + (deviations**2).sum(axis=-1) - count * shift**2
         mean = mean + shift
     return count, squares
-
-
-def _mark_not_needed(store: Store, group: int, stops: Ints) -> None:
-    length = store.grid.column_length
-    for column in range(int(stops.min()) // length, -(-store.replications // length)):
-        chunk = Chunk(group, column)
-        status = store.read(chunk, "status")
-        beyond = (
-            np.array(store.grid.replications(chunk, store.replications)) >= stops[:, None, None]
-        )
-        unmarked = beyond & (status == Status.PENDING)
-        if unmarked.any():
-            store.write(chunk, "status", np.where(unmarked, Status.NOT_NEEDED, status))

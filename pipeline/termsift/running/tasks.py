@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from termsift.running.plan import Block, ChunkPlan, Piece
+from termsift.running.plan import Block, Piece
 from termsift.store.environment import environment
+from termsift.store.grid import Chunk
 from termsift.store.store import Store
+from termsift.store.writing import add_rows
 from termsift_tasks.arrays import Ints
 from termsift_tasks.replication.batches import Arrays, run_replications
 from termsift_tasks.replication.experiment import Experiment
@@ -34,27 +36,18 @@ def compute_block(seed: int, block: Block, *cells: Cell) -> Computed:
     return Computed(pieces, environment())
 
 
-def write_chunk(store: Store, plan: ChunkPlan, *blocks: Computed) -> None:
-    """Finished rows are the same in every version of a file, so a kill cannot spoil them."""
-    chunk, grid = plan.chunk, store.grid
-    span = grid.replications(chunk, store.replications)
-    row_of = {cell: row for row, cell in enumerate(grid.cells(chunk.group).ravel().tolist())}
+def write_chunk(store: Store, chunk: Chunk, *blocks: Computed) -> None:
+    first = chunk.column * store.grid.column_length
+    row_of = {cell: row for row, cell in enumerate(store.grid.cells(chunk.group).ravel().tolist())}
     pieces = [piece for block in blocks for piece in block.pieces]
-    for name, array in store.variables.items():
-        if plan.done.any():
-            values = store.read(chunk, name)
-        else:
-            methods, _, *further = array.shape[len(grid.sweep_shape) :]
-            shape = (len(row_of), methods, len(span), *further)
-            values = np.full(shape, VARIABLES[name].fill, VARIABLES[name].dtype)
-        for (cell, replications), places, results in pieces:
+    spans = [(row_of[cell], range(r.start - first, r.stop - first)) for (cell, r), _, _ in pieces]
+
+    def fill(name: str, values: Any) -> None:
+        for (row, span), (_, places, results) in zip(spans, pieces, strict=True):
             if name in results:
-                rows = slice(replications.start - span.start, replications.stop - span.start)
-                place_results(values[row_of[cell], :, rows], name, results[name], places)
-        store.write(chunk, name, values)
-    earlier = store.record(chunk) if plan.done.any() else None
-    environments = [*(earlier.environments if earlier else ()), *(b.environment for b in blocks)]
-    store.write_record(chunk, plan.wanted, environments)
+                place_results(values[row, :, span.start : span.stop], name, results[name], places)
+
+    add_rows(store, chunk, spans, fill, [block.environment for block in blocks])
 
 
 def place_results(out: Any, name: str, values: Any, term_places: Ints) -> None:

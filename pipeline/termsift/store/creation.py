@@ -2,18 +2,22 @@
 
 import dataclasses
 import json
+import uuid
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from zarr.abc.store import Store as Backend
 from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.storage import MemoryStore
 
-from termsift.store.environment import environment
+from termsift.store.encoding import COMPRESSION
+from termsift.store.environment import REVISION, environment
 from termsift.store.grid import Grid
-from termsift.store.store import FORMAT, FORMAT_KEY, MEASURED, RECORDS, Store
+from termsift.store.records import RECORDS
+from termsift.store.skeleton import FORMAT, FORMAT_KEY, METADATA, UPKEEP
+from termsift.store.store import MEASURED
 from termsift.study.cells import resolved_tables
 from termsift.study.data import digest
 from termsift.study.study import Study
@@ -21,9 +25,12 @@ from termsift_tasks.replication.variables import Status, Variable
 from termsift_tasks.sources.measured import Measured
 
 
-def create_store(backend: Backend, label: str, study: Study) -> Store:
-    root = zarr.create_group(backend, attributes={FORMAT_KEY: FORMAT})
+def new_skeleton(study: Study) -> dict[str, bytes]:
+    """Every file of a store that has no results yet."""
+    written: dict[str, Any] = {}
+    root = zarr.create_group(MemoryStore(written), attributes=_attributes(study))
     root.create_group(RECORDS)
+    root.create_group(UPKEEP)
     measured = root.create_group(MEASURED)
     sources = (experiment.source for experiment in study.experiments)
     for name, values in {
@@ -38,18 +45,38 @@ def create_store(backend: Backend, label: str, study: Study) -> Store:
     grid = Grid.fitting(study.sweep.shape, study.seconds, study.row_bytes())
     for name, variable in study.variables.items():
         _create_variable(root, name, variable, study, grid)
-    root.update_attributes(study_attributes(study))
-    return Store(backend, label)
+    return {key: buffer.to_bytes() for key, buffer in written.items()}
 
 
-def study_attributes(study: Study) -> dict[str, Any]:
+def revised_skeleton(
+    contents: dict[str, bytes], replications: int, precision: dict[str, Any]
+) -> dict[str, bytes]:
+    """With room for at least that many replications, and with that precision."""
+    root = json.loads(contents[METADATA])
+    root["attributes"]["precision"] = precision
+    revised = {METADATA: root}
+    for key in (f"{name}/{METADATA}" for name in root["attributes"]["variables"]):
+        array = revised[key] = json.loads(contents[key])
+        axis = array["dimension_names"].index("replication")
+        array["shape"][axis] = max(array["shape"][axis], replications)
+    return contents | {key: json.dumps(table, indent=2).encode() for key, table in revised.items()}
+
+
+def precision_table(study: Study) -> dict[str, Any]:
+    return dataclasses.asdict(study.precision) if study.precision else {}
+
+
+def _attributes(study: Study) -> dict[str, Any]:
     heading = dataclasses.asdict(study.heading)
     del heading["replications"]  # the arrays' shape has it
     return {
+        FORMAT_KEY: FORMAT,
+        "revision": REVISION,
+        "id": uuid.uuid4().hex,
         **heading,
         "sweep": list(study.sweep.keys),
         "variables": list(study.variables),
-        "precision": dataclasses.asdict(study.precision) if study.precision else {},
+        "precision": precision_table(study),
         "environment": environment(),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
     }
@@ -112,16 +139,15 @@ def _write_whole(
     group: zarr.Group, name: str, values: NDArray[Any], dimensions: tuple[str, ...]
 ) -> None:
     shape = values.shape
-    _create(group, name, values.dtype, shape=shape, chunks=shape, dimension_names=dimensions)[
-        ...
-    ] = values
+    array = _create(group, name, values.dtype, shape=shape, chunks=shape, dimension_names=dimensions)
+    array[...] = values
 
 
 def _create(group: zarr.Group, name: str, dtype: np.dtype[Any], **layout: Any) -> Any:
     return group.create_array(
         name,
         dtype=str if dtype.kind == "T" else dtype,
-        compressors=(BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"), Crc32cCodec()),
+        compressors=(BloscCodec(**COMPRESSION, shuffle="shuffle"), Crc32cCodec()),
         config={"write_empty_chunks": True},
         **layout,
     )

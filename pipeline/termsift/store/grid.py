@@ -53,6 +53,9 @@ class Grid:
     def group_index(self, group: int) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(group, self.groups_shape)))
 
+    def group_at(self, index: tuple[int, ...]) -> int:
+        return int(np.ravel_multi_index(index, self.groups_shape)) if index else 0
+
     def group_slices(self, group: int) -> tuple[slice, ...]:
         index = self.group_index(group)
         return tuple(

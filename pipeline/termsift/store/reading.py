@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from termsift.store.location import Location, open_backend
+from termsift.store.location import Location, files_at
 from termsift.store.store import Store
 
 if TYPE_CHECKING:
@@ -10,12 +10,12 @@ if TYPE_CHECKING:
 
 
 def open_results(path: Location) -> "xr.Dataset":
-    """A study's results, finished or not. Values are read when they are used."""
+    """A study's results, finished or not. Values are read, and checked, when they are used."""
     return as_dataset(open_store(path))
 
 
-def open_store(path: Location, read_only: bool = True) -> Store:
-    return Store(open_backend(path, read_only), str(path))
+def open_store(path: Location) -> Store:
+    return Store(files_at(path), str(path))
 
 
 def as_dataset(store: Store) -> "xr.Dataset":
@@ -24,6 +24,10 @@ def as_dataset(store: Store) -> "xr.Dataset":
 
     # Naming the backend by its class spares xarray a search through every installed plug-in.
     dataset = xr.open_dataset(
-        store.backend, engine=xr.backends.ZarrBackendEntrypoint, consolidated=False, cache=False
+        store.backend,
+        engine=xr.backends.ZarrBackendEntrypoint,
+        consolidated=False,
+        zarr_format=3,
+        cache=False,
     )
     return dataset.assign_coords(replication=pd.RangeIndex(store.replications))

@@ -31,7 +31,7 @@ CELL_VARIABLES = (
     "method_constant",
     "method_max_terms",
 )
-GROUPS = ("completed", "measured")
+GROUPS = ("completed", "measured", "_termsift")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,136 @@
+"""The skeleton: all of a store but its results. That is the Zarr metadata and the small arrays.
+
+A manifest holds the checksum of each of its files, and a zip file holds a spare copy of them all.
+While the skeleton is being written there is no manifest, and readers use the spare copy. So they
+never see half of a creation or an extension.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from termsift.store.files import Files
+from termsift.store.integrity import checksum, damaged, hex_checksum, seal, unseal
+from termsift_tasks.errors import TermsiftError
+
+FORMAT = 1
+FORMAT_KEY = "termsift_format"
+METADATA = "zarr.json"
+UPKEEP = "_termsift"
+MANIFEST = f"{UPKEEP}/manifest.json"
+SPARE = f"{UPKEEP}/skeleton.zip"
+SPARE_SEAL = len(hex_checksum(b""))
+SUBJECT = "skeleton"  # of its lock
+
+
+class Skeleton(NamedTuple):
+    checksums: dict[str, int]  # of all its files
+    contents: dict[str, bytes]  # of the metadata at least
+    is_settled: bool  # False if the files themselves may be incomplete
+
+
+def is_begun(files: Files, label: str) -> bool:
+    """False where a store may be made. Anything that is not termsift's is refused."""
+    names = set(files.names("")) - {".DS_Store"}
+    upkeep = {f"{UPKEEP}/{name}" for name in files.names(UPKEEP)} if UPKEEP in names else set()
+    if upkeep & {MANIFEST, SPARE}:
+        return True
+    if names <= {UPKEEP}:
+        return False
+    _check_format(files, label)
+    if UPKEEP not in files.names(""):
+        raise TermsiftError(f"{label} is not a termsift store, and is left alone. Name another.")
+    if files.get(SPARE) is None:  # or else another run has only just made it
+        raise lost(label)
+    return True
+
+
+def read_skeleton(files: Files, label: str, attempts: int = 3) -> Skeleton:
+    manifest = files.get(MANIFEST)
+    if manifest is None:
+        if not is_begun(files, label):
+            raise TermsiftError(f"There is no termsift store at {label}. `termsift run` makes one.")
+        _check_format(files, label)
+        spare = read_spare(files)
+        if spare is None:
+            raise lost(label)
+        return Skeleton(_checksums(spare), spare, is_settled=False)
+    _check_format(files, label)
+    checksums = read_manifest(manifest)
+    if checksums is None:
+        raise damaged(label, MANIFEST, manifest)
+    metadata = files.get_all(key for key in checksums if key.endswith(METADATA))
+    for key, content in metadata.items():
+        if checksum(content) != checksums[key]:
+            if attempts and files.get(MANIFEST) != manifest:  # another run is extending the store
+                return read_skeleton(files, label, attempts - 1)
+            raise damaged(label, key, content)
+    return Skeleton(checksums, {k: v for k, v in metadata.items() if v}, is_settled=True)
+
+
+def write_skeleton(files: Files, contents: Mapping[str, bytes]) -> None:
+    """The caller holds the lock."""
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as spare:
+        for key, content in contents.items():
+            spare.writestr(zipfile.ZipInfo(key), content)
+        spare.comment = bytes(SPARE_SEAL)
+    unsealed = archive.getvalue()[:-SPARE_SEAL]
+    files.put({SPARE: unsealed + hex_checksum(unsealed)})
+    files.delete(MANIFEST)
+    present = files.get_all(contents)
+    # The root comes last, because to any other reader it is what makes the folder a Zarr store.
+    changed = sorted((k for k in contents if present[k] != contents[k]), key=METADATA.__eq__)
+    if changed:
+        files.put({key: contents[key] for key in changed})
+    files.put({MANIFEST: seal({"checksums": _checksums(contents)})})
+
+
+def whole_skeleton(files: Files, label: str) -> dict[str, bytes]:
+    """From whichever copy is sound."""
+    if spare := read_spare(files):
+        return spare
+    checksums = read_manifest(files.get(MANIFEST)) or {}
+    contents = {key: content for key, content in files.get_all(checksums).items() if content}
+    if not checksums or _checksums(contents) != checksums:
+        raise lost(label)
+    return contents
+
+
+def read_manifest(content: bytes | None) -> dict[str, int] | None:
+    manifest = unseal(content or b"")
+    return manifest["checksums"] if manifest else None
+
+
+def read_spare(files: Files) -> dict[str, bytes] | None:
+    """None unless it is sound. The zip file's comment is the checksum of all that precedes it."""
+    content = files.get(SPARE) or b""
+    if content[-SPARE_SEAL:] != hex_checksum(content[:-SPARE_SEAL]):
+        return None
+    with zipfile.ZipFile(io.BytesIO(content)) as spare:
+        return {key: spare.read(key) for key in spare.namelist()}
+
+
+def lost(label: str) -> TermsiftError:
+    return TermsiftError(
+        f"{label} has lost both copies of its description, in {UPKEEP}/. Restore that folder from "
+        "a backup, or run the study into a new store."
+    )
+
+
+def _checksums(contents: Mapping[str, bytes]) -> dict[str, int]:
+    return {key: checksum(content) or 0 for key, content in contents.items()}
+
+
+def _check_format(files: Files, label: str) -> None:
+    try:
+        found = json.loads(files.get(METADATA) or b"")["attributes"][FORMAT_KEY]
+        is_newer = found > FORMAT
+    except (ValueError, LookupError, TypeError):
+        return
+    if is_newer:
+        raise TermsiftError(
+            f"{label} has format {found}, and this termsift reads up to {FORMAT}. Upgrade termsift."
+        )
