@@ -29,7 +29,8 @@ def check_same_numbers(study: Study, store: Store, records: Mapping[Chunk, Recor
     others = [
         (chunk, int(place), changes)
         for chunk, record in records.items()
-        for changes in {software_changes(each, environment()) for each in record.environments} - {""}
+        for changes in {software_changes(each, environment()) for each in record.environments}
+        - {""}
         for place in np.flatnonzero(record.done)
     ]
     for i in np.linspace(0, len(others) - 1, min(len(others), CELLS_TRIED), dtype=int):
@@ -60,7 +61,7 @@ def agree(one: NDArray[Any], other: NDArray[Any]) -> bool:
 
 
 def _changed_variable(study: Study, store: Store, chunk: Chunk, place: int, done: int) -> str:
-    cell = store.grid.cells(chunk.group).flat[place]
+    cell = int(store.grid.cells(chunk.group).flat[place])
     experiment = study.experiments[cell]
     count = int(np.clip(SECONDS_PER_CELL / experiment.seconds(), 1, min(done, MOST_REPLICATIONS)))
     replications = store.grid.replications(chunk, store.replications)[:count]

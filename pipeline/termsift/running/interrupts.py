@@ -8,7 +8,7 @@ Result = TypeVar("Result")
 
 
 def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
-    """Call it on another thread. Only the main one gets signals, and none while in compiled code."""
+    """Call it on another thread. Only the main one gets signals, and not in compiled code."""
     pool = ThreadPoolExecutor(1)
     try:
         return pool.submit(function, *arguments).result()

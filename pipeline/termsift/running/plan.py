@@ -51,7 +51,9 @@ def missing_work(
     targets = np.full(math.prod(grid.sweep_shape), replications)
     for plan in plan_chunks(grid, grid.chunks(replications), records, targets):
         if plan.chunk in records:
-            plan = plan._replace(wanted=np.where(records[plan.chunk].stopped, plan.done, plan.wanted))
+            plan = plan._replace(
+                wanted=np.where(records[plan.chunk].stopped, plan.done, plan.wanted)
+            )
         if plan.size:
             yield plan
 

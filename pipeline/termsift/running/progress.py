@@ -49,7 +49,9 @@ class _Bar(Progress):
             progress.TextColumn("{task.completed:,} of {task.total:,}"),
             progress.TimeRemainingColumn(),
             progress.TextColumn("left"),
-            console=Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True),
+            console=Console(
+                stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
+            ),
             transient=True,
             refresh_per_second=4,
         )

@@ -10,9 +10,9 @@ from termsift.running.interrupts import interruptibly
 from termsift.store.encoding import encode
 from termsift.store.files import Files, LocalFiles, MemoryFiles
 from termsift.store.grid import Grid
-from termsift_tasks.replication.batches import run_replications
 from termsift.study.study import Study
 from termsift_tasks.errors import TermsiftError
+from termsift_tasks.replication.batches import run_replications
 from termsift_tasks.replication.experiment import Experiment
 
 DECODED_GROWTH = 2.5  # compressed chunks, and integers that become floats to hold NaN

@@ -51,7 +51,9 @@ def run(
     return run_on(Distributed(client), loaded, out, progress)
 
 
-def run_on(scheduler: Scheduler, study: Study, out: Location | None, progress: bool) -> "xr.Dataset":
+def run_on(
+    scheduler: Scheduler, study: Study, out: Location | None, progress: bool
+) -> "xr.Dataset":
     with shown_progress(study.heading.name, progress) as shown:
         study, store = open_run(study, out)
         complete(study, store, scheduler, shown)

@@ -139,7 +139,9 @@ def _write_whole(
     group: zarr.Group, name: str, values: NDArray[Any], dimensions: tuple[str, ...]
 ) -> None:
     shape = values.shape
-    array = _create(group, name, values.dtype, shape=shape, chunks=shape, dimension_names=dimensions)
+    array = _create(
+        group, name, values.dtype, shape=shape, chunks=shape, dimension_names=dimensions
+    )
     array[...] = values
 
 

@@ -33,7 +33,8 @@ class Grid:
         """Chunks of a few seconds' work. The replication count plays no part, as it may grow."""
         rows = max(int(min(CHUNK_SECONDS / row_seconds, CHUNK_BYTES / row_bytes)), 1)
         length = max(rows // math.prod(sweep_shape), min(rows, FEWEST_REPLICATIONS))
-        cells, group_shape = rows // length, []
+        cells = rows // length
+        group_shape: list[int] = []
         for size in reversed(sweep_shape):
             parts = math.ceil(size / cells)
             group_shape.insert(0, math.ceil(size / parts))

@@ -44,7 +44,7 @@ def as_stored(study: Study, store: Store) -> Study:
 
 
 def is_tighter(precision: Any, than: Any) -> bool:
-    """Every cell then stops at the same checkpoint or a later one, so all stored rows are needed."""
+    """Every cell then stops at the same checkpoint or a later one, so no stored row is spare."""
     if not (precision and than):
         return False
     is_otherwise_equal = precision | {"standard_error": 0} == than | {"standard_error": 0}
@@ -82,6 +82,6 @@ def _reordered(study: Study, labels: dict[str, list[Any]], methods: list[str]) -
     cells = cells.transpose([sweep.keys.index(key) for key in labels])
     experiments = [
         Experiment(e.source, e.family, {name: e.methods[name] for name in methods}, e.validation)
-        for e in (study.experiments[cell] for cell in cells.flat)
+        for e in (study.experiments[cell] for cell in cells.ravel().tolist())
     ]
     return dataclasses.replace(study, sweep=Sweep(labels), experiments=experiments)

@@ -1,6 +1,6 @@
 """Open a store as an xarray dataset. Nothing that it names is imported or run."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from termsift.store.location import Location, files_at
 from termsift.store.store import Store
@@ -24,7 +24,7 @@ def as_dataset(store: Store) -> "xr.Dataset":
 
     # Naming the backend by its class spares xarray a search through every installed plug-in.
     dataset = xr.open_dataset(
-        store.backend,
+        cast(Any, store.backend),
         engine=xr.backends.ZarrBackendEntrypoint,
         consolidated=False,
         zarr_format=3,

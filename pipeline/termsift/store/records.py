@@ -28,7 +28,8 @@ class Record(NamedTuple):
         """None if it is damaged."""
         if (table := unseal(content)) is None:
             return None
-        return cls(**table | {name: np.array(table[name]) for name in ("done", "stopped")})
+        done, stopped = np.array(table["done"]), np.array(table["stopped"])
+        return cls(done, stopped, table["environments"], table["checksums"])
 
     def to_bytes(self) -> bytes:
         return seal(self._asdict() | {"done": self.done.tolist(), "stopped": self.stopped.tolist()})

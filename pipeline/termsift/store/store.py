@@ -63,7 +63,9 @@ class Store:
 
     def by_cell(self, chunk: Chunk, whole: NDArray[Any], length: int) -> NDArray[Any]:
         """A file's values without those beyond the sweep's edge, and with one axis of cells."""
-        inside = whole[(*map(slice, self.grid.cells(chunk.group).shape), slice(None), slice(length))]
+        inside = whole[
+            (*map(slice, self.grid.cells(chunk.group).shape), slice(None), slice(length))
+        ]
         return inside.reshape(-1, *inside.shape[len(self.grid.sweep_shape) :])
 
     def decoded(self, name: str, content: bytes | None) -> NDArray[Any]:

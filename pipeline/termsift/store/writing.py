@@ -48,7 +48,9 @@ def add_rows(
         distinct = list({str(e): e for e in (*record.environments, *environments)}.values())
         stopped = record.stopped & (done == record.done)
         after = record._replace(done=done, stopped=stopped, environments=distinct)
-        contents = {name: _edited(store, chunk, name, record, after, fill) for name in store.chunk_shapes}
+        contents = {
+            name: _edited(store, chunk, name, record, after, fill) for name in store.chunk_shapes
+        }
         _commit(store, chunk, record, after, contents)
 
 
@@ -114,9 +116,11 @@ def _edited(
         values[cell, :, : before.done[cell]] = rows
     for cell in np.flatnonzero(after.done < length):
         is_marked = name == "status" and after.stopped[cell]
-        values[cell, :, after.done[cell] :] = Status.NOT_NEEDED if is_marked else VARIABLES[name].fill
+        values[cell, :, after.done[cell] :] = (
+            Status.NOT_NEEDED if is_marked else VARIABLES[name].fill
+        )
     if not np.may_share_memory(values, whole):
-        inside = whole[(*map(slice, store.grid.cells(chunk.group).shape), ...)]
+        inside = whole[tuple(map(slice, store.grid.cells(chunk.group).shape))]
         inside[...] = values.reshape(inside.shape)
     return encode(whole)
 
