@@ -1,4 +1,4 @@
-"""Polynomial terms and their names."""
+"""Polynomial terms, the switches that turn them on, and their names."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -17,6 +17,24 @@ class Factor(NamedTuple):
 
 
 Term = tuple[Factor, ...]  # sorted, with a factor repeated for each power; () is the constant
+TIME = Factor(-1, 0)  # t itself: the number of the sample, from 0
+
+
+class Switch(NamedTuple):
+    """1 while a factor is above a threshold, or on it unless `strict`. Otherwise 0."""
+
+    factor: Factor
+    threshold: float
+    strict: bool = True
+
+
+class SwitchedTerm(NamedTuple):
+    switches: tuple[Switch, ...] = ()  # sorted, and at most one for a factor
+    factors: Term = ()
+
+    def reads(self) -> Term:
+        """Its factors, and those that it compares."""
+        return (*(switch.factor for switch in self.switches), *self.factors)
 
 
 def term_name(term: Term, signals: Sequence[str]) -> str:
@@ -24,7 +42,22 @@ def term_name(term: Term, signals: Sequence[str]) -> str:
     return product_name([factor_name(factor, signals) for factor in term])
 
 
+def switched_name(term: SwitchedTerm, signals: Sequence[str]) -> str:
+    """For example `(y[t-1]>0.2)*u[t-2]` or `(t>=200)`."""
+    switches = [
+        f"({factor_name(factor, signals)}{'>' if strict else '>='}{number_name(threshold)})"
+        for factor, threshold, strict in term.switches
+    ]
+    return product_name([*switches, *(factor_name(factor, signals) for factor in term.factors)])
+
+
+def number_name(number: float) -> str:
+    return repr(float(number) + 0.0).removesuffix(".0")  # adding 0 takes the sign off -0
+
+
 def factor_name(factor: Factor, signals: Sequence[str]) -> str:
+    if factor == TIME:
+        return "t"
     return f"{signals[factor.signal]}[t{f'-{factor.lag}' if factor.lag else ''}]"
 
 

@@ -27,6 +27,10 @@ class Candidates(ABC):
         """The models' outputs on those same rows when they are fed their own past outputs."""
         return None
 
+    def from_sample(self, start: int) -> "Candidates":
+        """The same terms, for recordings that begin at this sample of the fitted ones."""
+        return self
+
     def report(self, models: Models, source: Source) -> dict[str, NDArray[Any]]:
         """The result variables that `Family.reports` names."""
         return {}
@@ -59,6 +63,10 @@ class Family(ABC):
     def stored_columns(self, layout: Layout) -> int:
         """How many columns it keeps in memory for each replication."""
         return 0
+
+    def seconds(self, layout: Layout) -> float:
+        """Roughly how long it takes to place one replication's terms."""
+        return 0.0
 
 
 def check_count(candidates: int, mend: str) -> None:

@@ -11,6 +11,7 @@ from termsift_tasks.algebra import vectors
 from termsift_tasks.algebra.problems import Problems, column_problems
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.candidates.family import Candidates, check_count
+from termsift_tasks.candidates.kohonen import organize, training_seconds
 from termsift_tasks.candidates.lags import LaggedFamily, lagged_values
 from termsift_tasks.catalogue import Catalogue, plain_catalogue
 from termsift_tasks.errors import TermsiftError
@@ -24,11 +25,15 @@ from termsift_tasks.terms import Factor
 
 @dataclass(frozen=True, kw_only=True)
 class Radial(LaggedFamily):
-    """`gaussian` is exp(-(d / β)²). `printed` is the paper's exp(-d / β²), which has units."""
+    """The centres are random rows of the data, or the units of a self-organizing map of them.
+
+    `gaussian` is exp(-(d / β)²). `printed` is the paper's exp(-d / β²), which has units.
+    """
 
     family: ClassVar[str] = "rbf"
 
     centres: Count
+    placement: Literal["random", "som"] = "random"
     form: Literal["gaussian", "printed"] = "gaussian"
 
     def catalogue(self, layout: Layout, rows: int) -> Catalogue:
@@ -46,16 +51,23 @@ class Radial(LaggedFamily):
         points = lagged_values(recordings, factors)
         rows = draw_without_replacement(streams.states("centres"), points.shape[2], self.centres)
         centres = np.take_along_axis(points, rows[:, None], axis=2)
+        if self.placement == "som":
+            centres = organize(points, centres, streams.states("map"))
         widths = _distances(points, centres).mean(axis=2)
         widths[widths == 0] = 1  # all points coincide, and any width gives a constant
-        samples = rows + self.history(layout)
+        samples = rows + self.history(layout) if self.placement == "random" else None
         return RadialFunctions(factors, centres, widths, self.form == "gaussian", samples)
 
     def reports(self, source: Source) -> tuple[str, ...]:
-        return ("centre_row",)
+        return ("centre_row",) if self.placement == "random" else ()
 
     def stored_columns(self, layout: Layout) -> int:
         return self.centres + len(self.factors(layout))
+
+    def seconds(self, layout: Layout) -> float:
+        if self.placement == "random":
+            return 0.0
+        return training_seconds(self.centres, len(self.factors(layout)))
 
 
 @dataclass(frozen=True)
@@ -64,7 +76,7 @@ class RadialFunctions(Candidates):
     centres: Floats  # (replications, factors, centres)
     widths: Floats  # (replications, centres)
     gaussian: bool
-    rows: Ints  # the sample that each centre's lags lead up to
+    rows: Ints | None  # the sample that each centre's lags lead up to, if it lies on one
 
     def problems(self, recordings: Floats) -> Problems:
         columns = self._activations(lagged_values(recordings, self.factors))
@@ -80,7 +92,7 @@ class RadialFunctions(Candidates):
         return simulated[:, 0, history:]
 
     def report(self, models: Models, source: Source) -> dict[str, NDArray[Any]]:
-        return {"centre_row": np.insert(self.rows, 0, -1, axis=1)}
+        return {} if self.rows is None else {"centre_row": np.insert(self.rows, 0, -1, axis=1)}
 
     def _activations(self, points: Floats) -> Floats:
         exponents = _distances(points, self.centres)

@@ -152,7 +152,8 @@ def _method_variables(experiment: Experiment, name: str, batch: Batch) -> dict[s
         missed, spurious = count_errors(models.selected, rules.free, truth)
         variables.update(missed=missed, spurious=spurious, recovered=missed + spurious == 0)
     if batch.test:
-        variables.update(validation_errors(batch.candidates, batch.test, models.coefficients))
+        candidates = batch.candidates.from_sample(experiment.test_start)
+        variables.update(validation_errors(candidates, batch.test, models.coefficients))
     return variables
 
 

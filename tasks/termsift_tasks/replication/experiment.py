@@ -33,6 +33,7 @@ class Experiment:
             self.history = family.history(self.layout)
             self.catalogue = family.catalogue(self.layout, self._fitted_rows())
         self.test_source = self._test_source()
+        self.test_start = self.layout.samples - self.history if held_out else 0
         self.rules: dict[str, Rules] = {}
         for name, method in methods.items():
             with located(f"[methods.{name}]"):
@@ -76,7 +77,7 @@ class Experiment:
     def seconds(self) -> float:
         """Roughly how long one replication takes."""
         searches = sum(method.seconds(self.rules[name]) for name, method in self.methods.items())
-        return searches + SECONDS_PER_VALUE * self.data_values()
+        return searches + self.family.seconds(self.layout) + SECONDS_PER_VALUE * self.data_values()
 
     def _fitted_rows(self) -> int:
         rows = self.source.row_count(max(self.layout.samples, 0), self.history)
@@ -87,8 +88,8 @@ class Experiment:
             )
         if self.source.has_gaps() and (self.validation or not self.family.tolerates_gaps):
             raise TermsiftError(
-                "The data have missing values, which only columns and polynomials without "
-                "[validation] can skip. Choose a stretch without any, with `rows` in [data]."
+                "The data have missing values, which only columns, polynomials and segments "
+                "without [validation] can skip. Choose a stretch without any, with `rows` in [data]."
             )
         return rows
 

@@ -8,7 +8,7 @@ import numpy as np
 from termsift_tasks.algebra import vectors
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.jit import inner_kernel, kernel
-from termsift_tasks.terms import Term
+from termsift_tasks.terms import Factor, Term
 
 # Time cannot be vectorized, so neighbouring recordings fill the SIMD lanes instead.
 LANES = 32
@@ -34,7 +34,12 @@ class Comparisons(NamedTuple):
     thresholds: Floats  # (1 or recordings, comparisons)
 
 
-NO_COMPARISONS = Comparisons(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((1, 0)))
+def comparisons_of(factors: Sequence[Factor], thresholds: Floats) -> Comparisons:
+    signals, lags = np.array(factors, np.int64).reshape(-1, 2).T.copy()
+    return Comparisons(signals, lags, np.ascontiguousarray(thresholds))
+
+
+NO_COMPARISONS = comparisons_of([], np.zeros((1, 0)))
 
 
 def recursion_of(terms: Sequence[Term]) -> Recursion:

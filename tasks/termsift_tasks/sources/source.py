@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.streams import Streams
+from termsift_tasks.terms import SwitchedTerm
 
 
 class Layout(NamedTuple):
@@ -27,6 +28,10 @@ class Source(ABC):
 
     def truth(self) -> dict[str, float] | None:
         """The coefficient of each true term by name, where they are known."""
+        return None
+
+    def equation_terms(self) -> dict[SwitchedTerm, float] | None:
+        """The terms without noise, if it has an equation. Unlike `truth`, they may be switched."""
         return None
 
     def drawn_samples(self) -> int:

@@ -1,0 +1,48 @@
+"""How near the thresholds or borders in chosen models are to the true ones."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from termsift_tasks.arrays import Flags, Floats
+from termsift_tasks.terms import Factor, Switch
+
+
+class Cuts(NamedTuple):
+    """The places at which a family can divide the rows."""
+
+    factors: Sequence[Factor]  # the one that each cut compares
+    values: Floats  # (1 or replications, cuts)
+    used: Flags  # (replications, cuts): some term of the chosen model switches there
+
+
+def nearness_names(noun: str, knows_truth: bool) -> tuple[str, ...]:
+    distances = (f"{noun}_true_to_found", f"{noun}_found_to_true")
+    return (f"{noun}s_found", *(distances if knows_truth else ()))
+
+
+def nearness(
+    noun: str, cuts: Cuts, true: set[Switch] | None, spans: Floats
+) -> dict[str, NDArray[Any]]:
+    """The number found, and the largest distance to the nearest counterpart in each direction.
+
+    One without any counterpart on its factor is as far as can be: its signal's range, which
+    `spans` has with shape (replications, signals). A largest distance of none at all is NaN.
+    """
+    found = cuts.used.sum(axis=1)
+    measures = (found,) if true is None else (found, *_distances(cuts, true, spans))
+    return dict(zip(nearness_names(noun, true is not None), measures, strict=True))
+
+
+def _distances(cuts: Cuts, true: set[Switch], spans: Floats) -> tuple[Floats, Floats]:
+    signals, lags = np.array(cuts.factors).T
+    true_to_found, to_true = np.full(len(spans), np.nan), np.full(cuts.used.shape, np.nan)
+    for (signal, lag), threshold, _ in true:
+        comparable = cuts.used & (signals == signal) & (lags == lag)
+        apart = np.where(comparable, abs(cuts.values - threshold), np.nan)
+        nearest = np.where(comparable.any(axis=1), np.fmin.reduce(apart, axis=1), spans[:, signal])
+        true_to_found, to_true = np.fmax(true_to_found, nearest), np.fmin(to_true, apart)
+    to_true = np.where(cuts.used & np.isnan(to_true), spans[:, signals], to_true)
+    return true_to_found, np.fmax.reduce(to_true, axis=1)

@@ -1,0 +1,167 @@
+"""Segments of a signal: borders at which its level, its trend or its coefficients change.
+
+A step is a signal of ones delayed until its border, and a ramp is the time delayed likewise. So
+no candidate is stored, however many borders there are.
+"""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from annotated_types import Len
+from numpy.typing import NDArray
+
+from termsift_tasks.algebra.problems import Problems
+from termsift_tasks.arrays import Floats
+from termsift_tasks.candidates.family import Candidates, check_count
+from termsift_tasks.candidates.lags import LaggedFamily
+from termsift_tasks.candidates.nearness import Cuts, nearness, nearness_names
+from termsift_tasks.candidates.polynomial import Products
+from termsift_tasks.catalogue import Catalogue
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.ranges import Count
+from termsift_tasks.search.models import Models
+from termsift_tasks.sources.equation import add_term
+from termsift_tasks.sources.source import Layout, Source
+from termsift_tasks.streams import Streams
+from termsift_tasks.terms import TIME, Factor, Switch, SwitchedTerm, Term, switched_name
+
+MOST_UNASKED_BORDERS = 5000
+
+Change = Literal["level", "trend", "coefficients"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segments(LaggedFamily):
+    family: ClassVar[str] = "segments"
+    tolerates_gaps: ClassVar[bool] = True
+    needs_lags: ClassVar[bool] = False
+
+    changes: Annotated[tuple[Change, ...], Len(1)] = ("level", "trend", "coefficients")
+    spacing: Count | None = None  # borders lie at its multiples
+    margin: Count = 5  # the fewest rows before the first border, and from the last one on
+
+    def terms(self, layout: Layout) -> "Borders":
+        factors = tuple(self.factors(layout))
+        changing: list[Term] = [()] if "level" in self.changes else []
+        changing += [(TIME,)] if "trend" in self.changes else []
+        changing += [(factor,) for factor in factors if "coefficients" in self.changes]
+        if not changing:
+            raise TermsiftError(
+                "There are no coefficients to change. Set output_lags or input_lags."
+            )
+        lasting = [(), *(term for term in changing if term == (TIME,)), *((f,) for f in factors)]
+        return Borders(
+            tuple(lasting), tuple(changing), self._borders(layout), layout, self.history(layout)
+        )
+
+    def catalogue(self, layout: Layout, rows: int) -> Catalogue:
+        terms = self.terms(layout)
+        check_count(len(terms.borders) * len(terms.changing), "Raise the spacing")
+        lasting = [SwitchedTerm((), term) for term in terms.lasting]
+        changes = [SwitchedTerm((_from(b),), t) for t in terms.changing for b in terms.borders]
+        names = tuple(_name(term, layout) for term in lasting + changes)
+        return Catalogue(names, (*map(len, terms.lasting), *[2] * len(changes)), rows)
+
+    def place(self, recordings: Floats, layout: Layout, streams: Streams) -> "Borders":
+        return self.terms(layout)
+
+    def truth(self, source: Source) -> dict[str, float] | None:
+        terms = source.equation_terms()
+        if terms is None:
+            return source.truth()
+        if any(switch.factor != TIME for term in terms for switch in term.switches):
+            return None
+        truth = dict(terms)
+        for term, slope in terms.items():
+            if _is_ramp(term):  # t is the ramp t - border, and a step as high as the border
+                add_term(truth, SwitchedTerm(term.switches), slope * term.switches[0].threshold)
+        return {_name(term, source.layout()): coefficient for term, coefficient in truth.items()}
+
+    def reports(self, source: Source) -> tuple[str, ...]:
+        return nearness_names("border", source.equation_terms() is not None)
+
+    def stored_columns(self, layout: Layout) -> int:
+        """None is stored, unless only some of the rows are fitted."""
+        return len(self._borders(layout))
+
+    def _borders(self, layout: Layout) -> range:
+        spacing = self.spacing or math.ceil(layout.samples / MOST_UNASKED_BORDERS)
+        first = math.ceil((self.history(layout) + self.margin) / spacing) * spacing
+        borders = range(first, layout.samples - self.margin + 1, spacing)
+        if not borders:
+            raise TermsiftError(
+                f"{layout.samples} samples leave no border with spacing = {spacing} and "
+                f"margin = {self.margin}. Lower these, or use more samples."
+            )
+        return borders
+
+
+@dataclass(frozen=True)
+class Borders(Candidates):
+    lasting: tuple[Term, ...]  # the terms that hold throughout
+    changing: tuple[Term, ...]  # those that may also set in at each border
+    borders: range
+    layout: Layout
+    history: int
+    start: int = 0  # the time of a recording's first sample
+
+    def from_sample(self, start: int) -> "Borders":
+        return replace(self, start=start)
+
+    def problems(self, recordings: Floats) -> Problems:
+        extended = self._extended(recordings)
+        return _delayed_products(self, extended.shape[2]).problems(extended)
+
+    def free_run(self, recordings: Floats, coefficients: Floats) -> Floats:
+        extended = self._extended(recordings)
+        return _delayed_products(self, extended.shape[2]).free_run(extended, coefficients)
+
+    def report(self, models: Models, source: Source) -> dict[str, NDArray[Any]]:
+        count, samples = len(models.selected), self.layout.samples
+        changes = models.selected[:, len(self.lasting) :].reshape(count, -1, len(self.borders))
+        borders = np.array([self.borders], float)
+        cuts = Cuts([TIME] * len(self.borders), borders, changes.any(axis=1))
+        terms, true = source.equation_terms(), None
+        if terms is not None:
+            switches = (switch for term in terms for switch in term.switches)
+            true = {
+                s for s in switches if s.factor == TIME and self.history < s.threshold < samples
+            }
+        return nearness("border", cuts, true, np.full((count, 1), float(samples)))
+
+    def _extended(self, recordings: Floats) -> Floats:
+        """The signals from time 0, then zeros, ones, zeros and the time.
+
+        A delayed window reaches back into the zeros that precede its signal.
+        """
+        signals, samples = len(self.layout.signals), self.start + recordings.shape[2]
+        extended = np.zeros((len(recordings), signals + 4, samples))
+        extended[:, :signals, self.start :] = recordings[:, :signals]
+        extended[:, signals + 1], extended[:, signals + 3] = 1, np.arange(samples)
+        return extended
+
+
+@functools.lru_cache(maxsize=16)
+def _delayed_products(terms: Borders, samples: int) -> Products:
+    ones, time = len(terms.layout.signals) + 1, len(terms.layout.signals) + 3
+    products = [(Factor(time, 0),) if term == (TIME,) else term for term in terms.lasting]
+    for term in terms.changing:
+        lead, delayed = ((), time) if term == (TIME,) else (term, ones)
+        products += [(*lead, Factor(delayed, min(border, samples))) for border in terms.borders]
+    return Products(products, terms.start + terms.history)
+
+
+def _from(border: int) -> Switch:
+    return Switch(TIME, border, strict=False)
+
+
+def _is_ramp(term: SwitchedTerm) -> bool:
+    return bool(term.switches) and term.factors == (TIME,)
+
+
+def _name(term: SwitchedTerm, layout: Layout) -> str:
+    name = switched_name(term, layout.signals)
+    return f"{name[:-1]}(t-{term.switches[0].threshold:.0f})" if _is_ramp(term) else name
