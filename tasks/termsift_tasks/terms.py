@@ -7,6 +7,7 @@ from typing import NamedTuple
 CONSTANT = "1"
 NOISE = "e"
 LONGEST_LAG = 10_000
+RELATIONS = {(True, False): ">", (False, False): ">=", (True, True): "<=", (False, True): "<"}
 
 
 class Factor(NamedTuple):
@@ -26,6 +27,7 @@ class Switch(NamedTuple):
     factor: Factor
     threshold: float
     strict: bool = True
+    negated: bool = False  # so that it is 1 below the threshold
 
 
 class SwitchedTerm(NamedTuple):
@@ -45,8 +47,8 @@ def term_name(term: Term, signals: Sequence[str]) -> str:
 def switched_name(term: SwitchedTerm, signals: Sequence[str]) -> str:
     """For example `(y[t-1]>0.2)*u[t-2]` or `(t>=200)`."""
     switches = [
-        f"({factor_name(factor, signals)}{'>' if strict else '>='}{number_name(threshold)})"
-        for factor, threshold, strict in term.switches
+        f"({factor_name(factor, signals)}{RELATIONS[strict, negated]}{number_name(threshold)})"
+        for factor, threshold, strict, negated in term.switches
     ]
     return product_name([*switches, *(factor_name(factor, signals) for factor in term.factors)])
 

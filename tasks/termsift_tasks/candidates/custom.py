@@ -68,7 +68,7 @@ class CustomFamily(Family):
     def place(self, recordings: Floats, layout: Layout, streams: Streams) -> Candidates:
         return CustomCandidates(self, layout, streams.states("candidates"))
 
-    def truth(self, source: Source) -> dict[str, float] | None:
+    def truth(self, source: Source, layout: Layout) -> dict[str, float] | None:
         return source.truth()
 
     def stored_columns(self, layout: Layout) -> int:

@@ -53,7 +53,7 @@ class Family(ABC):
     def place(self, recordings: Floats, layout: Layout, streams: Streams) -> Candidates:
         """Fix whatever depends on the training data, such as centres."""
 
-    def truth(self, source: Source) -> dict[str, float] | None:
+    def truth(self, source: Source, layout: Layout) -> dict[str, float] | None:
         """The true terms under this family's names, if it can express them."""
         return None
 

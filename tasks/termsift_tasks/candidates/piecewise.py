@@ -1,11 +1,10 @@
 """Linear sub-models, switched by thresholds on lagged signals.
 
-A model is the lowest regime's, plus what changes in the constant and in each coefficient above
+A model is the middle regime's, plus what changes in the constant and in each coefficient beyond
 each threshold. So a coefficient that two regimes share costs one term.
 """
 
 import functools
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
@@ -15,14 +14,15 @@ from annotated_types import Len
 from numpy.typing import NDArray
 
 from termsift_tasks.algebra.problems import Problems
-from termsift_tasks.arrays import Floats
+from termsift_tasks.arrays import Flags, Floats
+from termsift_tasks.candidates.cuts import Cuts, facing_outwards, nearness, nearness_names
 from termsift_tasks.candidates.family import Candidates, check_count
 from termsift_tasks.candidates.lags import LaggedFamily
-from termsift_tasks.candidates.nearness import Cuts, nearness, nearness_names
 from termsift_tasks.candidates.polynomial import Products
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.ranges import Count
 from termsift_tasks.search.models import Models
+from termsift_tasks.sources.equation import Polynomial, add_term
 from termsift_tasks.sources.recursion import comparisons_of, recursion_of, run_recursion
 from termsift_tasks.sources.source import Layout, Source
 from termsift_tasks.streams import Streams
@@ -45,69 +45,73 @@ class Piecewise(LaggedFamily):
     thresholds: Count | Annotated[tuple[float, ...], Len(1)] = 99  # so many quantiles, or values
     switch_on: tuple[str, ...] = ()  # every lagged signal, if none is named
 
-    def compared(self, layout: Layout) -> list[Factor]:
-        return self.named_factors(self.switch_on, layout) or self.factors(layout)
-
     def names(self, layout: Layout, labels: Sequence[str]) -> list[str]:
         """With a label for each threshold of each compared factor."""
         plain = [factor_name(factor, layout.signals) for factor in self.factors(layout)]
-        compared = [factor_name(factor, layout.signals) for factor in self.compared(layout)]
-        each = len(labels) // len(compared)
-        switches = [f"({compared[i // each]}>{label})" for i, label in enumerate(labels)]
+        switches = [
+            f"({factor_name(factor, layout.signals)}{'<=' if below else '>'}{label})"
+            for (factor, below), label in zip(self._switches(layout), labels, strict=True)
+        ]
         products = (f"{switch}*{name}" for name in plain for switch in switches)
         return [CONSTANT, *plain, *switches, *products]
 
     def catalogue(self, layout: Layout, rows: int) -> Catalogue:
-        plain = len(self.factors(layout))
-        check_count((plain + 1) * (self._cuts(layout) + 1), "Use fewer thresholds or lags")
-        if isinstance(self.thresholds, int):
-            levels = np.arange(1, self.thresholds + 1) / (self.thresholds + 1)
-            labels = [f"q{level:.6g}" for level in levels]
-        else:
-            labels = [number_name(value) for value in sorted(set(self.thresholds))]
-        names = self.names(layout, labels * len(self.compared(layout)))
+        plain, count = len(self.factors(layout)), self._count()
+        check_count((plain + 1) * self.stored_columns(layout), "Use fewer thresholds or lags")
+        quantiles = (f"q{(i + 1) / (count + 1):.6g}" for i in range(count))
+        labels = list(map(number_name, self._values())) or list(quantiles)
+        names = self.names(layout, labels * len(self._compared(layout)))
         return Catalogue(tuple(names), (0, *[1] * plain, *[2] * (len(names) - 1 - plain)), rows)
 
     def place(self, recordings: Floats, layout: Layout, streams: Streams) -> "Regimes":
-        compared, history = self.compared(layout), self.history(layout)
-        if isinstance(self.thresholds, int):
-            windows = (
-                recordings[:, s, history - lag : layout.samples - lag] for s, lag in compared
-            )
-            thresholds = np.hstack([_quantiles(values, self.thresholds) for values in windows])
+        compared, history = self._compared(layout), self.history(layout)
+        if self._values():
+            thresholds = np.tile(self._values(), (len(recordings), len(compared)))
         else:
-            thresholds = np.tile(sorted(set(self.thresholds)), (len(recordings), len(compared)))
-        each = thresholds.shape[1] // len(compared)
-        factors, signals = tuple(self.factors(layout)), len(layout.signals)
+            lagged = (recordings[:, s, history - lag : layout.samples - lag] for s, lag in compared)
+            thresholds = np.hstack([_quantiles(values, self._count()) for values in lagged])
+        switches, signals = self._switches(layout), len(layout.signals)
         return Regimes(
-            products=_switched_products(factors, signals, thresholds.shape[1]),
-            compared=[factor for factor in compared for _ in range(each)],
+            products=_switched_products(tuple(self.factors(layout)), signals, len(switches)),
+            compared=[factor for factor, _ in switches],
+            below=np.array([below for _, below in switches]),
             thresholds=thresholds,
             spans=np.ptp(recordings[:, :signals], axis=2),
         )
 
-    def truth(self, source: Source) -> dict[str, float] | None:
+    def truth(self, source: Source, layout: Layout) -> dict[str, float] | None:
         """No quantile is a true threshold, so a switched system has true terms only by values."""
-        terms = source.equation_terms()
+        terms, values = source.equation_terms(), self._values()
         if terms is None or not any(term.switches for term in terms):
             return source.truth()
-        if isinstance(self.thresholds, int) or any(TIME in term.reads() for term in terms):
+        if not values or any(TIME in term.reads() for term in terms):
             return None
-        truth: Counter[Any] = Counter()
-        for (switches, factors), coefficient in terms.items():
-            strict = SwitchedTerm(tuple(s._replace(strict=True) for s in switches), factors)
-            truth.update({switched_name(strict, source.layout().signals): coefficient})
-        return {name: coefficient for name, coefficient in truth.items() if coefficient}
+        strict: Polynomial = {}
+        for (switches, factors), weight in terms.items():
+            term = SwitchedTerm(tuple(switch._replace(strict=True) for switch in switches), factors)
+            add_term(strict, term, weight)
+        truth = facing_outwards(strict, values[len(values) // 2])
+        return {switched_name(term, layout.signals): c for term, c in truth.items()}
 
     def reports(self, source: Source) -> tuple[str, ...]:
         return ("threshold", *nearness_names("threshold", _true_thresholds(source) is not None))
 
     def stored_columns(self, layout: Layout) -> int:
-        return self._cuts(layout)
+        return self._count() * len(self._compared(layout))
 
-    def _cuts(self, layout: Layout) -> int:
-        each = self.thresholds if isinstance(self.thresholds, int) else len(set(self.thresholds))
-        return each * len(self.compared(layout))
+    def _values(self) -> list[float]:
+        return [] if isinstance(self.thresholds, int) else sorted(set(self.thresholds))
+
+    def _count(self) -> int:
+        return self.thresholds if isinstance(self.thresholds, int) else len(self._values())
+
+    def _compared(self, layout: Layout) -> list[Factor]:
+        return self.named_factors(self.switch_on, layout) or self.factors(layout)
+
+    def _switches(self, layout: Layout) -> list[tuple[Factor, bool]]:
+        """Each one's factor, and whether it is on below its threshold."""
+        count = self._count()
+        return [(factor, i < count // 2) for factor in self._compared(layout) for i in range(count)]
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,7 @@ class Regimes(Candidates):
 
     products: Products
     compared: list[Factor]  # by switch
+    below: Flags  # by switch
     thresholds: Floats  # (replications, switches)
     spans: Floats  # (replications, signals)
 
@@ -126,10 +131,17 @@ class Regimes(Candidates):
         extended[:, :signals] = recordings[:, :signals]
         for i, (signal, lag) in enumerate(self.compared):
             values = recordings[:, signal, history - lag : samples - lag]
-            extended[:, signals + i, history:] = values > self.thresholds[:, i, None]
+            extended[:, signals + i, history:] = (
+                values > self.thresholds[:, i, None]
+            ) != self.below[i]
         return self.products.problems(extended)
 
     def free_run(self, recordings: Floats, coefficients: Floats) -> Floats:
+        # The recursion has only x > c, and x <= c is 1 minus that.
+        plain, switched = self._split(coefficients)
+        plain = plain + np.where(self.below, switched, 0).sum(axis=2)
+        switched = np.where(self.below, -switched, switched)
+        coefficients = np.hstack([plain, switched.reshape(len(plain), -1)])
         used, history = np.flatnonzero(coefficients.any(axis=0)), self.products.history
         simulated = recordings[:, : self.spans.shape[1]].copy()
         recursion = recursion_of([self.products.terms[j] for j in used])
@@ -138,13 +150,16 @@ class Regimes(Candidates):
         return simulated[:, 0, history:]
 
     def report(self, models: Models, source: Source) -> dict[str, NDArray[Any]]:
-        count, switches = self.thresholds.shape
-        linear = len(self.products.terms) // (switches + 1)
-        used = models.selected[:, linear:].reshape(count, linear, switches).any(axis=1)
-        cuts = Cuts(self.compared, self.thresholds, used)
-        by_term = np.hstack([np.full((count, linear), np.nan), np.tile(self.thresholds, linear)])
+        plain, switched = self._split(models.selected)
+        cuts = Cuts(self.compared, self.thresholds, switched.any(axis=1))
+        by_term = [np.full(plain.shape, np.nan), np.tile(self.thresholds, plain.shape[1])]
         near = nearness("threshold", cuts, _true_thresholds(source), self.spans)
-        return {"threshold": by_term, **near}
+        return {"threshold": np.hstack(by_term), **near}
+
+    def _split(self, by_term: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Into (replications, plain terms) and (replications, plain terms, switches)."""
+        plain = by_term.shape[1] // (len(self.compared) + 1)
+        return by_term[:, :plain], by_term[:, plain:].reshape(len(by_term), plain, -1)
 
 
 @functools.lru_cache(maxsize=16)

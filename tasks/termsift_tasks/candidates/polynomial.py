@@ -63,7 +63,7 @@ class Polynomial(LaggedFamily):
         names = (product_name([named[factor] for factor in term]) for term in terms)
         return Catalogue(tuple(names), tuple(map(len, terms)), rows)
 
-    def truth(self, source: Source) -> dict[str, float] | None:
+    def truth(self, source: Source, layout: Layout) -> dict[str, float] | None:
         return source.truth()
 
     def _name(self, factor: Factor, layout: Layout) -> str:
@@ -77,7 +77,7 @@ class Columns(Polynomial):
     output_lags: Lags = field(default=0, init=False)
     input_lags: Lags | dict[str, Lags] = field(default=(0,), init=False)
 
-    def truth(self, source: Source) -> dict[str, float] | None:
+    def truth(self, source: Source, layout: Layout) -> dict[str, float] | None:
         truth = source.truth()
         return truth and {name.replace("[t]", ""): value for name, value in truth.items()}
 

@@ -1,12 +1,13 @@
 """Segments of a signal: borders at which its level, its trend or its coefficients change.
 
-A step is a signal of ones delayed until its border, and a ramp is the time delayed likewise. So
-no candidate is stored, however many borders there are.
+A model is that of the middle of the signal, plus what changes beyond each border. A step or a ramp
+at any border is the one at time 0, delayed. So no candidate is stored, however many there are.
 """
 
 import functools
 import math
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -15,9 +16,9 @@ from numpy.typing import NDArray
 
 from termsift_tasks.algebra.problems import Problems
 from termsift_tasks.arrays import Floats
+from termsift_tasks.candidates.cuts import Cuts, facing_outwards, nearness, nearness_names
 from termsift_tasks.candidates.family import Candidates, check_count
 from termsift_tasks.candidates.lags import LaggedFamily
-from termsift_tasks.candidates.nearness import Cuts, nearness, nearness_names
 from termsift_tasks.candidates.polynomial import Products
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError
@@ -31,6 +32,13 @@ from termsift_tasks.terms import TIME, Factor, Switch, SwitchedTerm, Term, switc
 MOST_UNASKED_BORDERS = 5000
 
 Change = Literal["level", "trend", "coefficients"]
+
+
+class Shape(IntEnum):
+    STEP_BEFORE = 0
+    STEP_AFTER = 1
+    RAMP_BEFORE = 2
+    RAMP_AFTER = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,24 +69,25 @@ class Segments(LaggedFamily):
         terms = self.terms(layout)
         check_count(len(terms.borders) * len(terms.changing), "Raise the spacing")
         lasting = [SwitchedTerm((), term) for term in terms.lasting]
-        changes = [SwitchedTerm((_from(b),), t) for t in terms.changing for b in terms.borders]
+        switches = [Switch(TIME, b, strict=False, negated=b < terms.middle) for b in terms.borders]
+        changes = [SwitchedTerm((s,), term) for term in terms.changing for s in switches]
         names = tuple(_name(term, layout) for term in lasting + changes)
         return Catalogue(names, (*map(len, terms.lasting), *[2] * len(changes)), rows)
 
     def place(self, recordings: Floats, layout: Layout, streams: Streams) -> "Borders":
         return self.terms(layout)
 
-    def truth(self, source: Source) -> dict[str, float] | None:
+    def truth(self, source: Source, layout: Layout) -> dict[str, float] | None:
         terms = source.equation_terms()
         if terms is None:
             return source.truth()
         if any(switch.factor != TIME for term in terms for switch in term.switches):
             return None
-        truth = dict(terms)
-        for term, slope in terms.items():
+        truth = facing_outwards(terms, self.terms(layout).middle)
+        for term, slope in list(truth.items()):
             if _is_ramp(term):  # t is the ramp t - border, and a step as high as the border
                 add_term(truth, SwitchedTerm(term.switches), slope * term.switches[0].threshold)
-        return {_name(term, source.layout()): coefficient for term, coefficient in truth.items()}
+        return {_name(term, layout): coefficient for term, coefficient in truth.items()}
 
     def reports(self, source: Source) -> tuple[str, ...]:
         return nearness_names("border", source.equation_terms() is not None)
@@ -108,16 +117,18 @@ class Borders(Candidates):
     history: int
     start: int = 0  # the time of a recording's first sample
 
+    @property
+    def middle(self) -> int:
+        return self.layout.samples // 2
+
     def from_sample(self, start: int) -> "Borders":
         return replace(self, start=start)
 
     def problems(self, recordings: Floats) -> Problems:
-        extended = self._extended(recordings)
-        return _delayed_products(self, extended.shape[2]).problems(extended)
+        return _delayed_products(self).problems(self._extended(recordings))
 
     def free_run(self, recordings: Floats, coefficients: Floats) -> Floats:
-        extended = self._extended(recordings)
-        return _delayed_products(self, extended.shape[2]).free_run(extended, coefficients)
+        return _delayed_products(self).free_run(self._extended(recordings), coefficients)
 
     def report(self, models: Models, source: Source) -> dict[str, NDArray[Any]]:
         count, samples = len(models.selected), self.layout.samples
@@ -133,29 +144,26 @@ class Borders(Candidates):
         return nearness("border", cuts, true, np.full((count, 1), float(samples)))
 
     def _extended(self, recordings: Floats) -> Floats:
-        """The signals from time 0, then zeros, ones, zeros and the time.
-
-        A delayed window reaches back into the zeros that precede its signal.
-        """
-        signals, samples = len(self.layout.signals), self.start + recordings.shape[2]
-        extended = np.zeros((len(recordings), signals + 4, samples))
-        extended[:, :signals, self.start :] = recordings[:, :signals]
-        extended[:, signals + 1], extended[:, signals + 3] = 1, np.arange(samples)
+        """The signals and then the `Shape`s, from as long before time 0 as the longest delay."""
+        time = np.arange(-self.borders[-1], self.start + recordings.shape[2])
+        signals = len(self.layout.signals)
+        extended = np.zeros((len(recordings), signals + len(Shape), len(time)))
+        extended[:, :signals, -recordings.shape[2] :] = recordings[:, :signals]
+        extended[:, signals:] = [time < 0, time >= 0, time.clip(max=0), time.clip(min=0)]
         return extended
 
 
 @functools.lru_cache(maxsize=16)
-def _delayed_products(terms: Borders, samples: int) -> Products:
-    ones, time = len(terms.layout.signals) + 1, len(terms.layout.signals) + 3
-    products = [(Factor(time, 0),) if term == (TIME,) else term for term in terms.lasting]
-    for term in terms.changing:
-        lead, delayed = ((), time) if term == (TIME,) else (term, ones)
-        products += [(*lead, Factor(delayed, min(border, samples))) for border in terms.borders]
-    return Products(products, terms.start + terms.history)
+def _delayed_products(terms: Borders) -> Products:
+    def delayed(term: Term, border: int, before: bool) -> Term:
+        first = len(terms.layout.signals)
+        if term == (TIME,):
+            return (Factor(first + (Shape.RAMP_BEFORE if before else Shape.RAMP_AFTER), border),)
+        return (*term, Factor(first + (Shape.STEP_BEFORE if before else Shape.STEP_AFTER), border))
 
-
-def _from(border: int) -> Switch:
-    return Switch(TIME, border, strict=False)
+    products = [delayed(term, 0, False) if term == (TIME,) else term for term in terms.lasting]
+    products += [delayed(t, b, b < terms.middle) for t in terms.changing for b in terms.borders]
+    return Products(products, terms.borders[-1] + terms.start + terms.history)
 
 
 def _is_ramp(term: SwitchedTerm) -> bool:

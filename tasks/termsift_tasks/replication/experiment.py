@@ -38,7 +38,7 @@ class Experiment:
         for name, method in methods.items():
             with located(f"[methods.{name}]"):
                 self.rules[name] = method.rules(self.catalogue)
-        self.true_coefficients = family.truth(source)
+        self.true_coefficients = family.truth(source, self.layout)
         true_terms = self.true_coefficients or {}
         self.truth = Truth(
             np.array([n in true_terms for n in self.catalogue.names]), len(true_terms)

@@ -107,7 +107,9 @@ class System(Source):
         place[TIME] = Factor(recorded - 1, 0)
         place.update({switch: Factor(recorded + i, 0) for i, switch in enumerate(switches)})
         products = [tuple(place[part] for part in (*t.switches, *t.factors)) for t in terms]
-        thresholds = [c if strict else math.nextafter(c, -math.inf) for _, c, strict in switches]
+        thresholds = [
+            s.threshold if s.strict else math.nextafter(s.threshold, -math.inf) for s in switches
+        ]
         compared = [place[switch.factor] for switch in switches]
         return recursion_of(products), comparisons_of(compared, np.array([thresholds]))
 

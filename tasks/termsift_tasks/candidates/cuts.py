@@ -1,4 +1,8 @@
-"""How near the thresholds or borders in chosen models are to the true ones."""
+"""What thresholds and borders share: which side a term is on, and how near they are to the truth.
+
+A term is switched on for the outer side of its cut, away from the middle one. Were it on for
+nearly all rows, it could stand in for its plain term at no cost, and so report a false cut.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from termsift_tasks.arrays import Flags, Floats
-from termsift_tasks.terms import Factor, Switch
+from termsift_tasks.sources.equation import Polynomial, add_term
+from termsift_tasks.terms import Factor, Switch, SwitchedTerm
 
 
 class Cuts(NamedTuple):
@@ -16,6 +21,19 @@ class Cuts(NamedTuple):
     factors: Sequence[Factor]  # the one that each cut compares
     values: Floats  # (1 or replications, cuts)
     used: Flags  # (replications, cuts): some term of the chosen model switches there
+
+
+def facing_outwards(terms: Polynomial, middle: float) -> Polynomial:
+    """The same sum, in which a lone switch that is lower than `middle` is on below its cut."""
+    outward: Polynomial = {}
+    for term, weight in terms.items():
+        if len(term.switches) == 1 and term.switches[0].threshold < middle:
+            below = term.switches[0]._replace(negated=True)
+            add_term(outward, SwitchedTerm((), term.factors), weight)
+            add_term(outward, SwitchedTerm((below,), term.factors), -weight)
+        else:
+            add_term(outward, term, weight)
+    return outward
 
 
 def nearness_names(noun: str, knows_truth: bool) -> tuple[str, ...]:
@@ -39,7 +57,7 @@ def nearness(
 def _distances(cuts: Cuts, true: set[Switch], spans: Floats) -> tuple[Floats, Floats]:
     signals, lags = np.array(cuts.factors).T
     true_to_found, to_true = np.full(len(spans), np.nan), np.full(cuts.used.shape, np.nan)
-    for (signal, lag), threshold, _ in true:
+    for (signal, lag), threshold, *_ in true:
         comparable = cuts.used & (signals == signal) & (lags == lag)
         apart = np.where(comparable, abs(cuts.values - threshold), np.nan)
         nearest = np.where(comparable.any(axis=1), np.fmin.reduce(apart, axis=1), spans[:, signal])
