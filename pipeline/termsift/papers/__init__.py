@@ -12,6 +12,7 @@ COMPARISONS = {
     "ga-autoregressive": gruter_vesin.autoregressive,
     "ga-polynomial": gruter_vesin.polynomial,
     "rbf-sunspots": gruter_vesin.sunspots,
+    "som-sunspots": gruter_vesin.kohonen,
 }
 
 

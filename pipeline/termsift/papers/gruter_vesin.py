@@ -1,4 +1,4 @@
-"""Tables 1 and 2 and Figure 1 of Grüter and Vesin."""
+"""Tables 1 and 2, Figure 1 and section 3.2 of Grüter and Vesin."""
 
 import math
 
@@ -49,6 +49,38 @@ def sunspots(results: xr.Dataset) -> list[Comparison]:
     )
     headings = ["the paper says", "here", *(f"{count} centres" for count in means.centres.values)]
     return [Comparison("Figure 1: the GA against OLS", headings, rows, 2, [note])]
+
+
+def kohonen(results: xr.Dataset) -> list[Comparison]:
+    """The paper gives no figures, so each side is judged at its own best number of centres."""
+    runs = results[["model_size", "score", "test_rmse"]].load().sortby("centres")
+    on_map, at_random = runs.sel(placement="som"), runs.sel(placement="random")
+    som, ga = on_map.sel({"method": "every_centre"}), at_random.sel({"method": "ga"})
+    figures = {
+        "MDL: the map, every centre": som.score,
+        "MDL: the GA, random centres": ga.score,
+        "MDL: every random centre": at_random.score.sel({"method": "every_centre"}),
+        "MDL: the GA, the map's centres": on_map.score.sel({"method": "ga"}),
+        "centres kept: the GA, random centres": ga.model_size,
+        "held-out RMSE: the map, every centre": som.test_rmse,
+        "held-out RMSE: the GA, random centres": ga.test_rmse,
+    }
+    rows = [
+        [label, *(f"{mean:.1f}" for mean in values.mean("replication").values)]
+        for label, values in figures.items()
+    ]
+    som, ga = (r.sel(centres=r.score.mean("replication").idxmin()) for r in (som, ga))
+    lead = (som.score - ga.score).to_series()
+    verdict = "agrees" if lead.mean() > NOTABLE * lead.sem() else "does not show that"
+    note = (
+        'The paper says that the GA "found significantly better models than the clustering '
+        f'algorithm". This run {verdict}: with the map at its best ({int(som.centres)} centres) '
+        f"and the GA at its best ({int(ga.centres)} on offer), the GA's lead in MDL is "
+        f"{lead.mean():.1f} (standard error {lead.sem():.1f}). Their held-out RMSE is "
+        f"{float(som.test_rmse.mean()):.1f} and {float(ga.test_rmse.mean()):.1f}."
+    )
+    headings = ["centres", *map(str, runs.centres.values)]
+    return [Comparison("Section 3.2: the GA against Kohonen's map", headings, rows, 1, [note])]
 
 
 def _iterations(results: xr.Dataset, table: str, title: str) -> Comparison:
