@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from termsift.modelling.candidate_table import candidate_table as candidate_table
     from termsift.modelling.equation import DivergenceWarning as DivergenceWarning
     from termsift.modelling.narx import NARX as NARX
     from termsift.modelling.result import Selection as Selection
@@ -24,6 +25,7 @@ _HOMES = {
     "Selection": "termsift.modelling.result",
     "TermSelector": "termsift.modelling.selector",
     "TermsiftError": "termsift_tasks.errors",
+    "candidate_table": "termsift.modelling.candidate_table",
     "open_results": "termsift.store.reading",
     "run": "termsift.running.run",
     "select": "termsift.modelling.selection",

@@ -7,10 +7,9 @@ each threshold. So a coefficient that two regimes share costs one term.
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from annotated_types import Len
 from numpy.typing import NDArray
 
 from termsift_tasks.algebra.problems import Problems
@@ -20,7 +19,7 @@ from termsift_tasks.candidates.family import Candidates, check_count
 from termsift_tasks.candidates.lags import LaggedFamily
 from termsift_tasks.candidates.polynomial import Products
 from termsift_tasks.catalogue import Catalogue
-from termsift_tasks.ranges import Count
+from termsift_tasks.errors import TermsiftError
 from termsift_tasks.search.models import Models
 from termsift_tasks.sources.equation import Polynomial, add_term
 from termsift_tasks.sources.recursion import comparisons_of, recursion_of, run_recursion
@@ -42,8 +41,16 @@ from termsift_tasks.terms import (
 class Piecewise(LaggedFamily):
     family: ClassVar[str] = "piecewise"
 
-    thresholds: Count | Annotated[tuple[float, ...], Len(1)] = 99  # so many quantiles, or values
+    thresholds: int | float | tuple[float, ...] = 99  # so many quantiles, or these values
     switch_on: tuple[str, ...] = ()  # every lagged signal, if none is named
+
+    def __post_init__(self) -> None:
+        given = self.thresholds
+        if not given or isinstance(given, float) or self._count() < 1:
+            raise TermsiftError(
+                f"thresholds = {given} is not valid. Give a number of quantiles, such as 99, "
+                "or a list of values, such as thresholds = [0.2]."
+            )
 
     def names(self, layout: Layout, labels: Sequence[str]) -> list[str]:
         """With a label for each threshold of each compared factor."""
@@ -100,7 +107,7 @@ class Piecewise(LaggedFamily):
         return self._count() * len(self._compared(layout))
 
     def _values(self) -> list[float]:
-        return [] if isinstance(self.thresholds, int) else sorted(set(self.thresholds))
+        return sorted(set(self.thresholds)) if isinstance(self.thresholds, tuple) else []
 
     def _count(self) -> int:
         return self.thresholds if isinstance(self.thresholds, int) else len(self._values())

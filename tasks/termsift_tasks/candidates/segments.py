@@ -8,10 +8,9 @@ import functools
 import math
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
-from annotated_types import Len
 from numpy.typing import NDArray
 
 from termsift_tasks.algebra.problems import Problems
@@ -21,7 +20,7 @@ from termsift_tasks.candidates.family import Candidates, check_count
 from termsift_tasks.candidates.lags import LaggedFamily
 from termsift_tasks.candidates.polynomial import Products
 from termsift_tasks.catalogue import Catalogue
-from termsift_tasks.errors import TermsiftError
+from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.ranges import Count
 from termsift_tasks.search.models import Models
 from termsift_tasks.sources.equation import add_term
@@ -30,8 +29,7 @@ from termsift_tasks.streams import Streams
 from termsift_tasks.terms import TIME, Factor, Switch, SwitchedTerm, Term, switched_name
 
 MOST_UNASKED_BORDERS = 5000
-
-Change = Literal["level", "trend", "coefficients"]
+CHANGES = ("level", "trend", "coefficients")
 
 
 class Shape(IntEnum):
@@ -47,9 +45,15 @@ class Segments(LaggedFamily):
     tolerates_gaps: ClassVar[bool] = True
     needs_lags: ClassVar[bool] = False
 
-    changes: Annotated[tuple[Change, ...], Len(1)] = ("level", "trend", "coefficients")
+    changes: tuple[str, ...] = CHANGES
     spacing: Count | None = None  # borders lie at its multiples
     margin: Count = 5  # the fewest rows before the first border, and from the last one on
+
+    def __post_init__(self) -> None:
+        if not self.changes:
+            raise TermsiftError(f"changes = [] lets nothing change. List some of {CHANGES}.")
+        for change in set(self.changes).difference(CHANGES):
+            raise unknown("change", change, CHANGES)
 
     def terms(self, layout: Layout) -> "Borders":
         factors = tuple(self.factors(layout))
@@ -83,7 +87,9 @@ class Segments(LaggedFamily):
             return source.truth()
         if any(switch.factor != TIME for term in terms for switch in term.switches):
             return None
-        truth = facing_outwards(terms, self.terms(layout).middle)
+        borders = self.terms(layout)
+        outward = facing_outwards(terms, borders.middle)
+        truth = {term: c for term, c in outward.items() if all(map(borders.shows, term.switches))}
         for term, slope in list(truth.items()):
             if _is_ramp(term):  # t is the ramp t - border, and a step as high as the border
                 add_term(truth, SwitchedTerm(term.switches), slope * term.switches[0].threshold)
@@ -121,6 +127,10 @@ class Borders(Candidates):
     def middle(self) -> int:
         return self.layout.samples // 2
 
+    def shows(self, switch: Switch) -> bool:
+        """Whether it is a border with fitted rows on both sides."""
+        return switch.factor == TIME and self.history < switch.threshold < self.layout.samples
+
     def from_sample(self, start: int) -> "Borders":
         return replace(self, start=start)
 
@@ -137,10 +147,7 @@ class Borders(Candidates):
         cuts = Cuts([TIME] * len(self.borders), borders, changes.any(axis=1))
         terms, true = source.equation_terms(), None
         if terms is not None:
-            switches = (switch for term in terms for switch in term.switches)
-            true = {
-                s for s in switches if s.factor == TIME and self.history < s.threshold < samples
-            }
+            true = {switch for term in terms for switch in term.switches if self.shows(switch)}
         return nearness("border", cuts, true, np.full((count, 1), float(samples)))
 
     def _extended(self, recordings: Floats) -> Floats:

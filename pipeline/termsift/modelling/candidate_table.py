@@ -1,0 +1,105 @@
+"""`candidate_table`: a family's candidates on a user's own signals, as a table for `select`."""
+
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from termsift.modelling.numbers import check_unique, refuse_values
+from termsift.modelling.signals import as_signals, is_several
+from termsift.settings import build, check
+from termsift_tasks.algebra.problems import stored_columns
+from termsift_tasks.arrays import Floats
+from termsift_tasks.candidates.families import FAMILIES
+from termsift_tasks.candidates.piecewise import Piecewise, Regimes
+from termsift_tasks.candidates.radial import RadialFunctions
+from termsift_tasks.errors import TermsiftError, unknown
+from termsift_tasks.ranges import Count, Seed
+from termsift_tasks.sources.source import Layout
+from termsift_tasks.streams import Streams
+from termsift_tasks.terms import number_name
+
+LARGEST_TABLE = 250_000_000  # values, which take 2 GB
+
+
+def candidate_table(
+    family: str,
+    y: Any,
+    *,
+    u: Any = None,
+    training_samples: int | None = None,
+    seed: int = 0,
+    **settings: Any,
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The candidates and the output on the same rows, which start after the longest lag.
+
+    Args:
+        family: `piecewise`, `segments`, `rbf` or `polynomial`.
+        y: the output, (samples,).
+        u: the inputs, (samples,) or (samples, inputs).
+        training_samples: place thresholds, borders and centres from only so many first samples,
+            so that the rows after them can test a model.
+        seed: for RBF centres.
+        settings: the family's, as in a study's [candidates] table.
+    """
+    if not isinstance(family, str) or family.lower() not in FAMILIES:
+        raise unknown("family", f"{family!s:.40}", FAMILIES)
+    chosen = build(FAMILIES[family.lower()], settings)
+    signals, values = _whole_recording(u, y)
+    samples = values.shape[1]
+    layout = Layout(signals, _training_samples(training_samples, samples))
+    history = chosen.history(layout)
+    if layout.samples < history + 2:
+        raise TermsiftError(
+            f"{layout.samples} samples are too few for lags up to {history}. "
+            "Use more samples or shorter lags."
+        )
+    names = list(chosen.catalogue(layout, layout.samples - history).names)
+    if len(names) * samples > LARGEST_TABLE:
+        raise TermsiftError(
+            f"{len(names):,} candidates on {samples:,} samples exceed a table's limit of "
+            f"{LARGEST_TABLE:,} values. Use fewer lags, thresholds or centres, or a wider spacing."
+        )
+    streams = Streams(check("seed", seed, Seed), np.arange(1))
+    candidates = chosen.place(values[None, :, : layout.samples].copy(), layout, streams)
+    if isinstance(chosen, Piecewise) and isinstance(chosen.thresholds, int):
+        names = chosen.names(layout, _threshold_labels(cast(Regimes, candidates), values))
+    first_of = {name: j for j, name in reversed(list(enumerate(names)))}  # quantiles may coincide
+    kept = np.array(sorted(first_of.values())[1:])
+    index = (y.index if hasattr(y, "iloc") else pd.RangeIndex(samples))[history:]
+    columns = stored_columns(candidates.problems(values[None]), 0, kept)
+    table = pd.DataFrame(columns.T, index, [names[j] for j in kept], copy=False)
+    if isinstance(candidates, RadialFunctions):
+        table.attrs.update(
+            centres=candidates.centres[0].T.tolist(), widths=candidates.widths[0].tolist()
+        )
+    return table, pd.Series(values[0, history:], index, name=signals[0])
+
+
+def _whole_recording(u: Any, y: Any) -> tuple[tuple[str, ...], Floats]:
+    if is_several(y):
+        raise TermsiftError(f"y lists {len(y)} recordings. Give one, as (samples,).")
+    signals = as_signals(u, y)
+    check_unique(signals.names)
+    for name, values in zip(signals.names, signals.values, strict=True):
+        if not np.isfinite(values).all():
+            refuse_values(values, name)
+    return signals.names, signals.values
+
+
+def _training_samples(asked: int | None, samples: int) -> int:
+    if asked is None:
+        return samples
+    if check("training_samples", asked, Count) > samples:
+        raise TermsiftError(f"training_samples = {asked} exceeds the {samples} samples. Lower it.")
+    return int(asked)
+
+
+def _threshold_labels(regimes: Regimes, values: Floats) -> list[str]:
+    """Each threshold to the fewest digits, from three up, that divide the samples as it does."""
+    labels = []
+    for (signal, _), exact in zip(regimes.compared, regimes.thresholds[0], strict=True):
+        above = (values[signal] > exact).sum()
+        rounded = (float(f"{exact:.{digits}g}") for digits in range(3, 18))
+        labels.append(number_name(next(r for r in rounded if (values[signal] > r).sum() == above)))
+    return labels
