@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import termsift
-from termsift.cli import run, studies
+from termsift.cli import run, select, studies
 from termsift_tasks.errors import TermsiftError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("run")(run.run)
+app.command("select")(select.select)
 app.command("list")(studies.list_studies)
 app.command("new")(studies.new)
 

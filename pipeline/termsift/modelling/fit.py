@@ -22,6 +22,20 @@ from termsift_tasks.terms import CONSTANT
 if TYPE_CHECKING:
     import pandas as pd
 
+VERDICTS = {
+    "exact": "The criterion's winner was kept, since it fits exactly.",
+    "kept": "The criterion's winner was kept: it is stable, and none of {count} finalists "
+    "simulates clearly better.",
+    "outdone": "Of {count} finalists, this one simulates clearly better than the criterion's "
+    "winner, whose free-run RMSE is {winner:.4g}.",
+    "fragile": "The criterion's winner was kept, since no stable model comes near it. It follows "
+    "these data, but diverges from some other starts or on inputs like theirs.",
+    "diverged": "The criterion's winner diverges in free run, on these data or on others like "
+    "them. This is the best stable model of {count} finalists.",
+    "all_diverged": "No finalist is stable in free run, so this model serves only for short "
+    "predictions. Try a lower degree, or leave the number of terms open.",
+}
+
 
 class Choice(NamedTuple):
     """The finalists that were simulated. The criterion's winner is the first."""
@@ -30,6 +44,10 @@ class Choice(NamedTuple):
     finalists: list[Ints]
     rss: Floats
     scores: Floats
+
+    def explanation(self) -> str:
+        _, reason, errors = self.verdict
+        return VERDICTS[reason].format(count=len(errors), winner=errors[0])
 
 
 @dataclass(eq=False)

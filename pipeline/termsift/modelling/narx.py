@@ -93,12 +93,7 @@ class NARX(RegressorMixin, BaseEstimator):
         self._fit: Fit | Saved = fit
         self.terms_, self.coef_ = fit.names, fit.model.all_coefficients.copy()
         if fit.choice and fit.choice.verdict.reason == "all_diverged":
-            warnings.warn(
-                "Every finalist diverges in free run, so this model serves only for short "
-                "predictions. Try a lower degree, or leave the number of terms open.",
-                DivergenceWarning,
-                stacklevel=2,
-            )
+            warnings.warn(fit.choice.explanation(), DivergenceWarning, stacklevel=2)
         return self
 
     def predict(self, u: Any, y: Any, steps: int = 1) -> Any:
@@ -187,6 +182,12 @@ class NARX(RegressorMixin, BaseEstimator):
     def finalists_(self) -> "pd.DataFrame | None":
         """The models that were simulated, the criterion's winner first."""
         return self._training.finalists
+
+    @property
+    def choice_(self) -> str:
+        """Why this model was chosen."""
+        choice = self._training.choice
+        return choice.explanation() if choice else "The search's own stopping rule chose it."
 
     @property
     def reached_cap_(self) -> bool:

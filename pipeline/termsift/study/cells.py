@@ -111,18 +111,18 @@ def resolved_tables(experiment: Experiment) -> Table:
         tables["data"] = {**data, "subsample": source.subsample}
     else:
         tables["system"] = source
-    return _plain({**tables, "validation": experiment.validation})
+    return plain_settings({**tables, "validation": experiment.validation})
 
 
-def _plain(value: Any) -> Any:
+def plain_settings(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         table = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
         tags = () if "function" in table else ("algorithm", "family", "distribution")
-        return _plain({tag: getattr(value, tag, None) for tag in tags} | table)
+        return plain_settings({tag: getattr(value, tag, None) for tag in tags} | table)
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items() if item is not None}
+        return {str(key): plain_settings(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain_settings(item) for item in value]
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, str | int | float | None):

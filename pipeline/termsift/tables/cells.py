@@ -3,7 +3,7 @@
 import csv
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -70,11 +70,18 @@ def _read_text(path: Path, output: str, options: TableOptions) -> tuple[pd.DataF
     # Line by line, since a stray quotation mark in a title must not swallow the table.
     tops = {s: _top((next(_split([line], s)) for line in top), options) for s in separators}
     headers = _find_headers(tops, output)
-    # A title splits at its spaces too, so spaces are the last resort.
-    separator = max(headers, key=lambda s: (s != " ", len(tops[s][headers[s]])))
-    rows = _split(lines[headers[separator] :], separator)
+
+    def fitness(separator: str) -> tuple[bool, bool, int]:
+        """A title splits at its spaces too, so spaces are the last resort."""
+        below = filter(str.strip, islice(lines, headers[separator] + 1, None))
+        splits_data = len(next(_split(below, separator), [])) > 1
+        width = len(tops[separator][headers[separator]])
+        return splits_data and width > 1, separator != " ", width
+
+    separator = max(headers, key=fitness)
+    rows = (row or [""] for row in _split(lines[headers[separator] :], separator))
     parts = iter(lambda: list(islice(rows, ROWS_AT_ONCE)), [])
-    cells = pd.concat([pd.DataFrame(part, dtype="string") for part in parts])
+    cells = pd.concat(pd.DataFrame(dict(enumerate(zip_longest(*p))), dtype="string") for p in parts)
     if any(cell.count("\n") > 1 and cell.endswith("\n") for cell in cells.iloc[-1].dropna()):
         raise TermsiftError('A quotation mark (") is never closed. Remove it or close it.')
     return _under_header(cells, headers[separator]), separator

@@ -34,22 +34,24 @@ def is_numeric(cells: pd.Series) -> bool:
 def decimal_mark(columns: Sequence[pd.Series], separator: str | None) -> str:
     """The mark that the file's numbers prove it to use."""
     cells = pd.concat(columns)
-    doubtful = {}
-    for mark in ",.":
-        marked = cells[cells.str.contains(mark, regex=False)]
-        if marked.str.fullmatch(GROUPED % f"[{mark}]").all():
-            doubtful.update({mark: marked} if len(marked) else {})
-        elif marked.str.fullmatch(rf".*[{mark}]\d*(?:e[+-]?\d+)?").mean() > 0.5:
-            return mark
+    marked = {mark: cells[cells.str.contains(mark, regex=False)] for mark in ".,"}
+    proofs = {mark: _proofs(marked[mark], mark) for mark in marked}
+    if any(proofs.values()):
+        return max(proofs, key=proofs.__getitem__)
     # Semicolons come from places where a point groups thousands.
-    for mark in "," + "." * (separator == ";"):
-        if mark in doubtful:
+    for mark in ",." if separator == ";" else ",":
+        for row, cell in marked[mark][marked[mark].str.fullmatch(GROUPED % f"[{mark}]")].items():
             raise TermsiftError(
-                f"In {doubtful[mark].iloc[0]!r} in row {doubtful[mark].index[0]}, {mark!r} may be "
-                f"a decimal mark or may group thousands. Name the decimal mark with "
-                f"{option('decimal')}."
+                f"In {cell!r} in row {row}, {mark!r} may be a decimal mark or may group "
+                f"thousands. Name the decimal mark with {option('decimal')}."
             )
     return "."
+
+
+def _proofs(cells: pd.Series, mark: str) -> int:
+    """How many numbers end in a fraction that cannot be a group of thousands."""
+    has_fraction = cells.str.fullmatch(rf"[^{mark}]*[{mark}]\d*(?:e[+-]?\d+)?")
+    return int((has_fraction & ~cells.str.fullmatch(GROUPED % f"[{mark}]")).sum())
 
 
 def to_numbers(cells: pd.Series, decimal: str, options: TableOptions) -> "pd.Series[float]":

@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from termsift.tables.cells import name_key, read_cells
+from termsift.tables.clock import check_order, labels_rows
 from termsift.tables.numbers import decimal_mark, is_numeric, present, to_numbers
 from termsift.tables.options import TableOptions, option
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError, located, unknown
+
+TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_signals(
@@ -34,10 +37,13 @@ def read_signals(
         table, separator = _read(Path(path).expanduser(), output, options)
         table = _without_empty_rows(table, options.empty_rows if is_series else "skip")
         _check_row_lengths(table, separator)
-        names, columns = _choose_columns(table, output, inputs, options)
+        _check_no_total(table)
+        if is_series:
+            check_order(table)
+        names, columns = _choose_columns(table, output, inputs, options, is_series)
         decimal = options.decimal or decimal_mark(columns, separator)
         values = [to_numbers(cells, decimal, options).reindex(table.index) for cells in columns]
-        return names, np.array(values)
+        return names, _without_footer(np.array(values))
 
 
 def _read(path: Path, output: str, options: TableOptions) -> tuple[pd.DataFrame, str | None]:
@@ -86,8 +92,28 @@ def _check_row_lengths(table: pd.DataFrame, separator: str | None) -> None:
         )
 
 
+def _check_no_total(table: pd.DataFrame) -> None:
+    for _, cells in table.items():
+        words = cells.fillna("").tail(100).str.lower().str.rstrip(":")
+        # Further up, such a word is a category's name.
+        if words.iloc[-1] in TOTALS and not words.iloc[:-3].isin(TOTALS).any():
+            raise TermsiftError(
+                f"Row {table.index[-1]} is labelled {cells.iloc[-1]!r}, so it is no sample. "
+                "Delete it, or change its label."
+            )
+
+
+def _without_footer(values: Floats) -> Floats:
+    """A note under the table leaves rows that have no value in any of these columns."""
+    return values[:, : np.flatnonzero(~np.isnan(values).all(axis=0))[-1] + 1]
+
+
 def _choose_columns(
-    table: pd.DataFrame, output: str, inputs: Sequence[str] | None, options: TableOptions
+    table: pd.DataFrame,
+    output: str,
+    inputs: Sequence[str] | None,
+    options: TableOptions,
+    is_series: bool,
 ) -> tuple[tuple[str, ...], list[pd.Series]]:
     header = [str(name) for name in table.columns]
     names = [name.strip() for name in (output, *(inputs or ()))]
@@ -99,8 +125,9 @@ def _choose_columns(
         if cells.empty:
             raise TermsiftError(f"The column {name!r} has no values. Choose another.")
     for j, name in enumerate(header if inputs is None else ()):
-        # A column without a name is a saved index.
-        if name and j not in places and is_numeric(cells := present(table.iloc[:, j], options)):
+        if j in places or labels_rows(name, table.iloc[:, j], is_series):
+            continue
+        if is_numeric(cells := present(table.iloc[:, j], options)):
             names.append(header[_place(header, name)])
             columns.append(cells)
     return tuple(names), columns

@@ -12,15 +12,15 @@ import numpy as np
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.polynomial import Products
 from termsift_tasks.dynamics.recording import Recording
-from termsift_tasks.replication.validation import ran_away
+from termsift_tasks.dynamics.trials import Trials
 from termsift_tasks.search.models import Models
 from termsift_tasks.sources.recursion import LANES
 
 CLEAR_LEAD = 1.5  # standard errors of the rival's mean squared error
-WIDER_INPUT = 1.2  # a rival must also survive inputs that swing this much further
+FAR_WORSE = 2  # a stable model with this many times the winner's RMSE is no substitute
 EXACT_FIT = 1e-20  # the RSS, as a share of the output's squares
 
-Reason = Literal["kept", "outdone", "diverged", "all_diverged"]
+Reason = Literal["exact", "kept", "outdone", "fragile", "diverged", "all_diverged"]
 
 
 class Verdict(NamedTuple):
@@ -30,46 +30,58 @@ class Verdict(NamedTuple):
 
 
 def judge(finalists: Models, products: Products, recording: Recording) -> Verdict:
-    """Finalist 0 is the criterion's winner. Lagged-noise terms must have the coefficient 0."""
-    used = np.flatnonzero(finalists.selected.any(axis=0))
-    narrowed = Products([products.terms[j] for j in used], products.history)
-    trials, coefficients = _Trials(narrowed, recording), finalists.coefficients[:, used]
+    """Finalist 0 is the criterion's winner. The models have no lagged-noise terms."""
     with np.errstate(all="ignore"):
-        groups = (coefficients[i : i + LANES] for i in range(0, len(coefficients), LANES))
-        mse = np.concatenate([trials.squared_errors(group).mean(axis=1) for group in groups])
-        is_driven = any(factor.signal for term in narrowed.terms for factor in term)
-        return Verdict(*_choose(finalists, coefficients, mse, trials, is_driven), np.sqrt(mse))
+        contest = _Contest(finalists, products, recording)
+        return Verdict(*contest.decide(), np.sqrt(contest.mse))
 
 
-def _choose(
-    finalists: Models, coefficients: Floats, mse: Floats, trials: "_Trials", is_driven: bool
-) -> tuple[int, Reason]:
-    def first_to_survive(scores: Floats, widen: bool) -> int | None:
-        ranking = (i for i in np.argsort(scores, kind="stable").tolist() if mse[i] < np.inf)
-        return next((i for i in ranking if trials.survives(coefficients[i], widen)), None)
+class _Contest:
+    def __init__(self, finalists: Models, products: Products, recording: Recording) -> None:
+        used = np.flatnonzero(finalists.selected.any(axis=0))
+        terms = [products.terms[j] for j in used]
+        self.finalists, self.coefficients = finalists, finalists.coefficients[:, used]
+        self.trials = Trials(Products(terms, products.history), recording)
+        self.is_driven = any(factor.signal for term in terms for factor in term)
+        groups = (self.coefficients[i : i + LANES] for i in range(0, len(finalists.rss), LANES))
+        self.mse = np.concatenate([self.trials.squared_errors(g).mean(axis=1) for g in groups])
+        # EBIC, by row, on the free run's error.
+        charge = math.log(recording.rows * len(products.terms) ** 2) / recording.rows
+        self.scores = np.log(self.mse) + charge * finalists.size
 
-    target, rows = trials.target, len(trials.target)
-    if finalists.rss[0] <= EXACT_FIT * (target @ target):
-        return 0, "kept" if mse[0] < np.inf else "all_diverged"
-    winner_survives = mse[0] < np.inf and trials.survives(coefficients[0], widen=False)
-
-    # EBIC by row, on the free run's error.
-    charge = (math.log(rows) + 2 * math.log(finalists.selected.shape[1])) / rows
-    scores = np.log(mse) + charge * finalists.size
-    may_lose = not winner_survives or scores.argmin() != 0
-    rival = first_to_survive(scores, widen=True) if is_driven and may_lose else None
-    if rival is not None:
-        margin = CLEAR_LEAD * _relative_error(trials.squared_errors(coefficients[[rival]])[0])
-        # A free run that is no closer than the mean says nothing about the model.
-        if np.log(target.var() / mse[rival]) > margin:
-            if not winner_survives:
-                return rival, "diverged"
-            if min(scores[0] - scores[rival], np.log(mse[0] / mse[rival])) > margin:
+    def decide(self) -> tuple[int, Reason]:
+        target, mse, scores = self.trials.target, self.mse, self.scores
+        if self.finalists.rss[0] <= EXACT_FIT * (target @ target):
+            return 0, "exact"
+        if self._survives(0, widen=False):
+            rival, margin = self._rival() if scores.argmin() else (None, 0)
+            if rival and min(scores[0] - scores[rival], np.log(mse[0] / mse[rival])) > margin:
                 return rival, "outdone"
-    if winner_survives:
-        return 0, "kept"
-    stable = first_to_survive(finalists.score, widen=False)
-    return (0, "all_diverged") if stable is None else (stable, "diverged")
+            return 0, "kept"
+        stable, losses = self._rival()[0], mse
+        if stable is None:
+            stable, losses = self._best(self.finalists.score, widen=False), self.finalists.rss
+        if mse[0] < np.inf and (stable is None or losses[stable] > FAR_WORSE**2 * losses[0]):
+            return 0, "fragile"  # some true systems are
+        return (0, "all_diverged") if stable is None else (stable, "diverged")
+
+    def _rival(self) -> tuple[int | None, float]:
+        """The best in free run, and the lead in log MSE that would be clear."""
+        rival = self._best(self.scores, widen=True) if self.is_driven else None
+        if rival is None:
+            return None, 0
+        squares = self.trials.squared_errors(self.coefficients[[rival]])[0]
+        margin = CLEAR_LEAD * _relative_error(squares)
+        # A free run that is no closer than the mean says nothing about a model.
+        beats_mean = np.log(self.trials.target.var() / self.mse[rival]) > margin
+        return rival if beats_mean else None, margin
+
+    def _best(self, scores: Floats, widen: bool) -> int | None:
+        ranking = np.argsort(scores, kind="stable").tolist()
+        return next((i for i in ranking if self._survives(i, widen)), None)
+
+    def _survives(self, index: int, widen: bool) -> bool:
+        return self.mse[index] < np.inf and self.trials.survives(self.coefficients[index], widen)
 
 
 def _relative_error(squares: Floats) -> float:
@@ -78,34 +90,3 @@ def _relative_error(squares: Floats) -> float:
     edges = np.arange(blocks + 1) * len(squares) // blocks
     means = np.add.reduceat(squares, edges[:-1]) / np.diff(edges)
     return float(means.std(ddof=1) / math.sqrt(blocks) / means.mean())
-
-
-class _Trials:
-    """Free runs on the recording, and on other inputs that it makes plausible."""
-
-    def __init__(self, products: Products, recording: Recording) -> None:
-        self.products, self.recording, self.target = products, recording, recording.target
-        self.largest = np.nanmax(abs(recording.values[0]))
-        self.variants = [_variants(recording.values[:, part]) for part in recording.stretches]
-
-    def squared_errors(self, coefficients: Floats) -> Floats:
-        runs = self.recording.free_runs(self.products, coefficients)
-        return np.where(ran_away(runs, self.largest)[:, None], np.inf, (runs - self.target) ** 2)
-
-    def survives(self, coefficients: Floats, widen: bool) -> bool:
-        runs = (
-            self.products.free_run(variants if widen else variants[:-1], coefficients[None])
-            for variants in self.variants
-        )
-        return not any(ran_away(run, self.largest).any() for run in runs)
-
-
-def _variants(stretch: Floats) -> Floats:
-    """Its inputs backwards, starting from the middle, and widened about their means."""
-    variants = np.tile(stretch, (3, 1, 1))
-    inputs = stretch[1:]
-    means = inputs.mean(axis=1, keepdims=True)
-    variants[0, 1:] = inputs[:, ::-1]
-    variants[1] = np.roll(stretch, stretch.shape[1] // 2, axis=1)
-    variants[2, 1:] = means + WIDER_INPUT * (inputs - means)
-    return variants
