@@ -1,8 +1,9 @@
 """What is known of a problem before any data are seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from termsift_tasks.terms import CONSTANT
+from termsift_tasks.terms import CONSTANT, Term
 
 
 @dataclass(frozen=True, eq=False)  # hashed by identity, to be a cheap key
@@ -12,6 +13,7 @@ class Catalogue:
     names: tuple[str, ...]
     degrees: tuple[int, ...]  # 0 for the constant; 1 in a family that has no degrees
     rows: int
+    products: Sequence[Term] = ()  # the factors of the first candidates, in a polynomial
 
     def __len__(self) -> int:
         return len(self.names)

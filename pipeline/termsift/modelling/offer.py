@@ -43,9 +43,8 @@ def column_offer(signals: tuple[str, ...], degree: int) -> Offer:
 @functools.lru_cache(maxsize=32)
 def catalogue_of(offer: Offer, rows: int, with_noise: bool = False) -> Catalogue:
     noise = offer.noise_names if with_noise else ()
-    return Catalogue(
-        offer.names + noise, (*map(len, offer.products.terms), *[1] * len(noise)), rows
-    )
+    terms = offer.products.terms
+    return Catalogue(offer.names + noise, (*map(len, terms), *[1] * len(noise)), rows, terms)
 
 
 class _ByName(tuple[tuple[str, Any], ...]):

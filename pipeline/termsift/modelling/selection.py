@@ -33,7 +33,8 @@ def select(
         X: (rows, columns), an array or a DataFrame, with no column of ones.
         y: (rows,).
         algorithm: `exchange`, `exact`, `ols`, `fsp`, `dma`, `ga` or `backward`.
-        criterion: `mdl` (or `bic`), `ebic`, `aic`, `aicc` or `press`. None is the algorithm's own.
+        criterion: `mdl` (or `bic`), `ebic`, `graded`, `aic`, `aicc` or `press`. None is the
+            algorithm's own.
         constant: whether the term `1` is `forced`, a `candidate` or `absent`.
         n_terms: exactly this many terms, counting the constant.
         max_terms: at most this many.

@@ -32,7 +32,7 @@ from termsift_tasks.jit import inner_kernel, kernel
 
 CACHED_PRODUCTS = 2**22  # 32 MB
 LARGEST_ERROR = 1e4  # of coordinates that come from the Gram matrix, in rounding errors
-DEPENDENT = 1e-16  # the share of its squared norm that a dependent candidate is said to keep
+DEPENDENT = -1e-20  # the share of its squared norm that a dependent candidate is said to keep
 UNCACHED = -1
 
 
@@ -105,24 +105,38 @@ def add_term(model: WorkingModel, gram: GramRows, problem: Problem, candidate: i
         projection.rss_at_products[0] = model.rss[0]
     else:
         vectors.add_multiple(projection.products, -basis.coordinates[position], along)
+    worn = 0
+    for j in range(len(along)):
+        projection.remaining[j] -= along[j] ** 2
+        worn += _is_worn(projection.remaining[j], projection.last_computed[j]) & projection.open[j]
+    for j in range(len(along) if worn else 0):
+        if not (
+            projection.open[j] and _is_worn(projection.remaining[j], projection.last_computed[j])
+        ):
+            continue
+        if try_candidate(projection, basis, position + 1, problem, j):
+            along_residual = vectors.dot(basis.vectors[position + 1], basis.residual)
+            projection.products[j] = along_residual * math.sqrt(projection.remaining[j])
+        else:
+            _mark_dependent(projection, j)
     projection.remaining[candidate] = projection.last_computed[candidate] = 0.0
-    if _downdate(projection, along):
-        _recompute_worn(projection, basis, position + 1, problem)
-    projection.remaining[candidate] = projection.products[candidate] = 0.0
+    projection.products[candidate] = 0.0
     return True
 
 
 @inner_kernel
-def drop_term(model: WorkingModel, position: int) -> None:
+def drop_term(model: WorkingModel, term: int) -> None:
     basis, projection, errors, size = model.basis, model.projection, model.errors, model.size[0]
-    for k in range(position, size - 1):
+    for k in range(size - 1):
+        if basis.terms[k] != term:
+            continue
         cosine, sine = swap_with_next(basis, model.duals, size, k)
         rotate(projection.coordinates[k], projection.coordinates[k + 1], cosine, sine)
         first, second = errors[k] ** 2, errors[k + 1] ** 2
         errors[k] = math.sqrt(cosine**2 * first + sine**2 * second)
         errors[k + 1] = math.sqrt(sine**2 * first + cosine**2 * second)
     model.size[0], model.rss[0] = size - 1, remove_last(basis, size)
-    projection.open[basis.terms[size - 1]] = True
+    projection.open[term] = True
     projection.rss_at_products[0] = max(projection.rss_at_products[0], model.rss[0])
 
     along, remaining = projection.coordinates[size - 1], projection.remaining
@@ -143,7 +157,7 @@ def copy_model(out: WorkingModel, source: WorkingModel) -> None:
         out.basis.coordinates[k], out.errors[k] = basis.coordinates[k], source.errors[k]
         vectors.copy(out.basis.vectors[k], basis.vectors[k])
         vectors.copy(out.basis.triangle[k, :size], basis.triangle[k])
-        vectors.copy(out.duals[k, :size], source.duals[k])
+        append_dual(out.basis, out.duals, k)  # afresh, since their errors never shrink
         vectors.copy(out.projection.coordinates[k], projection.coordinates[k])
     vectors.copy(out.basis.residual, basis.residual)
     vectors.copy(out.projection.norms, projection.norms)
@@ -169,51 +183,32 @@ def _write_newest_coordinates(model: WorkingModel, gram: GramRows, problem: Prob
         return
     candidate = basis.terms[newest]
     if gram.slots[candidate] == UNCACHED:
-        _cache_row(gram, problem, candidate, basis.vectors[newest + 1], projection.scratch)
+        column, row = basis.vectors[newest + 1], gram.rows[_take_slot(gram, candidate)]
+        write_column(problem, candidate, column)
+        write_products(problem, column, False, gram.offered, projection.scratch, row)
     vectors.copy(along, gram.rows[gram.slots[candidate]])
     vectors.add_rows(along, -1.0, own[:newest], projection.coordinates)
     vectors.scale(along, 1 / own[newest])
 
 
 @inner_kernel
-def _cache_row(
-    gram: GramRows, problem: Problem, candidate: int, column: Floats, scratch: Floats
-) -> None:
+def _take_slot(gram: GramRows, candidate: int) -> int:
     slot = gram.computed[0] % len(gram.rows)
     if gram.computed[0] >= len(gram.rows):
         gram.slots[gram.owners[slot]] = UNCACHED
     gram.computed[0] += 1
     gram.slots[candidate], gram.owners[slot] = slot, candidate
-    write_column(problem, candidate, column)
-    write_products(problem, column, False, gram.offered, scratch, gram.rows[slot])
+    return slot
 
 
 @inner_kernel
-def _downdate(projection: Projection, along: Floats) -> bool:
-    """Whether an open candidate's remaining norm has lost its precision."""
-    remaining, last_computed, worn = projection.remaining, projection.last_computed, 0
-    for j in range(len(along)):
-        remaining[j] = max(remaining[j] - along[j] ** 2, 0.0)
-        worn += projection.open[j] & (remaining[j] < RECOMPUTE_BELOW * last_computed[j])
-    return worn > 0
-
-
-@inner_kernel
-def _recompute_worn(projection: Projection, basis: Basis, size: int, problem: Problem) -> None:
-    for j in range(len(projection.open)):
-        worn = projection.remaining[j] < RECOMPUTE_BELOW * projection.last_computed[j]
-        if not (worn and projection.open[j]):
-            continue
-        if try_candidate(projection, basis, size, problem, j):
-            along_residual = vectors.dot(basis.vectors[size], basis.residual)
-            projection.products[j] = along_residual * basis.triangle[size, size]
-        else:
-            _mark_dependent(projection, j)
+def _is_worn(remaining: float, last_computed: float) -> bool:
+    return (remaining < RECOMPUTE_BELOW * last_computed) & (last_computed > 0)
 
 
 @inner_kernel
 def _mark_dependent(projection: Projection, candidate: int) -> None:
-    """It stays open with nothing to gain, since a removal may set it free."""
+    """It stays open, since a removal may set it free by making its remaining norm positive."""
     projection.open[candidate], projection.products[candidate] = True, 0.0
     projection.remaining[candidate] = DEPENDENT * projection.norms[candidate]
     projection.last_computed[candidate] = projection.remaining[candidate]

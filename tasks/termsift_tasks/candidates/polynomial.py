@@ -61,7 +61,7 @@ class Polynomial(LaggedFamily):
         terms = self.products(layout).terms
         named = {factor: self._name(factor, layout) for factor in self.factors(layout)}
         names = (product_name([named[factor] for factor in term]) for term in terms)
-        return Catalogue(tuple(names), tuple(map(len, terms)), rows)
+        return Catalogue(tuple(names), tuple(map(len, terms)), rows, terms)
 
     def truth(self, source: Source, layout: Layout) -> dict[str, float] | None:
         return source.truth()

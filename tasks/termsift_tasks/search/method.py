@@ -64,8 +64,7 @@ class Method(ABC):
         forced, offered = self._forced_and_offered(catalogue)
         count, rows = int(offered.sum()), catalogue.rows
         min_size, max_size = self._sizes(int(forced.sum()), count, rows)
-        degrees = np.array(catalogue.degrees)[offered]
-        charges = CRITERIA[self.criterion](rows, np.arange(count + 1), degrees)
+        charges = CRITERIA[self.criterion](rows, np.arange(count + 1), catalogue, offered)
         term_charges = np.zeros(len(catalogue))
         term_charges[offered] = charges.by_term
         return Rules(

@@ -82,19 +82,26 @@ def offer(records: Records, index: int, place: int, rows: int, terms: Ints, scor
 
 
 @inner_kernel
-def worst_place(records: Records, index: int) -> int:
-    """A vacant place, if there is one."""
+def _worst_place(records: Records, index: int) -> int:
     scores, orders, worst = records.scores[index], records.orders[index], 0
     for place in range(len(scores)):
+        if orders[place] == VACANT:
+            return place
         if is_better(0, scores[worst], orders[worst], scores[place], orders[place]):
             worst = place
     return worst
 
 
 @inner_kernel
+def is_full(records: Records, index: int) -> bool:
+    """Of places that `offer_anywhere` fills, which it does in order."""
+    return records.orders[index, -1] != VACANT
+
+
+@inner_kernel
 def offer_anywhere(records: Records, index: int, rows: int, terms: Ints, score: float) -> None:
     """Keep a model in place of the worst, unless it is kept already."""
-    worst = worst_place(records, index)
+    worst = _worst_place(records, index)
     if score > records.scores[index, worst]:
         return
     key = order_and_key(terms)[1]

@@ -28,6 +28,7 @@ class Exact(Method):
     algorithm: ClassVar[str] = "exact"
     reports: ClassVar[tuple[str, ...]] = ("proven", "total_evaluations")
 
+    criterion: str = "graded"
     max_nodes: Annotated[int, Ge(1), Le(ENDLESS)] | None = None
 
     def rules(self, catalogue: Catalogue) -> Rules:

@@ -176,7 +176,7 @@ def removal_cost(node: Node, column: int) -> float:
 
 @inner_kernel
 def is_trusted(node: Node, first: int) -> bool:
+    largest = 0.0
     for variance in node.computed[first:]:
-        if variance > TRUSTED_VARIANCE:
-            return False
-    return True
+        largest = max(largest, variance)
+    return largest <= TRUSTED_VARIANCE

@@ -1,1 +1,1 @@
-"""The exchange search: additions, removals and swaps, restarted from perturbed models."""
+"""The exchange search: a tabu search over additions, removals and swaps."""

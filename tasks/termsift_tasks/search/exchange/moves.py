@@ -1,4 +1,8 @@
-"""The most promising additions, removals and swaps from a model, with their expected scores."""
+"""What each addition, removal and swap is expected to do to a model.
+
+A move is a term that leaves and one that enters, of which either may be NO_TERM. Its ratio is
+exp(change in score / rows): the factor on the RSS, times that for the charges. Below 1 is better.
+"""
 
 import math
 from typing import NamedTuple
@@ -21,124 +25,120 @@ PRESS_CHARGE = 2.0  # what PRESS charges for a term when all rows have the same 
 
 
 class Moves(NamedTuple):
-    """Proposals, in which NO_TERM stands for nothing, and the space to work them out."""
-
-    leaving: Ints
-    entering: Ints
-    expected: Floats  # the change in score. Errs low, since each move is checked once made
-    direction: Floats  # by basis vector
-    weights: Floats  # by candidate: its charge as a factor on the RSS; infinite if barred
-    along: Floats  # by candidate
-    losses: Floats  # by candidate
-    set_aside: Ints  # candidates that proved dependent
+    weights: Floats  # by candidate: its charge as a factor; infinite unless it is free
+    growth: Floats  # by size: the factor for the charge of one more term
+    tabu_until: Ints  # by candidate: the step before which it may not enter, or leave, again
+    by_position: Floats  # this and the next two are space to work in
+    along: Floats
+    ratios: Floats
 
 
 def new_moves(capacity: int, rules: Rules) -> Moves:
-    room, candidates = capacity + 1, len(rules.free)
+    candidates, largest = len(rules.free), 100.0 * rules.rows  # stands in for an infinite charge
+    charges = np.diff(np.minimum(rules.size_charges, largest), append=largest)
     return Moves(
-        np.empty(room, np.int64),
-        np.empty(room, np.int64),
-        np.empty(room),
-        np.empty(room),
-        np.exp(rules.term_charges / rules.rows),
-        np.empty(candidates),
-        np.empty(candidates),
+        np.where(rules.free, np.exp(rules.term_charges / rules.rows), np.inf),
+        np.exp((charges + PRESS_CHARGE * rules.leave_one_out) / rules.rows),
         np.empty(candidates, np.int64),
+        np.empty(capacity),
+        np.empty(candidates),
+        np.empty(candidates),
     )
 
 
 @inner_kernel
-def propose_addition(moves: Moves, count: int, model: WorkingModel, rules: Rules) -> int:
-    """Each proposer writes after the first `count` moves, and returns the new count."""
-    vectors.fill(moves.along, 0.0)
-    return _propose_entrant(moves, count, model, rules, NO_TERM, 0.0)
+def best_move(
+    moves: Moves, model: WorkingModel, smallest: int, largest: int, step: int, record: float
+) -> tuple[int, int, bool]:
+    """The best move towards or within these sizes, and whether the model is a local minimum.
 
-
-@inner_kernel
-def propose_removals(moves: Moves, count: int, model: WorkingModel, rules: Rules) -> int:
-    basis, costs, floor = model.basis, moves.direction, rss_floor(model.basis)
-    write_removal_costs(basis, model.duals, model.size[0], costs)
-    for position in range(model.size[0]):
-        term, cost = basis.terms[position], costs[position]
-        if rules.free[term]:
-            rss = model.rss[0] + (0.0 if cost < NEARLY_EXACT * floor else cost)
-            count = _propose(moves, count, model, rules, term, NO_TERM, rss)
-    return count
-
-
-@inner_kernel
-def propose_swaps(moves: Moves, count: int, model: WorkingModel, rules: Rules) -> int:
-    """The best replacement for each term."""
-    basis, size = model.basis, model.size[0]
-    for position in range(size):
-        if not rules.free[basis.terms[position]]:
+    A tabu move is allowed only if its ratio is below `record`.
+    """
+    size, terms, tabu_until = model.size[0], model.basis.terms, moves.tabu_until
+    leaving, entering, best, improvable = NO_TERM, NO_TERM, np.inf, False
+    if size > smallest:
+        _write_removal_ratios(moves, model)
+        for position in range(size):
+            term, ratio = terms[position], moves.by_position[position]
+            improvable |= ratio < 1
+            if ratio < best and (tabu_until[term] <= step or ratio < record or size > largest):
+                leaving, best = term, ratio
+    # Position `size` stands for an addition. Swaps take long to judge, so they come last.
+    for position in range(size if size < largest else size - 1, -1, -1):
+        if position < size and (best < 1 or not smallest <= size <= largest):
+            break
+        term = terms[position] if position < size else NO_TERM
+        if not write_entry_ratios(moves, model, position):
             continue
-        direction = moves.direction[: size - position]
+        may_leave = term == NO_TERM or tabu_until[term] <= step
+        for j, ratio in enumerate(moves.ratios):
+            if ratio < best * (1 - TIE):
+                improvable |= ratio < 1 - TIE
+                if (may_leave and tabu_until[j] <= step) or ratio < record:
+                    leaving, entering, best = term, j, ratio
+    return leaving, entering, not improvable
+
+
+@inner_kernel
+def write_entry_ratios(moves: Moves, model: WorkingModel, position: int) -> bool:
+    """For each candidate in place of the term at `position`, or after the last. False if forced."""
+    basis, projection, size = model.basis, model.projection, model.size[0]
+    along, ratios, weights = moves.along, moves.ratios, moves.weights
+    vectors.fill(along, 0.0)
+    lost, factor = 0.0, moves.growth[size]
+    if position < size:
+        factor = 1 / weights[basis.terms[position]]
+        if factor == 0:
+            return False
+        direction = moves.by_position[: size - position]  # which only this term supplies
         for k in range(len(direction)):
             direction[k] = model.duals[position + k, position]
         vectors.scale(direction, 1 / math.sqrt(vectors.dot(direction, direction)))
-        vectors.fill(moves.along, 0.0)
-        vectors.add_rows(moves.along, 1.0, direction, model.projection.coordinates[position:])
+        vectors.add_rows(along, 1.0, direction, projection.coordinates[position:])
         lost = vectors.dot(direction, basis.coordinates[position:])
-        count = _propose_entrant(moves, count, model, rules, basis.terms[position], lost)
+    products, remaining, is_open = projection.products, projection.remaining, projection.open
+    rss, floor = (model.rss[0] + lost**2) * (1 - CANCELLATION), rss_floor(basis)
+    factor /= model.rss[0]
+    for j in range(len(ratios)):
+        product, new = products[j] + lost * along[j], remaining[j] + along[j] ** 2
+        ratio = max(rss - product * (product / new), floor) * factor * weights[j]
+        ratios[j] = ratio if is_open[j] & (new > 0) else np.inf
+    return True
+
+
+@inner_kernel
+def list_neighbours(
+    moves: Moves, model: WorkingModel, rules: Rules, additions: int, swaps: int, out: Ints
+) -> int:
+    """Every removal, and the best few additions and swaps of each term. Returns their count."""
+    size, count = model.size[0], 0
+    for position in range(size + (size < rules.max_size)):
+        if not write_entry_ratios(moves, model, position):
+            continue
+        term = model.basis.terms[position] if position < size else NO_TERM
+        if term != NO_TERM and size > rules.min_size:
+            out[count, 0], out[count, 1] = term, NO_TERM
+            count += 1
+        for _ in range(additions if term == NO_TERM else swaps):
+            entering, best = NO_TERM, np.inf
+            for j, ratio in enumerate(moves.ratios):
+                if ratio < best * (1 - TIE):
+                    entering, best = j, ratio
+            if entering == NO_TERM:
+                break
+            out[count, 0], out[count, 1], moves.ratios[entering] = term, entering, np.inf
+            count += 1
     return count
 
 
 @inner_kernel
-def _propose_entrant(
-    moves: Moves, count: int, model: WorkingModel, rules: Rules, leaving: int, lost: float
-) -> int:
-    """The best candidate once the model has lost a direction, on which the target lay at `lost`."""
-    products, remaining = model.projection.products, model.projection.remaining
-    along, losses, weights, is_open = (
-        moves.along,
-        moves.losses,
-        moves.weights,
-        model.projection.open,
-    )
-    rss = model.rss[0] + lost**2
-    least = max(CANCELLATION * rss, rss_floor(model.basis))
-    for j in range(len(losses)):
-        product = products[j] + lost * along[j]
-        gain = product * (product / (remaining[j] + along[j] ** 2))
-        losses[j] = max(rss - gain, least) * weights[j]
-    best, to_beat = NO_TERM, np.inf
-    for j in range(len(losses)):
-        if losses[j] < to_beat and is_open[j]:
-            best, to_beat = j, losses[j] * (1 - TIE)
-    if best == NO_TERM:
-        return count
-    rss = max(losses[best] / weights[best] - 2 * CANCELLATION * rss, rss_floor(model.basis))
-    return _propose(moves, count, model, rules, leaving, best, rss)
-
-
-@inner_kernel
-def _propose(
-    moves: Moves,
-    count: int,
-    model: WorkingModel,
-    rules: Rules,
-    leaving: int,
-    entering: int,
-    rss: float,
-) -> int:
-    size, growth, charge = model.size[0], 0, 0.0
-    if leaving != NO_TERM:
-        growth, charge = growth - 1, charge - rules.term_charges[leaving]
-    if entering != NO_TERM:
-        growth, charge = growth + 1, charge + rules.term_charges[entering]
-    size_charge = rules.size_charges[size + growth] - rules.size_charges[size]
-    if math.isfinite(size_charge):
-        charge += size_charge + PRESS_CHARGE * growth * rules.leave_one_out
-    moves.leaving[count], moves.entering[count] = leaving, entering
-    moves.expected[count] = rules.rows * math.log(rss / model.rss[0]) + charge
-    return count + 1
-
-
-@inner_kernel
-def most_promising(moves: Moves, count: int) -> int:
-    best = 0
-    for move in range(1, count):
-        if moves.expected[move] < moves.expected[best]:
-            best = move
-    return best
+def _write_removal_ratios(moves: Moves, model: WorkingModel) -> None:
+    size, ratios = model.size[0], moves.by_position
+    negligible = NEARLY_EXACT * rss_floor(model.basis)
+    write_removal_costs(model.basis, model.duals, size, ratios)
+    for position in range(size):
+        weight = moves.weights[model.basis.terms[position]]
+        rise = ratios[position] / model.rss[0] if ratios[position] > negligible else 0.0
+        ratios[position] = (
+            (1 + rise) / (weight * moves.growth[size - 1]) if weight < np.inf else np.inf
+        )

@@ -1,0 +1,200 @@
+"""Which move comes next, and when to stop.
+
+The walk takes the best move that is not tabu, even a bad one. A term that has moved is tabu for a
+random number of steps. After a fruitless stretch the walk goes back to the best model and perturbs
+it. At the end it surveys that model's neighbours.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from termsift_tasks.algebra.working_model import WorkingModel
+from termsift_tasks.arrays import Floats, Ints, Words
+from termsift_tasks.jit import inner_kernel
+from termsift_tasks.search.exchange.moves import PRESS_CHARGE, Moves, best_move, list_neighbours
+from termsift_tasks.search.models import NO_TERM
+from termsift_tasks.search.records import TIE, order_and_key
+from termsift_tasks.search.rules import Rules
+from termsift_tasks.streams import next_below, next_uniform
+
+FINISHED = -2
+NOT_SURVEYED = -1
+OVERSHOOT = 4  # how far a perturbation may take a model past the largest allowed size
+LEAST_GROWTH = 8  # terms that a perturbation adds, to find those that pay only in company
+RIVAL_WITHIN = 20.0  # of the best score: a new local minimum this good keeps the walk going
+MOST_MINIMA = 2**15
+
+PROGRESS = np.dtype(
+    [
+        ("index", "i8"),  # of the problem
+        ("step", "i8"),
+        ("forced", "i8"),  # the terms at the front of the model
+        ("spent", "i8"),  # steps that gave no new best model
+        ("last_news", "i8"),  # the step of the last best model or new rival to it
+        ("guide", "f8"),  # the model's score, or for PRESS what its RSS suggests
+        ("lowest", "f8"),  # of all guides
+        ("record", "f8"),  # the lowest guide since the last perturbation
+        ("last_record", "i8"),  # its step
+        ("perturbations", "i8"),
+        ("removals", "i8"),  # still to come in a perturbation, like the next two
+        ("random_additions", "i8"),
+        ("best_additions", "i8"),
+        ("neighbours", "i8"),  # still to be surveyed
+    ]
+)
+
+
+class Plan(NamedTuple):
+    patience: int  # steps without news that end the walk
+    budget: int  # steps without a new best model that end it in any case
+    overtime: int  # added to both while there are too few runners-up
+    surveyed_additions: int
+    surveyed_swaps: int  # for each term
+
+
+class Course(NamedTuple):
+    plan: Plan
+    progress: np.ndarray  # one element
+    states: Words  # by problem
+    odds: Floats  # cumulative, by candidate: of being added at random
+    minima: Words  # the keys of the local minima met, in a table that forgets
+    neighbours: Ints  # moves
+
+
+def new_course(plan: Plan, rules: Rules, states: Words) -> Course:
+    neighbours = rules.max_size * (1 + plan.surveyed_swaps) + plan.surveyed_additions
+    return Course(
+        plan,
+        np.zeros(1, PROGRESS),
+        states,
+        np.cumsum(rules.free * np.exp(-rules.term_charges / 2)),
+        np.empty(min(plan.budget, MOST_MINIMA), np.uint64),
+        np.empty((neighbours, 2), np.int64),
+    )
+
+
+@inner_kernel
+def start_course(course: Course, moves: Moves, forced: int) -> None:
+    now = course.progress[0]
+    now["spent"] = now["last_news"] = now["last_record"] = now["perturbations"] = 0
+    now["removals"] = now["random_additions"] = now["best_additions"] = 0
+    now["record"] = now["lowest"] = np.inf
+    now["forced"], now["neighbours"] = forced, NOT_SURVEYED
+    for i in range(len(course.minima)):
+        course.minima[i] = 0
+    _lift_tabus(moves.tabu_until)
+
+
+@inner_kernel
+def note_model(
+    now: np.void, rules: Rules, size: int, rss: float, score: float, is_best: bool
+) -> None:
+    """After each move."""
+    now["step"], now["guide"] = now["step"] + 1, score
+    if rules.leave_one_out:
+        now["guide"] = rules.rows * math.log(rss) + PRESS_CHARGE * size
+    if rules.min_size <= size <= rules.max_size and now["guide"] < now["record"] - TIE * rules.rows:
+        now["record"], now["last_record"] = now["guide"], now["step"]
+        now["lowest"] = min(now["lowest"], now["guide"])
+    if is_best:
+        now["last_news"], now["neighbours"] = now["step"], NOT_SURVEYED
+    else:
+        now["spent"] += 1
+
+
+@inner_kernel
+def is_over(now: np.void, plan: Plan, has_runners_up: bool) -> bool:
+    overdue = max(now["spent"] - plan.budget, now["step"] - now["last_news"] - plan.patience)
+    return now["neighbours"] != NOT_SURVEYED or overdue > (0 if has_runners_up else plan.overtime)
+
+
+@inner_kernel
+def next_neighbour(
+    course: Course, moves: Moves, model: WorkingModel, rules: Rules
+) -> tuple[int, int]:
+    """A move from the best model, which `model` must be, or FINISHED."""
+    now, listed = course.progress[0], course.neighbours
+    if now["neighbours"] == NOT_SURVEYED:
+        additions, swaps = course.plan.surveyed_additions, course.plan.surveyed_swaps
+        now["neighbours"] = list_neighbours(moves, model, rules, additions, swaps, listed)
+    if now["neighbours"] == 0:
+        return FINISHED, FINISHED
+    now["neighbours"] -= 1
+    return listed[now["neighbours"], 0], listed[now["neighbours"], 1]
+
+
+@inner_kernel
+def is_stale(now: np.void, best_size: int) -> bool:
+    fruitless = now["step"] - now["last_record"]
+    return fruitless > (10 + 4 * best_size if now["perturbations"] else 3)
+
+
+@inner_kernel
+def plan_perturbation(course: Course, moves: Moves, size: int) -> None:
+    """The first only grows the model."""
+    now = course.progress[0]
+    state, free = course.states[now["index"]], size - now["forced"]
+    now["best_additions"] = max(LEAST_GROWTH, free)
+    if now["perturbations"]:
+        now["removals"] = min(free, 1 + next_below(state, 2 + free // 2))
+        now["random_additions"] = next_below(state, 3)
+    now["perturbations"] += 1
+    now["last_record"] = now["step"]
+    _lift_tabus(moves.tabu_until)
+
+
+@inner_kernel
+def next_move(course: Course, moves: Moves, model: WorkingModel, rules: Rules) -> tuple[int, int]:
+    """The terms that leave and enter."""
+    now, size, leaving, entering = course.progress[0], model.size[0], NO_TERM, NO_TERM
+    state, step = course.states[now["index"]], now["step"]
+    free, outside = size - now["forced"], len(rules.size_charges) - 1 - size
+    if not now["removals"] and (not outside or size >= min(rules.max_size + OVERSHOOT, rules.rows)):
+        now["random_additions"] = now["best_additions"] = 0
+    if now["removals"] or now["random_additions"] or now["best_additions"]:
+        now["record"], now["last_record"] = np.inf, step
+    if now["removals"]:
+        now["removals"] -= 1
+        leaving = model.basis.terms[now["forced"] + next_below(state, free)]
+    elif now["random_additions"]:
+        now["random_additions"] -= 1
+        term = _draw(course.odds, state)
+        entering = term if model.projection.open[term] and rules.free[term] else NO_TERM
+    else:
+        smallest, largest = rules.min_size, rules.max_size
+        record = math.exp((now["record"] - now["guide"]) / rules.rows) * (1 - 2 * TIE)
+        if now["best_additions"]:
+            now["best_additions"] -= 1
+            smallest, largest, record = size + 1, size + 1, 0.0
+        leaving, entering, is_minimum = best_move(moves, model, smallest, largest, step, record)
+        if is_minimum and now["guide"] < now["lowest"] + RIVAL_WITHIN:
+            _note_rival(now, course.minima, model.basis.terms[:size])
+    if leaving != NO_TERM:
+        moves.tabu_until[leaving] = step + 2 + next_below(state, min(outside, 10 + free // 2))
+    if entering != NO_TERM:
+        moves.tabu_until[entering] = step + 2 + next_below(state, 2 * free // 3)
+    return leaving, entering
+
+
+@inner_kernel
+def _draw(odds: Floats, state: Words) -> int:
+    drawn, term = next_uniform(state) * odds[-1], 0
+    while odds[term] < drawn:
+        term += 1
+    return term
+
+
+@inner_kernel
+def _lift_tabus(tabu_until: Ints) -> None:
+    for j in range(len(tabu_until)):
+        tabu_until[j] = 0
+
+
+@inner_kernel
+def _note_rival(now: np.void, minima: Words, terms: Ints) -> None:
+    key = ~order_and_key(terms)[1]  # so that a blank entry is not the empty model's
+    place = key % np.uint64(len(minima))
+    if minima[place] != key:
+        minima[place], now["last_news"] = key, now["step"]
