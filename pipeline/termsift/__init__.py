@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from termsift.modelling.result import Selection as Selection
     from termsift.modelling.selection import select as select
     from termsift.modelling.selector import TermSelector as TermSelector
+    from termsift.running.replay import replay as replay
     from termsift.running.run import run as run
     from termsift.store.reading import open_results as open_results
     from termsift_tasks.errors import TermsiftError as TermsiftError
@@ -27,6 +28,7 @@ _HOMES = {
     "TermsiftError": "termsift_tasks.errors",
     "candidate_table": "termsift.modelling.candidate_table",
     "open_results": "termsift.store.reading",
+    "replay": "termsift.running.replay",
     "run": "termsift.running.run",
     "select": "termsift.modelling.selection",
 }

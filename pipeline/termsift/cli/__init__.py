@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import termsift
-from termsift.cli import run, select, studies
+from termsift.cli import replay, run, select, studies
 from termsift_tasks.errors import TermsiftError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command("run")(run.run)
 app.command("select")(select.select)
+app.command("replay")(replay.replay)
 app.command("list")(studies.list_studies)
 app.command("new")(studies.new)
 

@@ -37,6 +37,22 @@ class Sweep:
         for combination in itertools.product(*self.values.values()):
             yield dict(zip(self.keys, combination, strict=True))
 
+    def find(self, wanted: Mapping[str, Any]) -> tuple[int, Table]:
+        """The number and the labels of the cell with these values, which may be given as text."""
+        for key in wanted.keys() - self.labels:
+            raise unknown("sweep key", key, self.keys)
+        number, found = 0, {}
+        for key, array in self.labels.items():
+            labels = array.tolist()
+            if key not in wanted and len(labels) > 1:
+                raise TermsiftError(f"Name a cell: give {key} a value, such as {key}={labels[0]}.")
+            value = wanted.get(key, labels[0])
+            places = [place for place, label in enumerate(labels) if _stands_for(value, label)]
+            if not places:
+                raise unknown(f"value of {key}", str(value), map(str, labels))
+            number, found[key] = number * len(labels) + places[0], labels[places[0]]
+        return number, found
+
 
 def substitute(value: Any, cell: Table, used: set[str]) -> Any:
     """`value` with each `$key` filled in. The keys that it met are added to `used`."""
@@ -84,6 +100,15 @@ def _labels(key: str, values: list[Any]) -> NDArray[Any]:
         if count > 1:
             raise TermsiftError(f"{key} lists {label!r} {count} times. List each value once.")
     return labels
+
+
+def _stands_for(value: Any, label: Any) -> bool:
+    if isinstance(label, str | bool):
+        return str(value) == str(label) or str(value) == json.dumps(label)
+    try:
+        return float(value) == label
+    except (TypeError, ValueError):
+        return False
 
 
 def _name_of(value: Any) -> str:

@@ -1,0 +1,81 @@
+"""`termsift replay`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from termsift.cli.console import print_table
+from termsift.cli.options import StoreArgument
+from termsift_tasks.errors import TermsiftError, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from termsift.modelling.result import Selection
+
+SAMPLES_SHOWN = 8
+
+
+def replay(
+    store: StoreArgument,
+    replication: Annotated[int, typer.Option(help="Its number, from 0.")] = 0,
+    cell: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Once for each sweep key.")
+    ] = None,
+    method: Annotated[str | None, typer.Option(help="Show only this method.")] = None,
+    data: Annotated[str | None, typer.Option(metavar="CSV", help="Save its data here.")] = None,
+    study: Annotated[
+        str | None, typer.Option(help="The study file, if its functions are in another folder.")
+    ] = None,
+) -> None:
+    """Recompute one replication, check it against the store, and show its data and steps."""
+    from termsift.running.replay import replay as recompute
+
+    for pair in (pair for pair in cell or () if "=" not in pair):
+        raise TermsiftError(f"--cell {pair} names no key. Write it as KEY=VALUE.")
+    result = recompute(store, replication, dict(p.split("=", 1) for p in cell or ()), study)
+    if method is not None and method not in result.status:
+        raise unknown("method", method, result.status)
+    labels = "".join(f", {key} = {value}" for key, value in result.cell.items())
+    print(f"Replication {replication}{labels}\n")
+    if result.data is not None:
+        shown = result.data.head(SAMPLES_SHOWN)
+        _print_frame(shown, f"Data: the first {len(shown)} of {len(result.data):,} samples")
+        if data:
+            result.data.to_csv(data, mode="x")
+    for name in [method] if method else result.status:
+        if name in result.selections:
+            _print_search(name, result.selections[name])
+        else:
+            print(f"{name}: {result.status[name]}. {result.errors.get(name, '')}\n")
+    if result.verdict == "damaged":
+        raise TermsiftError(result.explanation)
+    print(result.explanation)
+
+
+def _print_search(name: str, selection: "Selection") -> None:
+    import pandas as pd
+
+    if selection.path is not None:
+        _print_frame(selection.path, f"{name}: steps", labels=2)
+    if "best_score" in selection.reports:
+        best = pd.Series(selection.best_score, name="best score").rename_axis("generation")
+        best.index += 1
+        _print_frame(best.drop_duplicates().to_frame(), f"{name}: improvements")
+    if selection.runners_up is not None:
+        others = selection.runners_up[["terms", "rss", "score"]].head(SAMPLES_SHOWN)
+        _print_frame(others.set_index("terms"), f"{name}: runners-up")
+    model = pd.DataFrame({"term": selection.terms, "coefficient": selection.coefficients})
+    title = f"{name}: the model, with {selection.criterion} {selection.score:.6g}"
+    _print_frame(model.set_index("term"), title)
+
+
+def _print_frame(frame: "pd.DataFrame", title: str, labels: int = 1) -> None:
+    headings = [str(frame.index.name), *frame.columns]
+    print_table(headings, ([*map(_text, row)] for row in frame.itertuples()), title, labels)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(value)
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

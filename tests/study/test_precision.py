@@ -1,0 +1,48 @@
+"""Running each cell until its measure is precise enough."""
+
+import numpy as np
+import pytest
+from small_studies import assert_same_bits, narx
+
+import termsift
+from termsift.store import grid
+
+STUDY = narx(
+    replications=3000,
+    sweep={"sd": [1e-3, 0.15, 0.3]},
+    system__noise__sd="$sd",
+    methods={"a": {"algorithm": "ols", "criterion": "ebic"}, "b": {"algorithm": "dma"}},
+    precision={"measure": "recovered", "standard_error": 0.02},
+)
+
+
+def counts(results):
+    return results.status.isin([1, 2]).sum("replication").values
+
+
+def test_each_cell_stops_with_all_its_methods_soon_after_it_is_precise():
+    results = termsift.run(STUDY)
+    stops = counts(results)
+    assert (stops[:, 0] == stops[:, 1]).all()
+    assert len(set(stops[:, 0])) > 1
+    errors = (results.recovered.std("replication", ddof=1) / np.sqrt(stops)).max("method")
+    assert ((errors > 0.016) & (errors <= 0.02)).all()
+    assert ((results.status == 4).sum("replication") == 3000 - stops).all()
+    fixed = termsift.run({key: STUDY[key] for key in STUDY if key != "precision"})
+    np.testing.assert_array_equal(results.rss, fixed.rss.where(results.status == 1))
+
+
+def test_the_stops_depend_on_neither_workers_chunks_nor_resuming(tmp_path, monkeypatch):
+    reference = termsift.run(STUDY, workers=1)
+    monkeypatch.setattr(grid, "CHUNK_BYTES", 2e5)
+    capped = termsift.run(STUDY, tmp_path / "a.zarr", replications=333, workers=2)
+    assert counts(capped).max() == 333
+    assert_same_bits(termsift.run(STUDY, tmp_path / "a.zarr", workers=2), reference)
+
+
+@pytest.mark.parametrize("error", [0.005, 0.001])
+def test_a_rate_of_zero_is_not_precise_after_a_few_runs(error):
+    precision = {"standard_error": error, "at_least": 10}
+    results = termsift.run(narx(replications=9000, candidates__degree=1, precision=precision))
+    assert results.recovered.max() == 0
+    assert 1 / error < counts(results).item() < 2 / error

@@ -1,0 +1,65 @@
+"""Replay agrees with a sound store, and tells damage from a changed environment."""
+
+import pandas as pd
+import pytest
+import zarr
+from small_studies import command, narx
+
+import termsift
+from termsift.running import replay as replaying
+
+STUDY = narx(
+    sweep={"sd": [0.1, 0.2], "lags": [1, 2]},
+    system__noise__sd="$sd",
+    candidates__input_lags="$lags",
+    methods={name: {} for name in ("fsp", "ga", "exchange")},
+)
+CELL = {"sd": 0.2, "lags": 1}
+
+
+@pytest.fixture
+def store(tmp_path):
+    termsift.run(STUDY, tmp_path / "a.zarr")
+    return tmp_path / "a.zarr"
+
+
+def test_a_sound_store(store):
+    replayed = termsift.replay(store, 17, CELL)
+    stored = termsift.open_results(store).sel(CELL).isel(replication=17)
+    assert replayed.verdict == "identical"
+    assert [s.rss for s in replayed.selections.values()] == stored.rss.values.tolist()
+    cell = ("--cell", "sd=0.2", "--cell", "lags=1", "--data", store.with_name("data.csv"))
+    shown = command("replay", store, "--replication", 17, *cell).stdout
+    for part in ("fsp: steps", "ga: improvements", "exchange: the model", "bit for bit"):
+        assert part in shown
+    saved = pd.read_csv(store.with_name("data.csv"), index_col="t")
+    pd.testing.assert_frame_equal(saved, replayed.data)
+
+
+def test_altered_numbers_are_damage_unless_the_environment_changed(store, monkeypatch):
+    zarr.open_array(store / "rss")[1, 0, 0, 17] *= 1 + 1e-15
+    assert termsift.replay(store, 16, CELL).verdict == "identical"
+    assert termsift.replay(store, 17, CELL).verdict == "damaged"
+    newer = replaying.environment() | {"numba": "9.9"}
+    monkeypatch.setattr(replaying, "environment", lambda: newer)
+    replayed = termsift.replay(store, 17, CELL)
+    assert replayed.verdict == "changed environment"
+    assert "differs in rss" in replayed.explanation
+    assert "and is 9.9" in replayed.explanation
+
+
+def test_a_store_of_measured_data_needs_no_file(tmp_path):
+    (tmp_path / "d.csv").write_text("y,a\n" + "".join(f"{i * i % 7},{i}\n" for i in range(30)))
+    study = {"data": {"file": tmp_path / "d.csv", "output": "y"}, "methods": {"ols": {}}}
+    termsift.run(study, tmp_path / "a.zarr", replications=5)
+    (tmp_path / "d.csv").unlink()
+    assert termsift.replay(tmp_path / "a.zarr", 3).verdict == "identical"
+
+
+@pytest.mark.parametrize(
+    ("replication", "cell", "message"),
+    [(60, CELL, "0 to 59"), (0, {"sd": 0.1}, "give lags a value"), (0, CELL | {"sd": 3}, "0.1, 0.2")],
+)
+def test_a_replication_that_is_not_there(store, replication, cell, message):
+    with pytest.raises(termsift.TermsiftError, match=message):
+        termsift.replay(store, replication, cell)
