@@ -1,4 +1,4 @@
-"""Timing and reporting that all benchmarks share. Each module has a `measure()` that yields rows."""
+"""Timing and reporting that all benchmarks share. Each module's `measure()` yields rows."""
 
 import os
 import subprocess

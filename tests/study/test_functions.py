@@ -5,9 +5,9 @@ import sys
 
 import numpy as np
 import pytest
-from small_studies import assert_same_bits, command, narx
 
 import termsift
+from small_studies import assert_same_bits, command, narx
 
 MODULE = """
 import numpy as np

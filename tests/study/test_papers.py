@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from small_studies import command
 
 import termsift
+from small_studies import command
 from termsift.papers import beside_paper
 from termsift_studies import printed_figures
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from small_studies import assert_same_bits, narx
 
 import termsift
+from small_studies import assert_same_bits, narx
 from termsift.store import grid
 
 STUDY = narx(

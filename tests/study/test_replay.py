@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 import zarr
-from small_studies import command, narx
 
 import termsift
+from small_studies import command, narx
 from termsift.running import replay as replaying
 
 STUDY = narx(
@@ -36,9 +36,17 @@ def test_a_sound_store(store):
     pd.testing.assert_frame_equal(saved, replayed.data)
 
 
-def test_altered_numbers_are_damage_unless_the_environment_changed(store, monkeypatch):
+def test_altered_numbers_are_damage(store):
     zarr.open_array(store / "rss")[1, 0, 0, 17] *= 1 + 1e-15
-    assert termsift.replay(store, 16, CELL).verdict == "identical"
+    assert termsift.replay(store, 17, CELL).verdict == "damaged"
+
+
+def test_other_numbers_are_put_down_to_the_environment_only_if_it_changed(store, monkeypatch):
+    def rounding_differently(*arguments, compute=replaying.run_replications):
+        results = compute(*arguments)
+        return results | {"rss": results["rss"] * (1 + 1e-15)}
+
+    monkeypatch.setattr(replaying, "run_replications", rounding_differently)
     assert termsift.replay(store, 17, CELL).verdict == "damaged"
     newer = replaying.environment() | {"numba": "9.9"}
     monkeypatch.setattr(replaying, "environment", lambda: newer)
@@ -58,7 +66,11 @@ def test_a_store_of_measured_data_needs_no_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("replication", "cell", "message"),
-    [(60, CELL, "0 to 59"), (0, {"sd": 0.1}, "give lags a value"), (0, CELL | {"sd": 3}, "0.1, 0.2")],
+    [
+        (60, CELL, "0 to 59"),
+        (0, {"sd": 0.1}, "give lags a value"),
+        (0, CELL | {"sd": 3}, "0.1, 0.2"),
+    ],
 )
 def test_a_replication_that_is_not_there(store, replication, cell, message):
     with pytest.raises(termsift.TermsiftError, match=message):

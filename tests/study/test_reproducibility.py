@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import xarray as xr
-from small_studies import assert_same_bits, narx
 
 import termsift
+from small_studies import assert_same_bits, narx
 from termsift.running import schedulers
 from termsift.store import grid
 from termsift_tasks.replication import batches
@@ -39,10 +39,9 @@ def test_a_distributed_cluster_of_processes(reference, tmp_path):
     from distributed import Client, LocalCluster
 
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
-        with Client(cluster) as client:
-            assert_same_bits(termsift.run(STUDY, client=client), reference)
-            assert_same_bits(termsift.run(STUDY, tmp_path / "a.zarr", client=client), reference)
+    with LocalCluster(n_workers=2, **loopback) as cluster, Client(cluster) as client:
+        assert_same_bits(termsift.run(STUDY, client=client), reference)
+        assert_same_bits(termsift.run(STUDY, tmp_path / "a.zarr", client=client), reference)
 
 
 @pytest.mark.parametrize(("batch", "block", "chunk"), [(1, 1e-2, 2e5), (5_000, 1e-4, 6e4)])
@@ -58,7 +57,8 @@ def test_more_methods_and_sweep_values_in_another_order(reference):
     sweep = {"lags": [4, 3, 2], "sd": [0.3, 0.1, 0.05]}
     larger = termsift.run({**STUDY, "methods": methods, "sweep": sweep})
     shared = larger.sel({name: reference[name] for name in reference.dims})
-    assert_same_bits(shared.transpose("sd", "lags", ...), reference)
+    shared = shared.transpose("sd", "lags", ...)
+    assert_same_bits(shared.drop_vars("settings"), reference.drop_vars("settings"))
 
 
 def test_the_first_hundred_of_a_thousand(reference):

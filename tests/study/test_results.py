@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from small_studies import narx
 
 import termsift
+from small_studies import narx
 
 TRUE = {"y[t-1]", "u[t-2]", "y[t-1]*u[t-1]", "u[t-1]^2"}
 
@@ -97,7 +97,9 @@ def test_the_store_holds_resolved_settings():
 def test_the_distance_from_a_proven_optimum():
     methods = {name: {"algorithm": name, "criterion": "mdl"} for name in ("ols", "exact")}
     methods["other"] = {"algorithm": "ols", "criterion": "aic"}
-    results = termsift.run(narx(preset="S1", system=None, candidates={"degree": 1}, methods=methods))
+    results = termsift.run(
+        narx(preset="S1", system=None, candidates={"degree": 1}, methods=methods)
+    )
     ols, exact, other = results.optimality_gap.values
     np.testing.assert_allclose(ols, results.score[0] - results.score[1], atol=1e-6)
     assert ols.max() > 1

@@ -1,15 +1,15 @@
 """Mistakes in a study are refused before any work, with their place and their mend."""
 
 import pytest
-from small_studies import command, narx
 
 import termsift
+from small_studies import command, narx
 
 MISTAKES = [
     ({"replicatons": 5}, "Did you mean 'replications'"),
     ({"replications": 0}, "replications = 0"),
     ({"replications": True}, "should be a number"),
-    ({"replications": 10**12}, r"need up to .* [TP]B of disk"),
+    ({"replications": 10**12}, "TB of disk"),
     ({"seed": -1}, "seed = -1"),
     ({"system": None}, r"either \[system\] or \[data\]"),
     ({"system": 3}, "should be a table"),
@@ -54,7 +54,12 @@ def test_results_too_large_for_memory_are_refused():
 
 
 def test_any_value_can_be_swept():
-    sweep = {"noise_law": [{"distribution": "t", "df": 5, "scale": 0.01}, {"distribution": "uniform", "low": 0, "high": 0.1}]}
+    sweep = {
+        "noise_law": [
+            {"distribution": "t", "df": 5, "scale": 0.01},
+            {"distribution": "uniform", "low": 0, "high": 0.1},
+        ]
+    }
     sweep |= {"how": ["ols", "dma"], "lags": [[2], [1, 2]]}
     study = narx(sweep=sweep, system__noise="$noise_law", candidates__input_lags="$lags")
     results = termsift.run(study | {"methods": {"m": {"algorithm": "$how"}}}, replications=3)

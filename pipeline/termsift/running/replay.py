@@ -12,9 +12,10 @@ from termsift.running.tasks import place_results
 from termsift.store.environment import environment
 from termsift.store.grid import Chunk
 from termsift.store.location import Location
+from termsift.store.matching import as_stored
 from termsift.store.reading import open_store
 from termsift.store.store import Store
-from termsift.store.stored_study import differences, stored_study
+from termsift.store.stored_study import stored_study
 from termsift.study.document import StudySource
 from termsift.study.study import Study, load_study
 from termsift_tasks.errors import FunctionFailed, TermsiftError
@@ -69,7 +70,10 @@ def replay(
         raise TermsiftError(
             f"There is no replication {replication}. Choose from 0 to {store.replications - 1}."
         )
-    loaded = stored_study(store) if study is None else _same_study(store, study)
+    if study is None:
+        loaded = stored_study(store)
+    else:
+        loaded = as_stored(load_study(study, seed=store.attributes["seed"]), store)
     number, labels = loaded.sweep.find(cell or {})
     experiment, seed = loaded.experiments[number], loaded.heading.seed
     results = run_replications(experiment, seed, range(replication, replication + 1))
@@ -85,13 +89,6 @@ def replay(
         _selections(experiment, streams, [n for n, code in codes.items() if code == Status.OK]),
         *_judge(store, loaded, number, replication, results),
     )
-
-
-def _same_study(store: Store, source: StudySource) -> Study:
-    study = load_study(source, seed=store.attributes["seed"])
-    for line in differences(store, study):
-        raise TermsiftError(f"That is not the study of {store.label}. Pass the one that is. {line}")
-    return study
 
 
 def _data(experiment: Experiment, streams: Streams) -> pd.DataFrame | None:
@@ -123,9 +120,9 @@ def _judge(
 ) -> tuple[Verdict, str]:
     grid = store.grid
     index = np.unravel_index(cell, grid.sweep_shape)
-    group = np.ravel_multi_index(np.floor_divide(index, grid.group_shape), grid.groups_shape) if index else 0
+    group = grid.group_at(tuple(int(i) // k for i, k in zip(index, grid.group_shape, strict=True)))
     column, offset = divmod(replication, grid.column_length)
-    chunk = Chunk(int(group), column)
+    chunk = Chunk(group, column)
     row = grid.cells(chunk.group).ravel().tolist().index(cell)
     try:
         record = store.record(chunk)

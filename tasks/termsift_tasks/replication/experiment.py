@@ -89,7 +89,7 @@ class Experiment:
         if self.source.has_gaps() and (self.validation or not self.family.tolerates_gaps):
             raise TermsiftError(
                 "The data have missing values, which only columns, polynomials and segments "
-                "without [validation] can skip. Choose a stretch without any, with `rows` in [data]."
+                "without [validation] can skip. Choose a whole stretch, with `rows` in [data]."
             )
         return rows
 
