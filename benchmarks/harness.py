@@ -9,6 +9,8 @@ import timeit
 from pathlib import Path
 from typing import NamedTuple
 
+MILLION_STUDY = Path(__file__).with_name("narx-million.toml")
+
 
 class Row(NamedTuple):
     work: str
@@ -33,7 +35,14 @@ def faster(work, ours, peer, theirs, target):
     """A row for two times in seconds, of which ours should be `target` times shorter."""
     ratio = theirs / ours
     against = f"{peer}: {duration(theirs)}"
-    return Row(work, duration(ours), against, ratio, f"≥ {target:g}", ratio >= target)
+    return Row(
+        work,
+        duration(ours),
+        against,
+        ratio,
+        f"≥ {target:g}" if target else "",
+        ratio >= (target or 0),
+    )
 
 
 def within(work, ours, reference, theirs, limit, shown=None):
@@ -41,7 +50,14 @@ def within(work, ours, reference, theirs, limit, shown=None):
     shown = shown or duration
     ratio = ours / theirs
     against = f"{reference}: {shown(theirs)}"
-    return Row(work, shown(ours), against, ratio, f"≤ {limit:g}", ratio <= limit)
+    return Row(
+        work,
+        shown(ours),
+        against,
+        ratio,
+        f"≤ {limit:g}" if limit else "",
+        ratio <= (limit or ratio),
+    )
 
 
 def side_by_side(*functions, rounds=5, seconds=0.1):
