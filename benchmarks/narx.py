@@ -1,12 +1,16 @@
 """The time and memory of `NARX.fit`."""
 
+import re
 import sys
+import tracemalloc
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import termsift
 from benchmarks.harness import (
+    Skip,
     faster,
     megabytes,
     python_process,
@@ -61,9 +65,11 @@ def measure():
         yield timed(work, ours, "SysIdentPy", theirs, target)
     yield from size_unknown()
     yield from large()
+    if sys.platform != "linux":
+        raise Skip("a process's peak memory is read from Linux's /proc")
     work = "peak memory of a process, 100,000 x 10,660, 20 terms"
-    peak = python_process("-m", "benchmarks.narx", "huge").peak_bytes
-    yield within(work, peak, "limit", 1e9, 1, megabytes)
+    kilobytes = int(python_process("-m", "benchmarks.narx").output)
+    yield within(work, 1024 * kilobytes, "limit", 1e9, 1, megabytes)
 
 
 def timed(work, ours, peer, theirs, target, **timing):
@@ -84,37 +90,31 @@ def size_unknown():
         yield timed(work, ours, "SysIdentPy", theirs, 10)
 
 
-def large_fits():
+def large():
     samples, lags, _, degree, terms = LARGE
     u, y = recording(samples)
     # fastcan adds an intercept to its terms.
     ours = partial(fit_forward, u, y, lags, lags, degree, terms + 1, constant="forced")
-    return u, y, ours, partial(fit_fastcan, u, y, lags, degree, terms, include_zero_delay=[False])
-
-
-def large():
-    u, y, ours, theirs = large_fits()
+    theirs = partial(fit_fastcan, u, y, lags, degree, terms, include_zero_delay=[False])
     work = "forward fit, 10,000 x 1,771, 20 terms"
     their_coefficients = theirs().fit(u[:, None], y).coef_
     same_answer(
         np.allclose(np.sort(ours().coef_[1:]), np.sort(their_coefficients), atol=1e-4), work
     )
     yield timed(work, ours, "fastcan", theirs, 20, rounds=3)
-    peaks = [int(python_process("-m", "benchmarks.narx", who).output) for who in ("ours", "theirs")]
-    yield within("memory that this fit adds", peaks[0], "fastcan", peaks[1], 0.25, megabytes)
+    yield within("memory that this fit takes", peak(ours), "fastcan", peak(theirs), 0.25, megabytes)
+
+
+def peak(fit):
+    """NumPy's and Numba's arrays are both traced."""
+    tracemalloc.start()
+    fit()
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return most
 
 
 if __name__ == "__main__":
-    import resource
-
-    if sys.argv[1] == "huge":
-        fit_forward(*recording(HUGE[0]), *HUGE[1:])
-    else:
-        # Small fits load the libraries and the kernels, which are not the fit's memory.
-        fit_forward(*recording(500), *SMALL[1:])
-        fit_fastcan(*recording(500), 2, 2, 4)
-        fit = large_fits()[2 if sys.argv[1] == "ours" else 3]
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        fit()
-        added = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-        print(added * (1 if sys.platform == "darwin" else 1024))
+    fit_forward(*recording(HUGE[0]), *HUGE[1:])
+    # The peak that a parent is told includes the parent's own.
+    print(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text("utf-8"))[0])

@@ -35,7 +35,9 @@ def select(
     algorithm: Annotated[
         str, Option(help="exchange, exact, ols, fsp, dma, ga or backward.", metavar="A")
     ] = "exchange",
-    criterion: Annotated[str | None, _text("ebic, mdl (or bic), aic, aicc or press.", "C")] = None,
+    criterion: Annotated[
+        str | None, _text("graded, ebic, mdl (or bic), aic, aicc or press.", "C")
+    ] = None,
     constant: Annotated[str | None, _text("forced, candidate or absent.", "HOW")] = None,
     n_terms: Annotated[int | None, _text("Exactly this many, with the constant.", "N")] = None,
     max_terms: Annotated[int | None, _text("At most this many.", "N")] = None,

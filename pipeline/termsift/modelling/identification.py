@@ -72,7 +72,7 @@ def _judged(
     found: Found, problems: Problems, search: Search, offer: Offer, recording: Recording
 ) -> tuple[Models, int, Choice]:
     degrees, count = np.array(search.catalogue.degrees), len(offer.names)
-    models = fit_finalists(found, problems, degrees, search.method, search.rules, search.streams)
+    models = fit_finalists(found, problems, degrees, search.rules, search.streams)
     noiseless = models._replace(
         selected=models.selected[:, :count], coefficients=models.coefficients[:, :count]
     )

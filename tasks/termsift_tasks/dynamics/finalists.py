@@ -6,17 +6,18 @@ import numpy as np
 
 from termsift_tasks.algebra.problems import Problems
 from termsift_tasks.arrays import Ints
+from termsift_tasks.search.exchange.method import Exchange
 from termsift_tasks.search.forward import LOWEST_SCORE, Stop, select_forward
-from termsift_tasks.search.method import Method
 from termsift_tasks.search.models import NO_TERM, Found, Models, fit_alternatives
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.streams import Streams
 
 FORWARD_STEPS = 20  # or twice the winner's size
+QUICK_SEARCH = Exchange(effort=0.05, runners_up=0)  # its criterion comes with the rules
 
 
 def fit_finalists(
-    found: Found, problems: Problems, degrees: Ints, method: Method, rules: Rules, streams: Streams
+    found: Found, problems: Problems, degrees: Ints, rules: Rules, streams: Streams
 ) -> Models:
     """The winner first, then the search's alternatives and two kinds that it passes over.
 
@@ -28,7 +29,7 @@ def fit_finalists(
         *(subset for lists in found.alternatives.values() for subset in lists[0]),
         *_forward_steps(problems, rules, max(FORWARD_STEPS, 2 * int(found.models.size[0]))),
         *(
-            _winner(method.search(problems, lower, streams))
+            _winner(QUICK_SEARCH.search(problems, lower, streams))
             for lower in _lower_degrees(rules, degrees)
         ),
     ]
