@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -16,7 +16,7 @@ Settings = TypeVar("Settings")
 
 def build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Check `values` against the fields of `kind`. A value of None leaves the default."""
-    hints, required = _fields(kind)
+    hints, required = _fields(cast(type, kind))
     given = {key: value for key, value in values.items() if value is not None}
     check_keys(values, hints)
     for key in required:

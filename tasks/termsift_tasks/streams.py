@@ -45,7 +45,7 @@ class Streams:
 def as_generator(state: Words) -> np.random.Generator:
     """A NumPy Generator that continues from one replication's state."""
     bits = np.random.SFC64(0)
-    bits.state = {**bits.state, "state": {"state": state}}  # type: ignore[typeddict-item]
+    bits.state = {**bits.state, "state": {"state": state}}
     return np.random.Generator(bits)
 
 

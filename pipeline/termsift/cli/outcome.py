@@ -1,5 +1,8 @@
 """What is printed when a run ends."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from termsift.cli.papers import print_paper_comparison
@@ -12,6 +15,18 @@ def print_outcome(results: "xr.Dataset", out: str) -> None:
     from termsift.analysis.display.sheet import as_text
     from termsift.analysis.headline import headline
 
-    print(as_text(headline(results)))
-    print_paper_comparison(results)
+    with _without_dask_arrays():
+        print(as_text(headline(results)))
+        print_paper_comparison(results)
     print(f"The results are in {out}. See more with `termsift summary` or `termsift report`.")
+
+
+@contextmanager
+def _without_dask_arrays() -> Iterator[None]:
+    """xarray would spend a quarter of a second importing them, to find that there are none."""
+    blocked = sys.modules.setdefault("dask.array", None) is None  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if blocked:
+            del sys.modules["dask.array"]

@@ -200,7 +200,7 @@ def stored_columns(problems: Problems, index: int, candidates: Ints) -> Floats:
 def predictions(problems: Problems, coefficients: Floats) -> Floats:
     """The fitted values, (problems, rows), for coefficients of shape (problems, candidates)."""
     fitted = np.zeros(problems.targets.shape)
-    column = np.empty(fitted.shape[1])
+    column = np.empty(problems.targets.shape[1])
     for index in range(len(fitted)):
         for candidate in range(len(problems.offsets)):
             if coefficients[index, candidate] != 0:

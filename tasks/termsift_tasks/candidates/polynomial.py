@@ -39,7 +39,7 @@ class Products(Candidates):
     def free_run(self, recordings: Floats, coefficients: Floats) -> Floats:
         used = np.flatnonzero(coefficients.any(axis=0))
         simulated = recordings.copy()
-        recursion = recursion_of([self.terms[j] for j in used])
+        recursion = recursion_of([self.terms[j] for j in used.tolist()])
         run_recursion(simulated, recursion, coefficients[:, used], self.history)
         return simulated[:, 0, self.history :]
 

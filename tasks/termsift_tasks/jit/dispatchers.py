@@ -43,7 +43,7 @@ class Kernel(_Dispatcher):
     def _compile_for_args(self, *args: Any, **kws: Any) -> Any:
         began = time.thread_time()
         try:
-            return super()._compile_for_args(*args, **kws)
+            return super()._compile_for_args(*args, **kws)  # type: ignore[misc]
         finally:
             _compiling.seconds += time.thread_time() - began
 
