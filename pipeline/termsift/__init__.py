@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from termsift.clusters.array import submit as submit
     from termsift.modelling.candidate_table import candidate_table as candidate_table
     from termsift.modelling.equation import DivergenceWarning as DivergenceWarning
     from termsift.modelling.narx import NARX as NARX
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from termsift.running.replay import replay as replay
     from termsift.running.run import run as run
     from termsift.store.reading import open_results as open_results
+    from termsift.upkeep.merge import merge as merge
+    from termsift.upkeep.status import status as status
+    from termsift.upkeep.verify import verify as verify
     from termsift_tasks.errors import TermsiftError as TermsiftError
 
 __version__ = "0.1.0"
@@ -27,10 +31,14 @@ _HOMES = {
     "TermSelector": "termsift.modelling.selector",
     "TermsiftError": "termsift_tasks.errors",
     "candidate_table": "termsift.modelling.candidate_table",
+    "merge": "termsift.upkeep.merge",
     "open_results": "termsift.store.reading",
     "replay": "termsift.running.replay",
     "run": "termsift.running.run",
     "select": "termsift.modelling.selection",
+    "status": "termsift.upkeep.status",
+    "submit": "termsift.clusters.array",
+    "verify": "termsift.upkeep.verify",
 }
 __all__ = list(_HOMES)
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import termsift
-from termsift.cli import replay, run, select, studies
+from termsift.cli import replay, run, select, studies, submit, upkeep
 from termsift_tasks.errors import TermsiftError
 
 app = typer.Typer(
@@ -19,6 +19,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("run")(run.run)
+app.command("submit")(submit.submit)
+app.command("array-task", hidden=True)(submit.array_task)
+app.command("status")(upkeep.status)
+app.command("verify")(upkeep.verify)
+app.command("merge")(upkeep.merge)
 app.command("select")(select.select)
 app.command("replay")(replay.replay)
 app.command("list")(studies.list_studies)

@@ -42,6 +42,7 @@ class Distributed:
         compute = functools.partial(compute_with, environment())
         flight = _Flight(self.client, store, writes, progress)
         try:
+            self.tend(progress)
             threads = max(watch.look(), self.threads, 1)
             shape = shape_for(compute, study, plans, threads, REMOTE_BLOCK_SECONDS)
             shape = dataclasses.replace(shape, writes=writes)

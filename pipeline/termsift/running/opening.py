@@ -5,9 +5,8 @@ from termsift.running.failures import check_user_functions
 from termsift.running.interrupts import interruptibly
 from termsift.running.plan import missing_work
 from termsift.running.resources import check_chunk_count, check_room
-from termsift.store.creation import new_skeleton, precision_table, revised_skeleton
+from termsift.store.creation import new_grid, new_skeleton, precision_table, revised_skeleton
 from termsift.store.files import Files
-from termsift.store.grid import Grid
 from termsift.store.location import Location, files_at
 from termsift.store.locks import locked
 from termsift.store.matching import as_stored, is_tighter
@@ -17,7 +16,7 @@ from termsift.store.writing import clear_marks
 from termsift.study.study import Study
 
 
-def open_run(study: Study, out: Location | None) -> tuple[Study, Store]:
+def open_run(study: Study, out: Location | None, computes: bool = True) -> tuple[Study, Store]:
     """The study in the store's order, and the store with room for it.
 
     Every check comes before the first write, so a refusal changes nothing.
@@ -27,9 +26,10 @@ def open_run(study: Study, out: Location | None) -> tuple[Study, Store]:
     surely_needed = min(study.precision.at_least, wanted) if study.precision else wanted
     if not is_begun(files, label):
         check_room(study, surely_needed * len(study.experiments), files)
-        check_chunk_count(Grid.fitting(study.sweep.shape, study.seconds, study.row_bytes()), wanted)
-        interruptibly(check_user_functions, study)
-        if store := created_store(study, files, label):
+        check_chunk_count(new_grid(study), wanted)
+        if computes:
+            interruptibly(check_user_functions, study)
+        if store := _created(study, files, label):
             return study, store
     store = Store(files, label)
     study, records = as_stored(study, store), store.records()
@@ -37,14 +37,15 @@ def open_run(study: Study, out: Location | None) -> tuple[Study, Store]:
     if any(missing_work(store.grid, records, wanted)) or _is_tightened(study, store):
         missing = missing_work(store.grid, records, surely_needed)
         check_room(study, sum(plan.size for plan in missing), files)
-        interruptibly(check_same_numbers, study, store, records)
-        interruptibly(check_user_functions, study)
+        if computes:
+            interruptibly(check_same_numbers, study, store, records)
+            interruptibly(check_user_functions, study)
     if wanted > store.replications or _is_tightened(study, store) or not store.skeleton.is_settled:
         store = _revised(study, files, label)
     return study, store
 
 
-def created_store(study: Study, files: Files, label: str) -> Store | None:
+def _created(study: Study, files: Files, label: str) -> Store | None:
     """None if another run has made one first."""
     skeleton = new_skeleton(study)
     with locked(files, SUBJECT):

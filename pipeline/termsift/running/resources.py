@@ -1,7 +1,10 @@
 """Refuse a study that would not fit, before any work starts."""
 
+import errno
 import math
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import psutil
@@ -21,8 +24,13 @@ SAMPLE_SECONDS = 0.1
 MOST_CHUNKS = 5_000_000
 
 
+def replication_bytes(study: Study) -> int:
+    """The memory that a worker needs for the largest replication."""
+    return max(map(_working_bytes, study.experiments)) + 3 * study.row_bytes()
+
+
 def check_working_memory(study: Study, workers: int) -> None:
-    largest = max(map(_working_bytes, study.experiments)) + 3 * study.row_bytes()
+    largest = replication_bytes(study)
     workers = min(workers, len(study.experiments) * study.heading.replications)
     if largest * workers > (memory := psutil.virtual_memory().total):
         raise TermsiftError(
@@ -58,6 +66,19 @@ def check_chunk_count(grid: Grid, replications: int) -> None:
             f"{replications:,} replications would make {count:,} chunks, and the limit is "
             f"{MOST_CHUNKS:,}. Use fewer replications, or split the sweep."
         )
+
+
+@contextmanager
+def explaining_full_disk(store: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise TermsiftError(
+            f"{store} cannot be written: {error.strerror}. Finished work is kept. Make room, then "
+            "run the same command to continue."
+        ) from None
 
 
 def _compressed_share(study: Study) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from termsift.running.opening import open_run
 from termsift.running.plan import ChunkPlan, plan_chunks
 from termsift.running.progress import Progress, shown_progress
+from termsift.running.resources import explaining_full_disk
 from termsift.running.schedulers import Scheduler, threads_for
 from termsift.running.stopping import run_to_precision
 from termsift.store.grid import Chunk
@@ -54,7 +55,7 @@ def run(
 def run_on(
     scheduler: Scheduler, study: Study, out: Location | None, progress: bool
 ) -> "xr.Dataset":
-    with shown_progress(study.heading.name, progress) as shown:
+    with shown_progress(study.heading.name, progress) as shown, explaining_full_disk(out):
         study, store = open_run(study, out)
         complete(study, store, scheduler, shown)
     dataset = as_dataset(store)

@@ -25,6 +25,10 @@ from termsift_tasks.replication.variables import Status, Variable
 from termsift_tasks.sources.measured import Measured
 
 
+def new_grid(study: Study) -> Grid:
+    return Grid.fitting(study.sweep.shape, study.seconds, study.row_bytes())
+
+
 def new_skeleton(study: Study) -> dict[str, bytes]:
     """Every file of a store that has no results yet."""
     written: dict[str, Any] = {}
@@ -42,7 +46,7 @@ def new_skeleton(study: Study) -> dict[str, bytes]:
     for name, (values, dimensions) in _cell_variables(study).items():
         shaped = values.reshape(study.sweep.shape + values.shape[1:])
         _write_whole(root, name, shaped, study.sweep.keys + dimensions)
-    grid = Grid.fitting(study.sweep.shape, study.seconds, study.row_bytes())
+    grid = new_grid(study)
     for name, variable in study.variables.items():
         _create_variable(root, name, variable, study, grid)
     return {key: buffer.to_bytes() for key, buffer in written.items()}

@@ -12,11 +12,16 @@ SEAL_LENGTH = len('{"crc32":"00000000",')
 class Damaged(TermsiftError):
     """A file of a store is missing, or is not what was written."""
 
+    def __init__(self, label: str, key: str, problem: str) -> None:
+        super().__init__(label, key, problem)
+        self.label, self.key, self.problem = label, key, problem
+
+    def __str__(self) -> str:
+        return f"{self.label}: {self.key} is {self.problem}. `termsift verify --repair` mends it."
+
 
 def damaged(label: str, key: str, content: bytes | None) -> Damaged:
-    return Damaged(
-        f"{label}: {key} is {fault(content)}. `termsift verify --repair` mends the store."
-    )
+    return Damaged(label, key, fault(content))
 
 
 def fault(content: bytes | None) -> str:

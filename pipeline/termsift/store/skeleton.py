@@ -39,7 +39,7 @@ def is_begun(files: Files, label: str) -> bool:
         return True
     if names <= {UPKEEP}:
         return False
-    _check_format(files, label)
+    _check_format(files.get(METADATA), label)
     if UPKEEP not in files.names(""):
         raise TermsiftError(f"{label} is not a termsift store, and is left alone. Name another.")
     if files.get(SPARE) is None:  # or else another run has only just made it
@@ -47,17 +47,17 @@ def is_begun(files: Files, label: str) -> bool:
     return True
 
 
+def check_exists(files: Files, label: str) -> None:
+    if not is_begun(files, label):
+        raise TermsiftError(f"There is no termsift store at {label}. `termsift run` makes one.")
+
+
 def read_skeleton(files: Files, label: str, attempts: int = 3) -> Skeleton:
     manifest = files.get(MANIFEST)
     if manifest is None:
-        if not is_begun(files, label):
-            raise TermsiftError(f"There is no termsift store at {label}. `termsift run` makes one.")
-        _check_format(files, label)
-        spare = read_spare(files)
-        if spare is None:
-            raise lost(label)
-        return Skeleton(_checksums(spare), spare, is_settled=False)
-    _check_format(files, label)
+        check_exists(files, label)
+        return unsettled(whole_skeleton(files, label))
+    _check_format(files.get(METADATA), label)
     checksums = read_manifest(manifest)
     if checksums is None:
         raise damaged(label, MANIFEST, manifest)
@@ -68,6 +68,10 @@ def read_skeleton(files: Files, label: str, attempts: int = 3) -> Skeleton:
                 return read_skeleton(files, label, attempts - 1)
             raise damaged(label, key, content)
     return Skeleton(checksums, {k: v for k, v in metadata.items() if v}, is_settled=True)
+
+
+def unsettled(contents: dict[str, bytes]) -> Skeleton:
+    return Skeleton(_checksums(contents), contents, is_settled=False)
 
 
 def write_skeleton(files: Files, contents: Mapping[str, bytes]) -> None:
@@ -90,11 +94,12 @@ def write_skeleton(files: Files, contents: Mapping[str, bytes]) -> None:
 
 def whole_skeleton(files: Files, label: str) -> dict[str, bytes]:
     """From whichever copy is sound."""
-    if spare := read_spare(files):
-        return spare
-    checksums = read_manifest(files.get(MANIFEST)) or {}
-    contents = {key: content for key, content in files.get_all(checksums).items() if content}
-    if not checksums or _checksums(contents) != checksums:
+    checksums = read_manifest(files.get(MANIFEST))
+    contents = {key: content for key, content in files.get_all(checksums or ()).items() if content}
+    if _checksums(contents) != checksums:
+        contents = read_spare(files) or {}
+    _check_format(contents.get(METADATA) or files.get(METADATA), label)
+    if not contents:
         raise lost(label)
     return contents
 
@@ -124,9 +129,9 @@ def _checksums(contents: Mapping[str, bytes]) -> dict[str, int]:
     return {key: checksum(content) or 0 for key, content in contents.items()}
 
 
-def _check_format(files: Files, label: str) -> None:
+def _check_format(root: bytes | None, label: str) -> None:
     try:
-        found = json.loads(files.get(METADATA) or b"")["attributes"][FORMAT_KEY]
+        found = json.loads(root or b"")["attributes"][FORMAT_KEY]
         is_newer = found > FORMAT
     except (ValueError, LookupError, TypeError):
         return

@@ -1,0 +1,35 @@
+"""End at once on Ctrl-C or a batch system's signal, and say how to continue."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+RESUME = "Finished work is kept. Run the same command to continue."
+
+
+@contextmanager
+def ending_promptly(advice: str = RESUME) -> Iterator[None]:
+    received = [signal.SIGINT.value]
+
+    def interrupt(number: int, frame: Any) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [n for n in numbers if signal.getsignal(n) == signal.SIG_DFL]  # nohup ignores SIGHUP
+    for number in numbers:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    except KeyboardInterrupt:
+        try:
+            print(f"\nInterrupted. {advice}", file=sys.stderr, flush=True)
+            sys.stdout.flush()
+        finally:
+            os._exit(128 + received[-1])  # Python would wait for the running blocks
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

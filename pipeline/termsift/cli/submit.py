@@ -1,0 +1,74 @@
+"""`termsift submit`, and the command that each of its tasks runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from termsift.cli import job_options as job
+from termsift.cli.interruption import ending_promptly
+from termsift.cli.options import Out, Replications, Seed, StudyArgument, default_store
+
+
+def submit(
+    study: StudyArgument,
+    cluster: Annotated[str, typer.Option(metavar="KIND", help=f"{job.CLUSTERS}.")],
+    out: Out = None,
+    replications: Replications = None,
+    seed: Seed = None,
+    jobs: job.Jobs = None,
+    cores: job.Cores = None,
+    memory: job.Memory = None,
+    time: job.Time = None,
+    queue: job.Queue = None,
+    account: job.Account = None,
+    setup: job.Setup = None,
+    directive: job.Directive = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the job script, and do nothing else.")
+    ] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Follow the jobs, then summarize the results.")
+    ] = False,
+) -> None:
+    """Submit a study, or what is still missing of it, as a job array."""
+    with ending_promptly("Submitted jobs go on. `termsift status` shows how far they are."):
+        from termsift.clusters.array import active_submission, array_script, follow, submit_array
+        from termsift.clusters.options import JobOptions
+        from termsift.settings import build
+        from termsift.study.study import load_study
+
+        asked = {"cluster": cluster, "jobs": jobs, "cores": cores, "memory": memory, "time": time}
+        lines = {"queue": queue, "account": account, "setup": setup, "directives": directive}
+        options = build(JobOptions, {**asked, **lines})
+        loaded = load_study(study, replications, seed)
+        out = out or default_store(loaded.heading.name)
+        complete = f"Nothing is missing from {out}, so there is nothing to submit."
+        if dry_run:
+            print((array_script(loaded, out, options) or f"# {complete}").rstrip("\n"))
+            return
+        if submission := active_submission(loaded, out) if wait else None:
+            print(f"Following job {submission.job_id}, which is at work already.", flush=True)
+        elif submission := submit_array(loaded, out, options):
+            tasks = f"{submission.tasks} task{'s' * (submission.tasks > 1)}"
+            print(f"Submitted job {submission.job_id} with {tasks}, to write {out}.")
+            print(f"Its logs go to {submission.logs}", flush=True)
+        else:
+            print(complete)
+        if wait:
+            from termsift.cli.outcome import print_outcome
+            from termsift.store.reading import open_results
+
+            if submission:
+                follow(submission, loaded, out, progress=True)
+            print_outcome(open_results(out), out)
+
+
+def array_task(assignment: Path, number: int) -> None:
+    """Run one task of a job array."""
+    with ending_promptly("Finished work is kept. Submit again to continue."):
+        from termsift.clusters.assignment import run_task
+        from termsift.clusters.logs import TASK_COMPLETE
+
+        run_task(assignment, number)
+        print(TASK_COMPLETE)

@@ -1,0 +1,53 @@
+"""`status`: how far a store has got."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from termsift.clusters.submissions import Submission, submissions
+from termsift.store.location import Location
+from termsift.store.reading import open_store
+from termsift_tasks.replication.variables import Status
+
+
+@dataclass(frozen=True)
+class StoreStatus:
+    """Counts are of replications, summed over cells: total = done + missing + not_needed."""
+
+    name: str
+    cells: int
+    replications: int  # of each cell
+    total: int
+    done: int
+    missing: int
+    not_needed: int
+    diverged: int  # among those done
+    failed: int  # among those done, for at least one method
+    submissions: list[Submission]
+
+
+def status(path: Location) -> StoreStatus:
+    """Count what is done and what is missing. It is safe while a run is writing."""
+    store = open_store(path)
+    counts = np.zeros(len(Status), np.int64)
+    for chunk in store.recorded_chunks():
+        # Methods differ only in whether they failed, and that flag is above `ok` and `diverged`.
+        counts += np.bincount(
+            store.read(chunk, "status").max(axis=1).ravel(), minlength=len(Status)
+        )
+    _, ok, diverged, failed, not_needed = counts.tolist()
+    cells, done = math.prod(store.grid.sweep_shape), ok + diverged + failed
+    total = cells * store.replications
+    return StoreStatus(
+        name=store.attributes["name"],
+        cells=cells,
+        replications=store.replications,
+        total=total,
+        done=done,
+        missing=total - done - not_needed,
+        not_needed=not_needed,
+        diverged=diverged,
+        failed=failed,
+        submissions=submissions(store),
+    )
