@@ -25,7 +25,7 @@ SEGMENTED = "y[t] = u[t-1] + 2*(t >= 30) - 0.8*(t >= 70)*u[t-1] + 0.5*(t >= 90)*
 LAGS = {"output_lags": 2, "input_lags": 1}
 POLYNOMIAL = {"family": "polynomial", "degree": 2, **LAGS}
 RBF = {"family": "rbf", "centres": 7, **LAGS}
-PIECEWISE = {"family": "piecewise", "thresholds": 9, **LAGS}
+PIECEWISE = {"family": "piecewise", "thresholds": np.int64(9), **LAGS}
 FIXED = {**PIECEWISE, "thresholds": [0.6, -0.3, 0.2]}
 SEGMENTS = {"family": "segments", "spacing": 10, **LAGS}
 

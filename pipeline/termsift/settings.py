@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
+import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from termsift_tasks.errors import TermsiftError, unknown
@@ -45,6 +46,8 @@ def check(key: str, value: Any, hint: Any) -> Any:
         return str(value).lower()
     if get_origin(hint) is tuple and isinstance(value, str):
         value = [value]
+    if isinstance(value, np.generic):  # pydantic would take a NumPy integer for a float
+        value = value.item()
     try:
         checked = _adapter(hint).validate_python(value)
     except ValidationError as error:
