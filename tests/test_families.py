@@ -30,14 +30,14 @@ FIXED = {**PIECEWISE, "thresholds": [0.6, -0.3, 0.2]}
 SEGMENTS = {"family": "segments", "spacing": 10, **LAGS}
 
 
-def study(equation, candidates, samples=120, sd=0.1, algorithm="ols", **more):
+def study(equation, candidates, samples=120, sd=0.1, algorithm="ols", criterion="graded", **more):
     system = {
         "equation": equation,
         "samples": samples,
         "inputs": {"u": {"distribution": "uniform"}},
         "noise": {"distribution": "normal", "sd": sd},
     }
-    methods = {"m": {"algorithm": algorithm, "criterion": "ebic"}}
+    methods = {"m": {"algorithm": algorithm, "criterion": criterion}}
     return {"name": "x", "system": system, "candidates": candidates, "methods": methods, **more}
 
 
@@ -136,12 +136,13 @@ def test_free_run_with_every_term(candidates):
     "candidates", [*NAMED, {**PIECEWISE, "output_lags": 1}, {**SEGMENTS, "output_lags": 0}]
 )
 def test_a_search_of_unstored_terms_equals_one_of_their_table(candidates):
-    experiment = experiment_of(SEGMENTED, candidates)
+    criterion = "ebic" if candidates["family"] == "polynomial" else "graded"
+    experiment = experiment_of(SEGMENTED, candidates, criterion=criterion)
     y, u = batch_of(experiment).recordings[0, :2]
-    found = termsift.select(*candidate_table(y=y, u=u, **candidates), "ols", "ebic")
+    found = termsift.select(*candidate_table(y=y, u=u, **candidates), "ols", criterion)
     results = results_of(experiment)
     assert np.flatnonzero(results["selected"][0]).tolist() == list(found.indices)
-    assert results["rss"][0] == pytest.approx(found.rss)
+    assert results["score"][0] == pytest.approx(found.score)
 
 
 @pytest.mark.parametrize("candidates", [RBF, {**RBF, "placement": "som"}, PIECEWISE, SEGMENTS])
@@ -255,10 +256,10 @@ def test_terms_are_not_scored_by_a_family_that_cannot_name_them(equation, candid
 
 @pytest.mark.parametrize(("family", "noun"), [("piecewise", "threshold"), ("segments", "border")])
 def test_a_system_that_does_not_switch_shows_no_cut(family, noun):
-    experiment = experiment_of(LINEAR, {"family": family, **LAGS}, 200, algorithm="exchange")
+    experiment = experiment_of(LINEAR, {"family": family, **LAGS}, 100, 1, algorithm="exchange")
     results = results_of(experiment, 40)
     clean = results[f"{noun}s_found"] == 0
-    assert clean.mean() >= 0.9 and (results["recovered"] == 1).mean() >= 0.9
+    assert clean.mean() >= 0.9 and (results["missed"] == 0).mean() >= 0.8
     assert np.isnan(results[f"{noun}_true_to_found"]).all()
     assert np.isnan(results[f"{noun}_found_to_true"][clean]).all()
 

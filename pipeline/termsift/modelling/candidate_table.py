@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from termsift.modelling.numbers import check_unique, refuse_values
+from termsift.modelling.selection import UNSWITCHED
 from termsift.modelling.signals import as_signals, is_several
 from termsift.settings import build, check
 from termsift_tasks.algebra.problems import stored_columns
@@ -13,6 +14,7 @@ from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.families import FAMILIES
 from termsift_tasks.candidates.piecewise import Piecewise, Regimes
 from termsift_tasks.candidates.radial import RadialFunctions
+from termsift_tasks.candidates.segments import Segments
 from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.ranges import Count, Seed
 from termsift_tasks.sources.source import Layout
@@ -54,7 +56,8 @@ def candidate_table(
             f"{layout.samples} samples are too few for lags up to {history}. "
             "Use more samples or shorter lags."
         )
-    names = list(chosen.catalogue(layout, layout.samples - history).names)
+    catalogue = chosen.catalogue(layout, layout.samples - history)
+    names = list(catalogue.names)
     if len(names) * samples > LARGEST_TABLE:
         raise TermsiftError(
             f"{len(names):,} candidates on {samples:,} samples exceed a table's limit of "
@@ -69,6 +72,8 @@ def candidate_table(
     index = (y.index if hasattr(y, "iloc") else pd.RangeIndex(samples))[history:]
     columns = stored_columns(candidates.problems(values[None]), 0, kept)
     table = pd.DataFrame(columns.T, index, [names[j] for j in kept], copy=False)
+    if isinstance(chosen, Piecewise | Segments):
+        table.attrs[UNSWITCHED] = [names[j] for j in kept if catalogue.degrees[j] == 1]
     if isinstance(candidates, RadialFunctions):
         table.attrs.update(
             centres=candidates.centres[0].T.tolist(), widths=candidates.widths[0].tolist()

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from termsift.modelling.numbers import as_floats, check_aligned, check_unique
@@ -13,6 +14,8 @@ from termsift_tasks.catalogue import Catalogue, plain_catalogue
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
 from termsift_tasks.terms import CONSTANT
+
+UNSWITCHED = "unswitched_terms"  # in a DataFrame's attrs; `graded` charges more for the others
 
 
 def select(
@@ -46,6 +49,9 @@ def select(
     if names is None and hasattr(X, "columns"):
         names = X.columns.tolist() if hasattr(X.columns, "tolist") else X.columns
     catalogue = _catalogue(None if names is None else tuple(names), *table.shape)
+    if unswitched := getattr(X, "attrs", {}).get(UNSWITCHED):
+        degrees = (1 if name in unswitched else 2 for name in catalogue.names[1:])
+        catalogue = replace(catalogue, degrees=(0, *degrees))
     options.update(criterion=criterion, constant=constant, n_terms=n_terms, max_terms=max_terms)
     search = prepare_search(catalogue, algorithm, seed, **options)
     return search.select(table_problem(table, target))
