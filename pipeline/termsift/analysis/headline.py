@@ -14,6 +14,10 @@ MOST_ROWS = 40  # a larger study is shown as its mean over cells
 WITH_TRUTH = ("recovered", "missed", "spurious", "model_size")
 WITHOUT_TRUTH = ("model_size", "mse", "score")
 ALWAYS = ("reached_cap", "test_rmse", "free_run_rmse", "free_run_diverged")
+WARNINGS = {
+    "reached_cap": "models reached the default max_terms",
+    "free_run_diverged": "free runs diverged",
+}
 
 
 def headline(source: Source) -> Sheet:
@@ -23,17 +27,15 @@ def headline(source: Source) -> Sheet:
     precise = results.dataset.attrs.get("precision", {}).get("measure")
     names = [name for name in dict.fromkeys((*wanted, precise)) if name in given]
     frames = gather(results, [Counts, partial(Means, names)])
-    counts = results.labelled(frames["counts"])
-    if "measures" not in frames:
-        return overview("", counts.iloc[:MOST_ROWS], counts, [])._replace(notes=[basis(counts)])
-    measures = results.labelled(frames["measures"])
-    if len(counts) > MOST_ROWS and results.cells > 1:
-        sheet = pooled_overview(counts, pooled_measures(results, frames["measures"]), measures)
+    counts, measures = (results.labelled(frames[name]) for name in ("counts", "measures"))
+    if len(counts) > MOST_ROWS and results.cells > 1 and len(measures):
+        section = pooled_overview(counts, pooled_measures(results, frames["measures"]), measures)
     else:
-        sheet = overview("", counts, measures, names)
+        section = overview("", counts, measures, names)
+    sheet = section.sheet(MOST_ROWS)
     notes = [basis(counts), *([PLUS_MINUS] if results.replications > 1 else []), *sheet.notes]
-    if "reached_cap" in names and "reached_cap" not in sheet.headings:
-        capped = measures.xs("reached_cap", level="measure")
-        if count := round((capped["mean"] * capped["count"]).sum()):
-            notes.append(f"{count:,} models reached the default max_terms.")
+    for name, what in WARNINGS.items():
+        own = measures[measures.index.get_level_values("measure") == name]
+        if name not in sheet.headings and (count := round((own["mean"] * own["count"]).sum())):
+            notes.append(f"{count:,} {what}.")
     return sheet._replace(notes=[" ".join(notes)])

@@ -33,15 +33,20 @@ class Moments(NamedTuple):
         return cls(n, centre, squared.sum(axis=-1), *higher)
 
     @classmethod
-    def in_bins(cls, values: Floats, bins: Ints, shape: tuple[int, ...]) -> "Moments":
-        """Each value belongs to one place in an array, whose flat index `bins` gives."""
+    def in_bins(cls, values: Floats, bins: Ints, shape: tuple[int, ...], higher: bool = True) -> "Moments":
+        """Each value belongs to one place in an array, whose flat index `bins` gives.
+
+        Without `higher`, the third and fourth powers are not taken.
+        """
         size = int(np.prod(shape))
         n = np.bincount(bins, minlength=size)
         centre = np.bincount(bins, values, size) / np.maximum(n, 1)
         deviations = values - centre[bins]
         squared = deviations * deviations
-        powers = (squared, squared * deviations, squared * squared)
-        sums = (np.bincount(bins, power, size).astype(float) for power in powers)
+        sums = np.full((3, size), np.nan)
+        sums[0] = np.bincount(bins, squared, size)
+        if higher:
+            sums[1:] = [np.bincount(bins, squared * each, size) for each in (deviations, squared)]
         return cls(n, centre, *sums).changed(lambda field: field.reshape(shape))
 
     @classmethod

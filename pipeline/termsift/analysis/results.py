@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from termsift.store.grid import Chunk, Grid
 from termsift.store.location import Location
-from termsift.store.reading import open_results
+from termsift.store.reading import open_store
 from termsift_tasks.arrays import Flags, Ints
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.replication.variables import VARIABLES, Status
@@ -27,7 +27,7 @@ class Results:
     """A dimension that `.sel` took away counts as one of length 1."""
 
     def __init__(self, source: Source) -> None:
-        self.dataset = source if isinstance(source, xr.Dataset) else open_results(source)
+        self.dataset = source if isinstance(source, xr.Dataset) else open_undecoded(source)
         if "status" not in self.dataset:
             raise TermsiftError(
                 "The dataset has no `status`. Pass what `termsift.run` or `termsift.open_results` "
@@ -42,6 +42,7 @@ class Results:
         self.shape = tuple(map(self.size, self.keys))
         self.methods: list[str] = self.labels("method").tolist()
         self.cells, self.replications = math.prod(self.shape), self.size("replication")
+        self._by_run: dict[str, NDArray[Any]] = {}
         self.variables = [
             name
             for name in VARIABLES
@@ -71,9 +72,26 @@ class Results:
 
     def by_run(self, name: str, *further: str) -> NDArray[Any]:
         """Something that was known before the study ran, with a row for each run."""
-        sizes = {key: self.size(key) for key in (*self.keys, "method", *further)}
-        values = self.dataset.variables[name].set_dims(sizes).values
-        return values.reshape(self.cells * len(self.methods), *map(self.size, further))
+        if name not in self.dataset:
+            raise TermsiftError(f"The selection has no `{name}`. Keep that variable too.")
+        if name not in self._by_run:
+            sizes = {key: self.size(key) for key in (*self.keys, "method", *further)}
+            values = self.dataset.variables[name].set_dims(sizes).values
+            self._by_run[name] = values.reshape(-1, *map(self.size, further))
+        return self._by_run[name]
+
+    def is_subsampled(self) -> bool:
+        """Whether the replications are subsamples of measured data."""
+        cells = self.settings if "settings" in self.dataset else []
+        return any(cell.get("data", {}).get("subsample", 1) < 1 for cell in cells)
+
+    def criteria(self) -> dict[str, str]:
+        """Each method's criterion, or those that it is swept over."""
+        if "method_criterion" not in self.dataset:
+            return {}
+        by_method = self.by_run("method_criterion").reshape(self.cells, -1).T.tolist()
+        named = (" or ".join(dict.fromkeys(own)).upper() for own in by_method)
+        return dict(zip(self.methods, named, strict=True))
 
     @cached_property
     def settings(self) -> list[dict[str, Any]]:
@@ -90,8 +108,10 @@ class Results:
         row_bytes = self.dataset.nbytes // (self.cells * self.replications)
         return Grid(self.shape, (1,) * len(self.shape), BLOCK_BYTES // max(row_bytes, 1) + 1)
 
-    def blocks(self, chunks: Iterable[Chunk] | None = None) -> Iterable["Block"]:
-        return (Block(self, chunk) for chunk in chunks or self.grid.chunks(self.replications))
+    def blocks(self, by_cell: bool = False) -> Iterable["Block"]:
+        """Those with the same replications come together, or else those with the same cells."""
+        chunks = self.grid.chunks(self.replications)
+        return (Block(self, chunk) for chunk in (sorted(chunks) if by_cell else chunks))
 
 
 class Block:
@@ -117,7 +137,11 @@ class Block:
     @cached_property
     def counted(self) -> Flags:
         """The replications that rates rest on."""
-        return (self["status"] == Status.OK) | (self["status"] == Status.FAILED)
+        return self.ok | (self["status"] == Status.FAILED.value)
+
+    @cached_property
+    def ok(self) -> Flags:
+        return self["status"] == Status.OK.value
 
     def _finished(self, name: str) -> NDArray[Any]:
         values = self._stored(name)
@@ -135,6 +159,15 @@ class Block:
         if variable.fill == -1 and values.dtype.kind == "f":
             values = np.fmax(values, -1).astype(variable.dtype)
         return values.reshape(len(self.runs), -1, *map(self.results.size, further))
+
+
+def open_undecoded(path: Location) -> xr.Dataset:
+    """Like `open_results`, but integers stay integers, which are several times faster to read."""
+    store = open_store(path)
+    engine = xr.backends.ZarrBackendEntrypoint
+    options = {"consolidated": False, "zarr_format": 3, "cache": False, "mask_and_scale": False}
+    dataset = xr.open_dataset(store.backend, engine=engine, **options)
+    return dataset.assign_coords(replication=pd.RangeIndex(store.replications))
 
 
 def is_given(values: NDArray[Any]) -> Flags:

@@ -28,8 +28,8 @@ class Tally(Protocol):
 
 
 def gather(results: Results, kinds: Sequence[Callable[[Block], Tally]]) -> Frames:
-    """The tables of all tallies, indexed first by `run`. Those without rows are left out."""
-    blocks = results.blocks(sorted(results.grid.chunks(results.replications)))
+    """The tables of all tallies, indexed first by `run`."""
+    blocks = results.blocks(by_cell=True)
     tallied = each_block(lambda block: (block.runs, [kind(block) for kind in kinds]), blocks)
     parts = defaultdict(list)
     for _, group in itertools.groupby(tallied, lambda pair: pair[0][0]):
@@ -40,8 +40,8 @@ def gather(results: Results, kinds: Sequence[Callable[[Block], Tally]]) -> Frame
                     total.add(tally)
             for total in totals:
                 for name, table in total.tables(results, runs).items():
-                    parts[name] += [table] if len(table) else []
-    return {name: _by_run(pd.concat(tables)) for name, tables in parts.items() if tables}
+                    parts[name].append(table)
+    return {name: _by_run(tables) for name, tables in parts.items()}
 
 
 def each_block(function: Callable[[Block], Value], blocks: Iterable[Block]) -> Iterator[Value]:
@@ -72,5 +72,6 @@ def tidy(axes: dict[str, Any], columns: dict[str, Any], keep: Flags | None = Non
     return pd.DataFrame(rows, index_of(levels))
 
 
-def _by_run(table: pd.DataFrame) -> pd.DataFrame:
+def _by_run(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    table = pd.concat([part for part in parts if len(part)] or parts[:1])
     return table.iloc[np.argsort(table.index.get_level_values(0), kind="stable")]

@@ -40,6 +40,10 @@ def interval(low: float, high: float, scale: float = 1) -> str:
     return f"{low:z.{max(decimals, 0)}f} to {high:z.{max(decimals, 0)}f}"
 
 
+def p_value(p: float) -> str:
+    return "< 0.0001" if p < 1e-4 else number(p, 2)
+
+
 def whole(count: float) -> str:
     return "" if math.isnan(count) else f"{count:,.0f}"
 

@@ -6,8 +6,7 @@ from functools import partial
 import pandas as pd
 
 from termsift.analysis.display.figures import estimate, interval, percent, whole
-from termsift.analysis.display.layout import Columns, sheet_of, worded
-from termsift.analysis.display.sheet import Sheet
+from termsift.analysis.display.layout import Columns, Section, worded
 from termsift.analysis.measures import is_rate
 
 PLUS_MINUS = "± is one Monte Carlo standard error."
@@ -25,40 +24,55 @@ def basis(counts: pd.DataFrame) -> str:
     return f"{'Unfinished: ' if total['pending'] else ''}{finished}; {lost}.{spared}"
 
 
-def count_columns(counts: pd.DataFrame) -> Columns:
+def overview(
+    title: str, counts: pd.DataFrame, measures: pd.DataFrame, names: Sequence[str]
+) -> Section:
+    found = {name: rows.droplevel("measure") for name, rows in _by_measure(measures, names).items()}
+    hidden = [name for name in ONLY_IF_ANY if name in found and not found[name]["mean"].any()]
+
+    def columns(rows: pd.DataFrame) -> Columns:
+        shown = {name: own.reindex(rows.index) for name, own in found.items() if name not in hidden}
+        return _count_columns(rows) | _measure_columns(shown)
+
+    notes = []
+    if "free_run_diverged" in hidden:
+        notes.append("No free run diverged.")
+    elif "free_run_diverged" in found:
+        notes.append("free_run_rmse leaves out the free runs that diverged.")
+    return Section("measures", title, counts, columns, notes)
+
+
+def pooled_overview(counts: pd.DataFrame, pooled: pd.DataFrame, measures: pd.DataFrame) -> Section:
+    totals = counts.groupby(level="method", sort=False).sum()
+    names = pooled.index.unique("measure").tolist()
+    section = overview(f"Mean over {len(counts) // len(totals):,} cells", totals, pooled, names)
+    first = measures.xs(names[0], level="measure")["mean"]
+    ends = first.groupby(level="method").agg(["min", "max"])
+    scale, heading = (100, "% by cell") if is_rate(names[0]) else (1, "size by cell")
+
+    def columns(rows: pd.DataFrame) -> Columns:
+        spread = worded(ends.reindex(rows.index), partial(interval, scale=scale), "min", "max")
+        return section.columns(rows) | {heading: spread}
+
+    return section._replace(table="pooled", columns=columns, notes=[POOLING])
+
+
+def _by_measure(measures: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.DataFrame]:
+    labels = measures.index.get_level_values("measure")
+    return {name: measures[labels == name] for name in names if name in labels}
+
+
+def _count_columns(counts: pd.DataFrame) -> Columns:
     """`runs` is what rates rest on. The others are shown if there are any."""
     shown = [name for name in ("diverged", "failed", "pending") if counts[name].any()]
     columns = {"runs": [whole(count) for count in counts["ok"] + counts["failed"]]}
     return columns | {name: worded(counts, whole, name) for name in shown}
 
 
-def measure_columns(measures: pd.DataFrame, index: pd.Index, names: Sequence[str]) -> Columns:
-    columns, given = {}, measures.index.unique("measure") if names else []
-    for name in (name for name in names if name in given):
-        own = measures.xs(name, level="measure").reindex(index)
-        if name in ONLY_IF_ANY and not (own["mean"] > 0).any():
-            continue
+def _measure_columns(measures: dict[str, pd.DataFrame]) -> Columns:
+    columns = {}
+    for name, own in measures.items():
         columns[name] = worded(own, percent if is_rate(name) else estimate, "mean", "se")
         if name == "recovered":
             columns["95% interval"] = worded(own, partial(interval, scale=100), "low", "high")
     return columns
-
-
-def overview(
-    title: str, counts: pd.DataFrame, measures: pd.DataFrame, names: Sequence[str]
-) -> Sheet:
-    columns = count_columns(counts) | measure_columns(measures, counts.index, names)
-    stable = "free_run_rmse" in columns and "free_run_diverged" not in columns
-    return sheet_of(title, counts.index, columns, ["No free run diverged."] if stable else [])
-
-
-def pooled_overview(counts: pd.DataFrame, pooled: pd.DataFrame, measures: pd.DataFrame) -> Sheet:
-    totals = counts.groupby(level="method", sort=False).sum()
-    names = pooled.index.unique("measure").tolist()
-    columns = count_columns(totals) | measure_columns(pooled, totals.index, names)
-    first = measures.xs(names[0], level="measure")["mean"].groupby(level="method")
-    ends = first.agg(["min", "max"]).reindex(totals.index)
-    scale, heading = (100, "% by cell") if is_rate(names[0]) else (1, "by cell")
-    columns[heading] = worded(ends, partial(interval, scale=scale), "min", "max")
-    title = f"Mean over {len(counts) // len(totals):,} cells"
-    return sheet_of(title, totals.index, columns, [POOLING])

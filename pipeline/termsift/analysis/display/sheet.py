@@ -79,6 +79,11 @@ def as_latex(sheet: Sheet) -> str:
     return "\n".join([*head, *map(line, sheet.rows), *foot]) + "\n"
 
 
+def spreadsheet_text(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return "'" + text if text.lstrip().startswith(tuple("=+-@")) else text
+
+
 def printable(text: str) -> str:
     """A line break in a name would split a row, and an escape code would command the terminal."""
     if text.isprintable():

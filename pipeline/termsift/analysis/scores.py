@@ -1,0 +1,79 @@
+"""Which scores can be ranked against each other, and the best that is known for each problem."""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from termsift.analysis.results import Block, Results
+from termsift.analysis.scan import each_block
+from termsift_tasks.arrays import Floats, Ints
+
+TIE = 1e-8  # one model, fitted by two algorithms, differs by less than this share
+BLIND_TO_CANDIDATES = ("mdl", "aic", "aicc", "press")  # the others charge for their number
+LIMITS = ("criterion", "constant", "include", "exclude", "n_terms", "max_terms")
+DRAWN_FAMILIES = ("rbf", None)  # a user's function has no name, and may draw too
+
+
+class BestKnown(NamedTuple):
+    """A problem is one replication's data and candidates, with a criterion and its limits."""
+
+    scores: Floats  # (kinds of problem, replications)
+    kinds: Ints  # by run
+    rivals: Ints  # by run: the other searches of each of its problems
+
+    def of(self, block: Block) -> Floats:
+        return self.scores[self.kinds[block.runs], block.replications]
+
+
+def criterion_names(results: Results) -> list[str]:
+    """By run. Scores are on one scale only where these are equal."""
+    names = []
+    for _, method in _run_settings(results):
+        name, absent = method["criterion"], ["1"] * (method["constant"] == "absent")
+        left_out = sorted({*absent, *method["exclude"]})
+        if left_out and name not in BLIND_TO_CANDIDATES:
+            name += f" over the candidates other than {', '.join(left_out)}"
+        names.append(name)
+    return names
+
+
+def score_tolerance(block: Block) -> Floats:
+    """Criteria are n ln(RSS) and more, so a share of the RSS is n times that. PRESS is a sum."""
+    results = block.results
+    logarithmic = results.by_run("method_criterion")[block.runs] != "press"
+    rows = results.by_run("fitted_rows")[block.runs]
+    return TIE * np.where(logarithmic[:, None], rows[:, None], abs(block["score"]))
+
+
+def best_known(results: Results) -> BestKnown:
+    """The lowest score that any method found, in any cell that poses the same problem."""
+    settings = _run_settings(results)
+    problems = [
+        json.dumps([cell | {"methods": None}, [method.get(key) for key in LIMITS]])
+        for cell, method in settings
+    ]
+    kinds = pd.factorize(np.array(problems, object))[0]
+    scores = np.full((kinds.max() + 1, results.replications), np.nan)
+    for runs, span, found in each_block(_scores, results.blocks()):
+        for kind, own in zip(kinds[runs], found, strict=True):
+            np.fmin(scores[kind, span], own, out=scores[kind, span])
+    repeated = np.array([_is_always_the_same(cell) for cell, _ in settings])
+    for kind in np.unique(kinds[repeated]):
+        scores[kind] = np.fmin.reduce(scores[kind])
+    searches = np.bincount(kinds)[kinds] * np.where(repeated, results.replications, 1)
+    return BestKnown(scores, kinds, searches - 1)
+
+
+def _scores(block: Block) -> tuple[Ints, slice, Floats]:
+    return block.runs, block.replications, block["score"]
+
+
+def _run_settings(results: Results) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    return [(cell, cell["methods"][name]) for cell in results.settings for name in results.methods]
+
+
+def _is_always_the_same(cell: dict[str, Any]) -> bool:
+    whole_data = cell.get("data", {}).get("subsample") == 1
+    return whole_data and cell["candidates"].get("family") not in DRAWN_FAMILIES

@@ -1,0 +1,115 @@
+"""`termsift summary`, `convergence`, `compare`, `report` and `export`."""
+
+import sys
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import termsift
+from termsift.cli.options import StoreArgument
+
+if TYPE_CHECKING:
+    from termsift.analysis.tables import Tables
+
+Format = Annotated[str, typer.Option(help="table, markdown, latex, csv or json.")]
+Table = Annotated[
+    str | None, typer.Option(help="Only this table, in full. [default: all; for CSV, the first]")
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Only this swept value or method. May be repeated."),
+]
+
+
+def summary(
+    store: StoreArgument, format: Format = "table", table: Table = None, where: Where = None
+) -> None:
+    """Show recovery, errors and term frequencies, with their Monte Carlo errors.
+
+    The tables are measures, pooled, counts, terms, coefficients, structures, orders, steps and
+    failures.
+    """
+    from termsift.analysis.selecting import picked
+
+    _print(termsift.summary(picked(store, where)), format, table)
+
+
+def convergence(
+    store: StoreArgument, format: Format = "table", table: Table = None, where: Where = None
+) -> None:
+    """Show how soon the GA and DMA reach the best known score.
+
+    The tables are running_time, success, generations and counts.
+    """
+    from termsift.analysis.selecting import picked
+
+    _print(termsift.convergence(picked(store, where)), format, table)
+
+
+def compare(
+    store: StoreArgument,
+    measure: Annotated[
+        list[str] | None, typer.Option(help="May be repeated. [default: the main ones]")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="Compare with this method. [default: every pair]")
+    ] = None,
+    format: Format = "table",
+    table: Table = None,
+    where: Where = None,
+) -> None:
+    """Test the differences between methods on the same realizations.
+
+    The tables are differences, pooled and counts.
+    """
+    from termsift.analysis.selecting import picked
+
+    _print(termsift.compare(picked(store, where), measure, baseline), format, table)
+
+
+def report(
+    store: StoreArgument,
+    out: Annotated[str | None, typer.Option(help="[default: STORE-report.html]")] = None,
+    figures: Annotated[str | None, typer.Option(help="Also save each plot in this folder.")] = None,
+    figure_format: Annotated[str, typer.Option(help="pdf, svg or png.")] = "pdf",
+    where: Where = None,
+) -> None:
+    """Write one HTML page with the study, its tables and its plots."""
+    from termsift.analysis.selecting import picked
+
+    out = out or _named_after(store, "report.html")
+    termsift.report(picked(store, where), out, figures, figure_format)
+    print(f"Wrote {out}" + (f", and the plots to {figures}" if figures else ""))
+
+
+def export(
+    store: StoreArgument,
+    out: Annotated[
+        str | None, typer.Option(help="A .csv or .parquet file. [default: STORE-by-BY.csv]")
+    ] = None,
+    by: Annotated[
+        str, typer.Option(help="A row for each replication, term or generation.")
+    ] = "replication",
+    where: Where = None,
+) -> None:
+    """Write the finished replications as a tidy table."""
+    from termsift.analysis.display.overview import basis
+    from termsift.analysis.results import Results
+    from termsift.analysis.scan import gather
+    from termsift.analysis.selecting import picked
+    from termsift.analysis.tallies.means import Counts
+
+    results, out = picked(store, where), out or _named_after(store, f"by-{by}.csv")
+    termsift.export(results, out, by)
+    print(f"Wrote {out}. {basis(gather(Results(results), [Counts])['counts'])}")
+
+
+def _print(tables: "Tables", format: str, table: str | None) -> None:
+    sys.stdout.write(tables.text(format, table))
+    if format == "csv":
+        print(*tables.notes, file=sys.stderr)
+
+
+def _named_after(store: str, ending: str) -> str:
+    return f"{PurePath(store).name.removesuffix('.zarr') or 'termsift'}-{ending}"
