@@ -88,7 +88,10 @@ def _unlike_criteria(results: Results, pairs: Ints) -> dict[tuple[int, int], str
     """The pairs of runs whose scores are on different scales, each with the reason."""
     criteria, methods = criterion_names(results), results.methods
     return {
-        (at + a, at + b): f"{methods[a]} uses {criteria[at + a]} and {methods[b]} {criteria[at + b]}"
+        (
+            at + a,
+            at + b,
+        ): f"{methods[a]} uses {criteria[at + a]} and {methods[b]} {criteria[at + b]}"
         for at in range(0, len(criteria), len(methods))
         for a, b in pairs.tolist()
         if criteria[at + a] != criteria[at + b]

@@ -33,7 +33,9 @@ class Moments(NamedTuple):
         return cls(n, centre, squared.sum(axis=-1), *higher)
 
     @classmethod
-    def in_bins(cls, values: Floats, bins: Ints, shape: tuple[int, ...], higher: bool = True) -> "Moments":
+    def in_bins(
+        cls, values: Floats, bins: Ints, shape: tuple[int, ...], higher: bool = True
+    ) -> "Moments":
         """Each value belongs to one place in an array, whose flat index `bins` gives.
 
         Without `higher`, the third and fourth powers are not taken.

@@ -19,6 +19,7 @@ from termsift_tasks.errors import TermsiftError
 from termsift_tasks.replication.variables import VARIABLES, Status
 
 BLOCK_BYTES = 16_000_000  # for a dataset that no longer says how it was stored
+OWN_LEVELS = ("measure", "against", "given", "rank", "step")  # of the tables' indexes
 
 Source = Location | xr.Dataset
 
@@ -39,6 +40,7 @@ class Results:
         swept = [key for key in self.dataset.attrs.get("sweep", ()) if key in status.coords]
         others = (str(name) for name in status.dims if name not in ("method", "replication"))
         self.keys = list(dict.fromkeys([*swept, *others]))
+        self.levels = [f"sweep.{k}" if k in OWN_LEVELS else k for k in self.keys] + ["method"]
         self.shape = tuple(map(self.size, self.keys))
         self.methods: list[str] = self.labels("method").tolist()
         self.cells, self.replications = math.prod(self.shape), self.size("replication")
@@ -61,8 +63,8 @@ class Results:
     def run_labels(self, runs: Ints) -> dict[str, NDArray[Any]]:
         """Each run's swept values and method. Runs are numbered with the method fastest."""
         places = np.unravel_index(runs, (*self.shape, len(self.methods)))
-        names = (*self.keys, "method")
-        return {name: self.labels(name)[place] for name, place in zip(names, places, strict=True)}
+        each = zip(self.levels, (*self.keys, "method"), places, strict=True)
+        return {level: self.labels(key)[place] for level, key, place in each}
 
     def labelled(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Put the swept values and the method in place of the index's first level, `run`."""

@@ -35,8 +35,8 @@ class Tables(Mapping[str, pd.DataFrame]):
     ) -> None:
         self._frames, self._layout, self._notes = frames, layout, notes
         self.study: str = results.dataset.attrs.get("name", "")
-        self.sweep, self.subsampled = results.keys, results.is_subsampled()
-        self.criteria = results.criteria()
+        self.levels, self.methods = results.levels, results.methods
+        self.criteria, self.subsampled = results.criteria(), results.is_subsampled()
         vars(self).update(frames)
 
     def __getitem__(self, name: str) -> pd.DataFrame:
@@ -73,7 +73,9 @@ class Tables(Mapping[str, pd.DataFrame]):
         if format == "csv":
             return _csv(flattened(self[table or next(iter(self))]))
         if format == "json":
-            tables = {name: _records(flattened(self[name])) for name in ([table] if table else self)}
+            tables = {
+                name: _records(flattened(self[name])) for name in ([table] if table else self)
+            }
             whole = {"study": self.study, "notes": self.notes, **tables}
             return json.dumps(whole, ensure_ascii=False, allow_nan=False) + "\n"
         sheets = self.sheets(table, GLANCE if format == "table" and not table else None)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import termsift
-from termsift.cli import replay, run, select, studies, submit, upkeep
+from termsift.cli import analyse, replay, run, select, studies, submit, upkeep
 from termsift_tasks.errors import TermsiftError
 
 app = typer.Typer(
@@ -28,6 +28,11 @@ app.command("select")(select.select)
 app.command("replay")(replay.replay)
 app.command("list")(studies.list_studies)
 app.command("new")(studies.new)
+app.command("summary")(analyse.summary)
+app.command("compare")(analyse.compare)
+app.command("convergence")(analyse.convergence)
+app.command("report")(analyse.report)
+app.command("export")(analyse.export)
 
 
 def _show_version(asked: bool) -> None:

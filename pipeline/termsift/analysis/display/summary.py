@@ -32,7 +32,10 @@ def summary_sheets(tables: "Tables") -> Iterator[Section]:
         yield Section("failures", "Failures", tables["failures"], _failures, texts=1)
     if "terms" in tables:
         yield from _term_sections(tables)
-    for name, title in (("structures", "Commonest structures"), ("orders", "Commonest entry orders")):
+    for name, title in (
+        ("structures", "Commonest structures"),
+        ("orders", "Commonest entry orders"),
+    ):
         if name in tables:
             yield Section(name, title, tables[name], _patterns, texts=1)
     if "steps" in tables:
@@ -85,7 +88,14 @@ def _term_sections(tables: "Tables") -> Iterator[Section]:
 
 def _spread(rows: pd.DataFrame) -> Columns:
     columns = {"runs": worded(rows, whole, "count"), "mean": worded(rows, estimate, "mean", "se")}
-    names = {"std": "std", "5%": "q05", "25%": "q25", "median": "median", "75%": "q75", "95%": "q95"}
+    names = {
+        "std": "std",
+        "5%": "q05",
+        "25%": "q25",
+        "median": "median",
+        "75%": "q75",
+        "95%": "q95",
+    }
     columns |= {heading: worded(rows, number, name) for heading, name in names.items()}
     if (rows["quantile_count"] < rows["count"]).any():
         columns["quantiles from"] = worded(rows, whole, "quantile_count")

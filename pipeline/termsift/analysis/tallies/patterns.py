@@ -54,7 +54,9 @@ class Patterns(ABC):
         self.found["times"][places[~new]] += other.found["times"][~new]
         if new.any() and sum(values.nbytes for values in self.found.values()) < MOST_BYTES:
             self.keys = self.keys.append(other.keys[new])
-            self.found = {k: np.concatenate([v, other.found[k][new]]) for k, v in self.found.items()}
+            self.found = {
+                k: np.concatenate([v, other.found[k][new]]) for k, v in self.found.items()
+            }
 
     def tables(self, results: Results, runs: Ints) -> Frames:
         order = np.lexsort((-self.found["times"], self.found["run"]))

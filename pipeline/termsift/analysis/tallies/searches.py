@@ -63,5 +63,7 @@ class Successes:
         spent = np.arange(len(BUDGETS)) <= np.searchsorted(BUDGETS, self.longest)[:, None]
         return {
             "running_time": tidy({"run": runs}, times),
-            "success": tidy({"run": runs, "evaluations": BUDGETS}, curves, spent & (n > 0)[:, None]),
+            "success": tidy(
+                {"run": runs, "evaluations": BUDGETS}, curves, spent & (n > 0)[:, None]
+            ),
         }

@@ -1,0 +1,160 @@
+"""What the plots share: which rows make a line, and how lines, bands and labels look."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+from termsift.analysis.display.figures import label
+from termsift.analysis.display.sheet import printable
+from termsift_tasks.errors import TermsiftError, unknown
+
+# Okabe and Ito's colours. With the dashes and markers, lines also differ in grey or on each other.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", (0, (5, 2)), (0, (1.2, 1.4)), (0, (6, 1.5, 1.2, 1.5)))
+MARKERS = ("o", "s", "^", "D", "v", "P")
+MOST_LINES = 40
+MOST_MARKS = 14  # on a line; up to so many swept values also get a tick each
+LONGEST_LABEL = 36
+
+Where = Mapping[str, Any] | None
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(layout="constrained")[1]
+    return ax
+
+
+def plain(value: Any) -> str:
+    """Matplotlib would read what stands between two $ as mathematics."""
+    text = printable(label(value))
+    text = text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
+    return text.replace("$", r"\$")
+
+
+def described(place: Mapping[str, Any]) -> str:
+    parts = (plain(v) if key == "method" else f"{key} = {plain(v)}" for key, v in place.items())
+    return ", ".join(parts)
+
+
+def rows_where(rows: pd.DataFrame, where: Where) -> pd.DataFrame:
+    for key, value in (where or {}).items():
+        if key not in rows.index.names:
+            raise unknown("key", key, map(str, rows.index.names))
+        labels = rows.index.get_level_values(key)
+        if value not in labels:
+            raise unknown(key, value, map(label, labels.unique()))
+        rows = rows[labels == value]
+    if rows.empty:
+        raise TermsiftError("There is nothing to plot: no finished replication gives these values.")
+    return rows
+
+
+def varying(rows: pd.DataFrame, levels: Sequence[str]) -> list[str]:
+    return [name for name in levels if len(rows.index.unique(name)) > 1]
+
+
+def grouped(rows: pd.DataFrame, levels: Sequence[str]) -> list[tuple[dict[str, Any], pd.DataFrame]]:
+    """The rows that share their labels on these levels, in the table's order."""
+    if not levels:
+        return [({}, rows)]
+    groups = rows.groupby([rows.index.get_level_values(name) for name in levels], sort=False)
+    return [(dict(zip(levels, labels, strict=True)), own) for labels, own in groups]
+
+
+def draw_curves(
+    ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: list[str], steps: bool = False
+) -> None:
+    """A line with a band for each label on `levels`, from the columns x, y, low and high."""
+    handles = {}
+    for name, own, style in _lines(points, levels, methods):
+        own = own.sort_values("x")
+        if steps or len(own) > MOST_MARKS:
+            style["marker"] = ""
+        drawstyle, step = ("steps-post", "post") if steps else ("default", None)
+        (handles[name],) = ax.plot(own["x"], own["y"], drawstyle=drawstyle, lw=1.5, **style)
+        band = own["x"], own["low"], own["high"]
+        ax.fill_between(*band, step=step, color=style["color"], alpha=0.18, lw=0)
+    _finish(ax, handles)
+
+
+def draw_dots(ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: list[str]) -> None:
+    """Like `draw_curves`, for an x that is not a number."""
+    places, names = pd.factorize(points["x"])
+    lines, handles = list(_lines(points.assign(x=places), levels, methods)), {}
+    for number, (name, own, style) in enumerate(lines):
+        shift = 0.6 * (number - (len(lines) - 1) / 2) / len(lines)
+        style["linestyle"] = ""
+        (handles[name],) = ax.plot(own["x"] + shift, own["y"], **style)
+        ax.vlines(own["x"] + shift, own["low"], own["high"], color=style["color"], lw=1.3)
+    set_names(ax, [plain(name) for name in names])
+    ax.set_xlim(-0.5, len(names) - 0.5)
+    _finish(ax, handles)
+
+
+def set_names(ax: Axes, names: Sequence[str]) -> None:
+    """Along the x axis, slanted if they would touch."""
+    shown = range(0, len(names), -(-len(names) // (2 * MOST_MARKS)))
+    crowded = max(map(len, names)) * len(shown) > 36
+    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(shown, [names[place] for place in shown], **slant)
+
+
+def set_swept_axis(ax: Axes, swept: pd.Series) -> None:
+    """Logarithmic if that spaces the values more evenly. They get the ticks if those have room."""
+    values = places = np.unique(swept)
+    if len(values) > 2 and values[0] > 0 and _unevenness(np.log(values)) < _unevenness(values) / 2:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        places = np.log(values)
+    if np.diff(places).min() >= np.ptp(places) / MOST_MARKS:
+        ax.set_xticks(values, [f"{value:g}" for value in values])
+        ax.xaxis.set_minor_locator(NullLocator())
+
+
+def set_whole_ticks(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+
+
+def _unevenness(values: Any) -> float:
+    gaps = np.diff(values)
+    return float(gaps.max() / gaps.min())
+
+
+def _lines(
+    points: pd.DataFrame, levels: Sequence[str], methods: list[str]
+) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
+    """A method has the same colour in every plot, unless colours must tell cells apart."""
+    levels = varying(points, levels)
+    groups = grouped(points, sorted(levels, key=lambda name: name != "method"))
+    if len(groups) > MOST_LINES:
+        raise TermsiftError(
+            f"That would be {len(groups):,} lines. Fix some of {', '.join(levels)} with `where`."
+        )
+    cells: dict[tuple[Any, ...], int] = {}
+    for place, own in groups:
+        cell = cells.setdefault(tuple(v for k, v in place.items() if k != "method"), len(cells))
+        method = methods.index(place.get("method", own.index.get_level_values("method")[0]))
+        colour = method if "method" in levels or not levels else cell
+        shape = method if levels in ([], ["method"]) else cell
+        style = {"color": _nth(COLOURS, colour), "linestyle": _nth(DASHES, shape)}
+        style |= {"marker": _nth(MARKERS, shape), "markersize": 5, "markerfacecolor": "none"}
+        yield described(place), own, style
+
+
+def _nth(choices: Sequence[Any], number: int) -> Any:
+    return choices[number % len(choices)]
+
+
+def _finish(ax: Axes, handles: dict[str, Any]) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(axis="y", color="0.9", lw=0.7)
+    ax.set_axisbelow(True)
+    if len(handles) > 1:
+        ax.legend(list(handles.values()), list(handles), frameon=False, handlelength=2.6)

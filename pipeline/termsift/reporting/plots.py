@@ -1,0 +1,158 @@
+"""Plots of the measures, the paths and the searches.
+
+Each takes results, or the tables that were already made of them, draws on one Axes and returns
+it. `where` fixes swept values or the method, as in {"sd": 0.1}. Bands are 95% intervals.
+"""
+
+from collections.abc import Callable
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from termsift.analysis.convergence import convergence
+from termsift.analysis.intervals import t_interval
+from termsift.analysis.measures import is_rate
+from termsift.analysis.results import Source
+from termsift.analysis.summary import summary
+from termsift.analysis.tables import Tables
+from termsift.reporting.drawing import (
+    Where,
+    axes_or_new,
+    draw_curves,
+    draw_dots,
+    plain,
+    rows_where,
+    set_swept_axis,
+    set_whole_ticks,
+    varying,
+)
+from termsift_tasks.errors import TermsiftError, unknown
+
+MEASURE_NAMES = {
+    "recovered": "exact recovery",
+    "missed": "missed terms",
+    "spurious": "spurious terms",
+    "model_size": "terms in the model",
+    "mse": "MSE",
+    "test_rmse": "one-step RMSE out of sample",
+    "free_run_rmse": "free-run RMSE out of sample",
+    "free_run_diverged": "free runs that diverged",
+}
+WIDE_RANGE = 30  # errors that span this ratio get a logarithmic axis
+
+
+def plot_recovery(
+    results: Source | Tables, ax: Axes | None = None, x: str | None = None, where: Where = None
+) -> Axes:
+    """The share of exact recoveries against a swept value."""
+    return plot_measure(results, "recovered", ax, x, where)
+
+
+def plot_measure(
+    results: Source | Tables,
+    measure: str,
+    ax: Axes | None = None,
+    x: str | None = None,
+    where: Where = None,
+) -> Axes:
+    """A measure's mean against the swept key `x`: by default, the one with the most values."""
+    tables, rows = table_of(results, summary, "measures")
+    rows = rows_where(rows, {"measure": measure, **(where or {})})
+    x = x or default_x(tables, rows)
+    if x not in tables.levels:
+        raise unknown("key", x, tables.levels)
+    along, ax = rows.index.get_level_values(x), axes_or_new(ax)
+    points = (100 if is_rate(measure) else 1) * rows[["mean", "low", "high"]]
+    points = points.assign(x=along, y=points["mean"])
+    others = [name for name in tables.levels if name != x]
+    if along.dtype.kind in "iuf" and along.nunique() > 1:
+        draw_curves(ax, points, others, tables.methods)
+        set_swept_axis(ax, points["x"])
+    else:
+        draw_dots(ax, points, others, tables.methods)
+    ax.set(xlabel="" if x == "method" else x, ylabel=measure_name(tables, rows, measure))
+    if is_rate(measure):
+        ax.set(ylim=(-3, 103), ylabel=f"{ax.get_ylabel()} (%)")
+    elif "mse" in measure and 0 < WIDE_RANGE * points["y"].min() < points["y"].max():
+        ax.set_yscale("log")
+    return ax
+
+
+def plot_r2(results: Source | Tables, ax: Axes | None = None, where: Where = None) -> Axes:
+    """Mean R² as a forward search adds terms, for the steps that half of its paths take."""
+    tables, rows = table_of(results, summary, "steps")
+    rows, ax = rows_where(rows, where), axes_or_new(ax)
+    rows = rows[2 * rows["count"] >= rows["count"].groupby(level=tables.levels).transform("max")]
+    draw_curves(
+        ax, _band(rows, "r2", "se").assign(x=rows["model_size"]), tables.levels, tables.methods
+    )
+    set_whole_ticks(ax)
+    ax.set(xlabel="terms in the model", ylabel="R²" if rows["count"].max() == 1 else "mean R²")
+    return ax
+
+
+def plot_convergence(results: Source | Tables, ax: Axes | None = None, where: Where = None) -> Axes:
+    """How far the GA's best score is, on average, above the best known one in each generation."""
+    tables, rows = table_of(results, convergence, "generations")
+    rows, ax = rows_where(rows, where), axes_or_new(ax)
+    generations = rows.index.get_level_values("generation")
+    points = _band(rows, "gap", "gap_se").assign(x=generations)
+    final = rows["gap"].groupby(level=tables.levels).transform("last")
+    unsettled = generations[rows["gap"] - final > 0.01]
+    # A last generation that is still falling holds the end of longer runs, and so is left out.
+    last = min(1.2 * max(unsettled, default=0) + 2, max(generations.max() - 1, generations.min()))
+    points = points[generations <= max(last, generations.min())]
+    draw_curves(ax, points.assign(low=points["low"].clip(0)), tables.levels, tables.methods)
+    set_whole_ticks(ax)
+    ax.set_yscale("symlog", linthresh=1, linscale=0.6)
+    ax.yaxis.set_major_formatter("{x:,g}")
+    ax.set(xlabel="generation", ylabel=f"mean {_score(tables, rows)} above the best known")
+    ax.set_ylim(bottom=0)
+    return ax
+
+
+def plot_success(results: Source | Tables, ax: Axes | None = None, where: Where = None) -> Axes:
+    """The share of searches that have reached the best known score, against evaluations."""
+    tables, rows = table_of(results, convergence, "success")
+    rows, ax = rows_where(rows, where), axes_or_new(ax)
+    budgets = rows.index.get_level_values("evaluations")
+    points = (100 * rows[["low", "high"]]).assign(x=budgets, y=100 * rows["share"])
+    first = min(budgets[rows["share"] > 0], default=0)
+    draw_curves(ax, points[budgets >= first / 2], tables.levels, tables.methods, steps=True)
+    ax.set(xscale="log", xlabel="models evaluated", ylim=(-3, 103))
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.set_ylabel("reached the best known score (%)")
+    return ax
+
+
+def table_of(
+    results: Source | Tables, analyse: Callable[[Source], Tables], name: str
+) -> tuple[Tables, pd.DataFrame]:
+    tables = results if isinstance(results, Tables) else analyse(results)
+    if name not in tables:
+        raise TermsiftError(
+            f"This plot needs the table {name!r} of `{analyse.__name__}`, and there is only: "
+            f"{', '.join(tables)}."
+        )
+    return tables, tables[name]
+
+
+def default_x(tables: Tables, rows: pd.DataFrame) -> str:
+    swept = varying(rows, tables.levels[:-1])
+    return max(reversed(swept), key=lambda key: len(rows.index.unique(key)), default="method")
+
+
+def measure_name(tables: Tables, rows: pd.DataFrame, measure: str) -> str:
+    if measure == "score":
+        return _score(tables, rows)
+    return MEASURE_NAMES.get(measure, measure.replace("_", " "))
+
+
+def _score(tables: Tables, rows: pd.DataFrame) -> str:
+    criteria = {tables.criteria.get(method, "score") for method in rows.index.unique("method")}
+    return plain(criteria.pop()) if len(criteria) == 1 else "score"
+
+
+def _band(rows: pd.DataFrame, mean: str, se: str) -> pd.DataFrame:
+    ends = t_interval(*(rows[name].to_numpy() for name in (mean, se, "count")))
+    return pd.DataFrame({"y": rows[mean], **ends})

@@ -1,0 +1,52 @@
+"""What was run, and with what, as far as the store itself says."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import termsift
+from termsift.analysis.display.figures import label
+from termsift.analysis.display.sheet import Sheet
+from termsift.analysis.results import Results
+
+MOST_VALUES = 12
+
+
+def study_sheets(results: Results) -> list[Sheet]:
+    """A setting that differs between cells lists its values."""
+    attributes = results.dataset.attrs
+    design = [("seed", attributes.get("seed", "")), ("replications", f"{results.replications:,}")]
+    design += _leaves(attributes.get("precision", {}), "precision.")
+    design += [(f"sweep.{key}", _listed(results.labels(key).tolist())) for key in results.keys]
+    values: dict[str, dict[str, None]] = defaultdict(dict)
+    for cell in results.settings:
+        shown = {name: cell["methods"][name] for name in results.methods}
+        for key, value in _leaves(cell | {"methods": shown}):
+            values[key][value] = None
+    design += [(key, _listed(list(own))) for key, own in values.items()]
+    made = [("created", attributes.get("created", "")), *_leaves(attributes.get("environment", {}))]
+    made.append(("this report", f"termsift {termsift.__version__}"))
+    return [
+        Sheet(title, ["key", "value"], [(key, label(value)) for key, value in rows], 2)
+        for title, rows in (("Settings, with all defaults", design), ("Provenance", made))
+    ]
+
+
+def equations(results: Results) -> list[str]:
+    found = dict.fromkeys(cell.get("system", {}).get("equation") for cell in results.settings)
+    return [" ".join(equation.split()) for equation in found if equation][:MOST_VALUES]
+
+
+def _leaves(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        elif value != []:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield prefix + key, text
+
+
+def _listed(values: list[Any]) -> str:
+    more = f"; and {len(values) - MOST_VALUES:,} more" if len(values) > MOST_VALUES else ""
+    return "; ".join(map(label, values[:MOST_VALUES])) + more
