@@ -9,7 +9,7 @@ import pandas as pd
 
 from termsift.analysis.display.comparison import comparison_sheets
 from termsift.analysis.intervals import t_interval
-from termsift.analysis.measures import is_rate, measures_of
+from termsift.analysis.measures import SHARED, is_rate, measures_of
 from termsift.analysis.pooling import POOLED, pool
 from termsift.analysis.results import Results, Source, index_of
 from termsift.analysis.scan import gather, tidy
@@ -23,7 +23,7 @@ from termsift_tasks.errors import TermsiftError, unknown
 
 SCORES = ("score", "optimality_gap")
 ON_REQUEST = (
-    *("reached_cap", "reached_truth", "steps_to_truth", "proven", "optimality_gap", "seconds"),
+    *("reached_cap", "reached_truth", "steps_to_truth", "proven", "optimality_gap"),
     *("iterations", "total_iterations", "total_evaluations"),
 )
 
@@ -74,7 +74,7 @@ def _pairs(methods: list[str], baseline: str | None) -> Ints:
 
 
 def _measures(results: Results, asked: str | Sequence[str] | None) -> list[str]:
-    given = measures_of(results)
+    given = [name for name in measures_of(results) if name != SHARED]
     if not asked:
         return [name for name in given if name not in ON_REQUEST] or given
     names = list(dict.fromkeys([asked] if isinstance(asked, str) else asked))

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -167,8 +167,10 @@ def open_undecoded(path: Location) -> xr.Dataset:
     """Like `open_results`, but integers stay integers, which are several times faster to read."""
     store = open_store(path)
     engine = xr.backends.ZarrBackendEntrypoint
-    options = {"consolidated": False, "zarr_format": 3, "cache": False, "mask_and_scale": False}
-    dataset = xr.open_dataset(store.backend, engine=engine, **options)
+    options: dict[str, Any] = {"consolidated": False, "zarr_format": 3, "cache": False}
+    dataset = xr.open_dataset(
+        cast(Any, store.backend), engine=engine, mask_and_scale=False, **options
+    )
     return dataset.assign_coords(replication=pd.RangeIndex(store.replications))
 
 

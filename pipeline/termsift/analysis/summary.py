@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from termsift.analysis.display.summary import summary_sheets
-from termsift.analysis.intervals import t_interval
-from termsift.analysis.measures import is_rate, measures_of
+from termsift.analysis.intervals import proportion, t_interval
+from termsift.analysis.measures import SHARED, is_rate, measures_of
 from termsift.analysis.pooling import POOLED, pooled_measures
 from termsift.analysis.results import Block, Results, Source
 from termsift.analysis.scan import Tally, gather
@@ -44,10 +45,20 @@ def summary(results: Source) -> Tables:
         measures[name] = frames["counts"][name].to_numpy()[runs]
     tables = {"measures": opened.labelled(measures)}
     if opened.cells > 1 and len(measures) and set(POOLED) & set(opened.variables):
-        pooled = pooled_measures(opened, measures)
-        tables["pooled"] = pooled.assign(**t_interval(pooled["mean"], pooled.se, pooled["count"]))
+        tables["pooled"] = _with_intervals(pooled_measures(opened, measures))
     tables |= {name: opened.labelled(frame) for name, frame in frames.items() if len(frame)}
     return Tables(tables, opened, summary_sheets)
+
+
+def _with_intervals(pooled: pd.DataFrame) -> pd.DataFrame:
+    """A rate gets Wilson's, for as many independent trials as would give its standard error."""
+    mean, se, count = (pooled[name] for name in ("mean", "se", "count"))
+    trials = (mean * (1 - mean) / se**2).where(se > 0, count)
+    rates = pooled.index.get_level_values("measure").map(is_rate).to_numpy(bool)
+    wilson = proportion((mean * trials)[rates], trials[rates])
+    pooled = pooled.assign(**t_interval(mean, se, count))
+    pooled.loc[rates, ["low", "high"]] = np.column_stack([wilson["low"], wilson["high"]])
+    return pooled
 
 
 def _tallies(results: Results) -> list[Callable[[Block], Tally]]:
@@ -55,7 +66,7 @@ def _tallies(results: Results) -> list[Callable[[Block], Tally]]:
     if not measures:
         raise TermsiftError("The selection has no measure. Keep one, such as model_size.")
     tallies: list[Callable[[Block], Tally]] = [Counts, partial(Means, measures)]
-    if spread := [measure for measure in measures if not is_rate(measure)]:
+    if spread := [name for name in measures if not is_rate(name) and name != SHARED]:
         tallies.append(partial(Quantiles, spread))
     needs = {Terms: {"selected", "coefficient"}}
     if "centre_row" not in given:  # random centres never make the same model twice

@@ -20,7 +20,7 @@ WRITERS: dict[str, Callable[[Sheet], str]] = {
     "latex": as_latex,
 }
 FORMATS = (*WRITERS, "csv", "json")
-GLANCE = 30  # rows of each table, where all tables go to the terminal
+GLANCE = 40  # rows of each table, where all tables go to the terminal
 
 
 class Tables(Mapping[str, pd.DataFrame]):

@@ -51,10 +51,14 @@ def pooled_overview(counts: pd.DataFrame, pooled: pd.DataFrame, measures: pd.Dat
     scale, heading = (100, "% by cell") if is_rate(names[0]) else (1, "size by cell")
 
     def columns(rows: pd.DataFrame) -> Columns:
-        spread = worded(ends.reindex(rows.index), partial(interval, scale=scale), "min", "max")
+        spread = worded(scale * ends.reindex(rows.index), _extent, "min", "max")
         return section.columns(rows) | {heading: spread}
 
     return section._replace(table="pooled", columns=columns, notes=[POOLING])
+
+
+def _extent(lowest: float, highest: float) -> str:
+    return "" if pd.isna(lowest) else f"{lowest:.1f} to {highest:.1f}"
 
 
 def _by_measure(measures: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.DataFrame]:

@@ -93,6 +93,7 @@ def printable(text: str) -> str:
 
 def _panels(widths: list[int], labels: int, width: int) -> Iterator[list[int]]:
     columns = list(range(labels))
+    width = max(width, sum(widths[:labels]) + WIDTH // 2)  # long labels are not worth repeating
     for column in range(labels, len(widths)):
         needed = sum(widths[c] + len(GAP) for c in columns) + widths[column]
         if needed > width and len(columns) > labels:

@@ -10,6 +10,7 @@ from termsift.analysis.display.figures import estimate, interval, number, percen
 from termsift.analysis.display.layout import Columns, Section, worded
 from termsift.analysis.display.overview import overview, pooled_overview
 from termsift.analysis.measures import FIRST
+from termsift.analysis.tallies.quantiles import QUANTILES
 
 if TYPE_CHECKING:
     from termsift.analysis.tables import Tables
@@ -19,7 +20,7 @@ GROUPS = {
     "Selection": FIRST[:-1],
     "Out of sample": ("test_rmse", "free_run_rmse", "free_run_diverged"),
     "Paths": ("reached_truth", "steps_to_truth"),
-    "Effort": ("iterations", "evaluations", "total_iterations", "total_evaluations", "seconds"),
+    "Effort": ("iterations", "evaluations", "total_iterations", "total_evaluations"),
 }
 PATHS = "steps_to_truth is the mean over the paths that reached the truth."
 STABILITY = "Stability is the share of subsamples in which a term is chosen."
@@ -87,16 +88,8 @@ def _term_sections(tables: "Tables") -> Iterator[Section]:
 
 
 def _spread(rows: pd.DataFrame) -> Columns:
-    columns = {"runs": worded(rows, whole, "count"), "mean": worded(rows, estimate, "mean", "se")}
-    names = {
-        "std": "std",
-        "5%": "q05",
-        "25%": "q25",
-        "median": "median",
-        "75%": "q75",
-        "95%": "q95",
-    }
-    columns |= {heading: worded(rows, number, name) for heading, name in names.items()}
+    names = ("mean", "std", *QUANTILES)
+    columns = {name: worded(rows, number, name) for name in names}
     if (rows["quantile_count"] < rows["count"]).any():
         columns["quantiles from"] = worded(rows, whole, "quantile_count")
     return columns
@@ -119,7 +112,7 @@ def _coefficients(rows: pd.DataFrame) -> Columns:
     known = rows["true"].notna().all()
     return {
         "bias" if known else "mean": worded(rows, estimate, "bias" if known else "mean", "se"),
-        "empirical SE": worded(rows, estimate, "empirical_se", "empirical_se_se"),
+        "empirical SE": worded(rows, estimate, "empirical_se", "empirical_se_robust_se"),
         "RMSE": worded(rows, estimate, "rmse", "rmse_se"),
     }
 

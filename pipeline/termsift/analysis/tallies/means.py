@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from termsift.analysis.intervals import proportion
-from termsift.analysis.measures import is_rate, read_measure
+from termsift.analysis.measures import SHARED, is_rate, read_measure
 from termsift.analysis.moments import Moments
 from termsift.analysis.results import Block, Results
 from termsift.analysis.scan import Frames, tidy
@@ -40,6 +40,8 @@ class Means:
         """Only rates get their intervals here: Student's t takes an import that `run` avoids."""
         moments, rates = self.moments, np.array([is_rate(m) for m in self.measures])
         as_rate = proportion(np.rint(moments.centre * moments.n), moments.n)
+        shared = np.array(self.measures) == SHARED
+        moments = moments._replace(squares=np.where(shared, np.nan, moments.squares))
         columns = {
             "count": moments.n,
             "mean": np.where(rates, as_rate["share"], moments.mean),

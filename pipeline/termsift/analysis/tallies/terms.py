@@ -8,7 +8,7 @@ from termsift.analysis.intervals import proportion
 from termsift.analysis.moments import Moments, padded
 from termsift.analysis.results import Block, Results
 from termsift.analysis.scan import Frames, tidy
-from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift_tasks.arrays import Floats, Ints
 
 CENTRE = "centre at row "
 
@@ -52,26 +52,25 @@ class Terms:
         frequencies = {"true": true, "count": self.offered, "frequency": shares.pop("share")}
         overall = self.chosen.merged(Moments.zeros(self.offered - self.chosen.n))
         both = Moments.stack([overall, self.chosen])
-        has_zeros = both.n > self.chosen.n[..., None]
         return {
             "terms": tidy(axes, frequencies | shares),
             "coefficients": tidy(
                 axes | {"given": ["offered", "selected"]},
-                performance(both, true[..., None], has_zeros),
+                performance(both, true[..., None]),
             ),
         }
 
 
-def performance(estimates: Moments, true: Floats, has_zeros: Flags) -> dict[str, Floats | Ints]:
+def performance(estimates: Moments, true: Floats) -> dict[str, Floats | Ints]:
     """The measures of Morris, White and Crowther (2019), with their Monte Carlo errors.
 
-    Their error of the empirical SE assumes normal estimates. The zeros of a term that is not
-    always chosen can make that several times too small, so there it comes from the fourth moment.
+    Their error of the empirical SE assumes normal estimates. Selection gives heavy tails, which
+    can make that several times too small, so a robust one from the fourth moment stands beside it.
     """
     n, bias, std = estimates.n, estimates.mean - true, estimates.std
     second, third, fourth = (power / n for power in estimates[2:])
     freedom = np.where(n > 1, n - 1, np.nan)
-    kurtosis = np.where(has_zeros & (std > 0), fourth / std**4, 3)
+    kurtosis = np.where(std > 0, fourth / std**4, 3)
     mse = second + bias**2
     mse_variance = fourth - second**2 + 4 * bias * (third + bias * second)
     mse_se = np.sqrt(np.maximum(mse_variance, 0) / freedom)
@@ -82,7 +81,8 @@ def performance(estimates: Moments, true: Floats, has_zeros: Flags) -> dict[str,
         "se": estimates.se,
         "bias": bias,
         "empirical_se": std,
-        "empirical_se_se": std / 2 * np.sqrt((kurtosis - (n - 3) / freedom) / n),
+        "empirical_se_se": std / np.sqrt(2 * freedom),
+        "empirical_se_robust_se": std / 2 * np.sqrt((kurtosis - (n - 3) / freedom) / n),
         "mse": mse,
         "mse_se": mse_se,
         "rmse": np.sqrt(mse),
