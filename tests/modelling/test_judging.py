@@ -35,10 +35,15 @@ def test_measured_data_are_simulated_as_well_as_by_the_peers_in_any_units(refere
     assert NARX(lags, lags, 2).fit(u * 1e-7, y * 3e5).terms_ == narx.terms_
 
 
-def test_the_best_one_step_model_of_the_tanks_diverges(reference_data):
+def test_a_winner_that_diverges_is_replaced(reference_data):
     train, test, *_ = measured(reference_data, "cascaded_tanks")
     with pytest.warns(DivergenceWarning):
-        assert NARX(4, 4, 2, choose_by="criterion").fit(*train).rmse(*test) == np.inf
+        assert (
+            NARX(4, 4, 2, criterion="ebic", choose_by="criterion").fit(*train).rmse(*test) == np.inf
+        )
+    judged = NARX(4, 4, 2, criterion="ebic").fit(*train)
+    assert "winner diverges" in judged.choice_
+    assert judged.rmse(*test) < 0.7
 
 
 @pytest.mark.parametrize(("u_unit", "y_unit"), [(1e6, 1e-6), (1e-5, 1e8)])

@@ -77,15 +77,15 @@ def test_a_simulation_refuses_what_it_cannot_start_from(narx, u, start, message)
         narx.simulate(u, start)
 
 
-def test_white_residuals_fail_a_test_about_once_in_twenty():
+def test_a_right_model_fails_about_once_in_twenty():
     narx = NARX(1, 1, 1, "ols", n_terms=2).fit(*record({"y[t-1]": 0.5, "u[t-1]": 1.0}, sd=0))
     rng, passed = np.random.default_rng(0), []
-    for _ in range(60):
+    for _ in range(200):
         u, y = rng.uniform(-1, 1, 400), rng.normal(size=400)
         for t in range(1, 400):
             y[t] += 0.5 * y[t - 1] + u[t - 1]
-        passed += list(narx.residual_tests(u, y).table["passed"])
-    assert 0.9 < np.mean(passed) < 0.99
+        passed.append(narx.residual_tests(u, y).passed)
+    assert 0.88 < np.mean(passed) < 0.995
 
 
 def test_the_tests_point_to_a_missing_square():

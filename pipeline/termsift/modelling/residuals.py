@@ -21,8 +21,7 @@ USUAL_LAGS = 20
 class ResidualTests:
     """Correlations of the one-step errors e, which are zero if nothing is left to model.
 
-    Each test looks at many lags, so its limit is set for all of them together: white residuals
-    fail one test about once in twenty.
+    The limits are set for all tests and lags together: a right model fails about once in twenty.
 
     Attributes:
         correlations: each has the names `later` and `earlier`, its `lags` and its `values`.
@@ -36,6 +35,8 @@ class ResidualTests:
         self.correlations = residual_correlations(
             residuals, recording, equation.signals[1:], longest
         )
+        count = sum(len(test.lags) for test in self.correlations)
+        self._deviations = NormalDist().inv_cdf(1 - LEVEL / 2 / count)
 
     def __repr__(self) -> str:
         return self.table.to_string(float_format="{:.3f}".format)
@@ -51,7 +52,7 @@ class ResidualTests:
 
         rows = []
         for test in self.correlations:
-            limits = _deviations(test) * test.standard_errors
+            limits = self._deviations * test.standard_errors
             worst = int(np.argmax(abs(test.values) / limits))
             value, limit = test.values[worst], limits[worst]
             rows.append((_title(test), test.lags[worst], value, limit, abs(value) <= limit))
@@ -72,20 +73,16 @@ class ResidualTests:
         figure.set_layout_engine("constrained")
         for place, test in enumerate(self.correlations, 1):
             axes = figure.add_subplot(rows, columns, place)
-            limits = _deviations(test) * test.standard_errors
+            limits = self._deviations * test.standard_errors
             axes.fill_between(test.lags, -limits, limits, color="0.9")
             colours = np.where(abs(test.values) > limits, "tab:red", "tab:blue").tolist()
             axes.bar(test.lags, test.values, width=0.5, color=colours)
             axes.set_title(_title(test), fontsize="medium", parse_math=False)
             axes.set(xlabel="lag", ylabel="correlation")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-        figure.suptitle(f"Residuals e. Grey: the {1 - LEVEL:.0%} band for all lags together")
+        figure.suptitle(f"Residuals e. Grey: the {1 - LEVEL:.0%} band for all panels together")
         return figure
 
 
 def _title(test: Correlation) -> str:
     return f"{test.later} with past {test.earlier}"
-
-
-def _deviations(test: Correlation) -> float:
-    return NormalDist().inv_cdf(1 - LEVEL / 2 / len(test.lags))

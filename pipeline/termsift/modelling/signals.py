@@ -76,7 +76,7 @@ def as_inputs(
     if u is None:
         return np.empty((samples, 0)), ()
     names = _names(u)
-    if inputs and names and names != inputs:
+    if inputs and names and names != inputs and not len(names) == len(inputs) == 1:
         for name in (name for name in inputs if name not in names):
             raise TermsiftError(f"u has no column {name!r}. Give it {', '.join(inputs)}.")
         u, names = u[list(inputs)], inputs

@@ -1,15 +1,18 @@
-"""From a file to its cells, named by the header and indexed by their rows in the file."""
+"""From a file to the text of its cells."""
 
 import csv
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from termsift.tables.options import TableOptions, option
+from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError, unknown
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -17,19 +20,20 @@ HEADER_WITHIN = 200  # rows
 ROWS_AT_ONCE = 20_000
 
 
-def name_key(name: object) -> str:
-    return " ".join(str(name).split()).casefold()
+class Column(NamedTuple):
+    name: str
+    cells: pa.Array  # text: "" where a cell is empty, and null where its row ended early
+    rows: Ints  # their numbers in the file
 
 
-def read_cells(path: Path, output: str, options: TableOptions) -> tuple[pd.DataFrame, str | None]:
-    """The cells under the header, and a text file's separator.
+def name_key(name: str) -> str:
+    return " ".join(name.split()).casefold()
 
-    A cell is NA where its row ended early, and "" where it is empty.
-    """
+
+def read_cells(path: Path, output: str, options: TableOptions) -> tuple[list[Column], str | None]:
+    """The columns under the header, and a text file's separator."""
     if path.suffix.lower() in (".parquet", ".pq"):
-        table = pd.read_parquet(path)
-        table = table.reset_index(drop=table.index.names == [None])
-        return table.astype("string").fillna("").set_axis(range(1, len(table) + 1)), None
+        return _read_parquet(path), None
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return _read_workbook(path, output, options), None
     if path.suffix.lower() in (".xls", ".ods"):
@@ -37,15 +41,33 @@ def read_cells(path: Path, output: str, options: TableOptions) -> tuple[pd.DataF
     return _read_text(path, output, options)
 
 
-def _read_workbook(path: Path, output: str, options: TableOptions) -> pd.DataFrame:
+def _read_parquet(path: Path) -> list[Column]:
+    import pyarrow.parquet
+
+    with path.open("rb") as file:
+        table = pyarrow.parquet.ParquetFile(file).read()
+    rows = np.arange(1, len(table) + 1)
+    return [
+        Column(name, values.cast(pa.string()).fill_null("").combine_chunks(), rows)
+        for name, values in zip(table.column_names, table.columns, strict=True)
+        if not (name.startswith("__index_level_") or pa.types.is_nested(values.type))
+    ]
+
+
+def _read_workbook(path: Path, output: str, options: TableOptions) -> list[Column]:
+    import pandas as pd
+
     with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
         book = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
     if options.sheet is not None:
         if options.sheet not in book:
             raise unknown("sheet", options.sheet, book)
         book = {options.sheet: book[options.sheet]}
-    sheets = {name: sheet.astype("string").fillna("#ERROR") for name, sheet in book.items()}
-    tops = {name: _top(sheet.itertuples(index=False), options) for name, sheet in sheets.items()}
+    sheets = {
+        name: sheet.astype("string").fillna("#ERROR").to_numpy().tolist()
+        for name, sheet in book.items()
+    }
+    tops = {name: _top(rows, options) for name, rows in sheets.items()}
     headers = _find_headers(tops, output)
     if len(headers) > 1:
         raise TermsiftError(
@@ -53,10 +75,10 @@ def _read_workbook(path: Path, output: str, options: TableOptions) -> pd.DataFra
             f"Choose one with {option('sheet')}."
         )
     [(name, header)] = headers.items()
-    return _under_header(sheets[name].iloc[header:], header)
+    return _columns(iter(sheets[name][header:]), header)
 
 
-def _read_text(path: Path, output: str, options: TableOptions) -> tuple[pd.DataFrame, str]:
+def _read_text(path: Path, output: str, options: TableOptions) -> tuple[list[Column], str]:
     try:
         text = path.read_text(encoding=options.encoding)
     except (UnicodeError, LookupError):
@@ -79,12 +101,8 @@ def _read_text(path: Path, output: str, options: TableOptions) -> tuple[pd.DataF
         return splits_data and width > 1, separator != " ", width
 
     separator = max(headers, key=fitness)
-    rows = (row or [""] for row in _split(lines[headers[separator] :], separator))
-    parts = iter(lambda: list(islice(rows, ROWS_AT_ONCE)), [])
-    cells = pd.concat(pd.DataFrame(dict(enumerate(zip_longest(*p))), dtype="string") for p in parts)
-    if any(cell.count("\n") > 1 and cell.endswith("\n") for cell in cells.iloc[-1].dropna()):
-        raise TermsiftError('A quotation mark (") is never closed. Remove it or close it.')
-    return _under_header(cells, headers[separator]), separator
+    columns = _columns(_split(lines[headers[separator] :], separator), headers[separator])
+    return columns, separator
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -93,14 +111,14 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
 
 
-def _top(rows: Iterable[Sequence[Any]], options: TableOptions) -> dict[int, list[str]]:
+def _top(rows: Iterable[Sequence[str]], options: TableOptions) -> dict[int, list[str]]:
     """The rows that may be the header."""
     start, stop = (options.header_row or 1) - 1, options.header_row or HEADER_WITHIN
     return {i: _names(row) for i, row in islice(enumerate(rows), start, stop)}
 
 
-def _names(row: Iterable[Any]) -> list[str]:
-    return ["" if pd.isna(cell) else cell.removeprefix("# ").strip() for cell in row]
+def _names(row: Iterable[str]) -> list[str]:
+    return [cell.removeprefix("# ").strip() for cell in row]
 
 
 def _find_headers(readings: dict[str, dict[int, list[str]]], output: str) -> dict[str, int]:
@@ -126,7 +144,20 @@ def _find_headers(readings: dict[str, dict[int, list[str]]], output: str) -> dic
     )
 
 
-def _under_header(cells: pd.DataFrame, header: int) -> pd.DataFrame:
-    body = cells.iloc[1:].apply(lambda column: column.str.strip())
-    body = body.set_axis(range(header + 2, header + 1 + len(cells)))
-    return body.set_axis(_names(cells.iloc[0]), axis="columns")
+def _columns(rows: Iterator[list[str]], header: int) -> list[Column]:
+    """`rows` begin with the header. Arrow holds text in a fraction of Python's space."""
+    names, count = _names(next(rows)), 0
+    pieces: list[list[pa.Array]] = [[pa.array([], pa.string())] for _ in names]
+    while part := list(islice(rows, ROWS_AT_ONCE)):
+        if any(cell.count("\n") > 1 and cell.endswith("\n") for cell in part[-1]):
+            raise TermsiftError('A quotation mark (") is never closed. Remove it or close it.')
+        for j, (_, *cells) in enumerate(zip_longest(pieces[:], *part)):
+            if j == len(pieces):
+                pieces.append([pa.nulls(count, pa.string())])
+            pieces[j].append(pc.utf8_trim_whitespace(pa.array(cells, pa.string())))
+        count += len(part)
+    numbers = header + 2 + np.arange(count)
+    return [
+        Column(name, pa.concat_arrays(parts), numbers)
+        for name, parts in zip_longest(names, pieces, fillvalue="")
+    ]

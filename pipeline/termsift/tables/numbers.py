@@ -1,84 +1,117 @@
 """From cells of text to numbers."""
 
+import contextlib
+import re
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from termsift.tables.cells import Column
 from termsift.tables.options import TableOptions, option
-from termsift_tasks.arrays import Floats
+from termsift_tasks.arrays import Flags, Floats
 from termsift_tasks.errors import TermsiftError
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
+RESPELLED = {"\u2212": "-", "true": "1", "false": "0"}
 SPACES = "[ '\u00a0\u202f\u2019]"  # that group thousands
 GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+"
-NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
+EXPONENT = r"(?:e[+-]?\d+)?"
+NUMBER = rf"[+-]?(?:\d+\.?\d*|\.\d+){EXPONENT}"
 # A number in any notation, perhaps with a unit or a currency's sign: not a date, time or label.
-QUANTITY = r"[-+($€£<>~ ]*[.,]?\d[\d.,' \x{a0}\x{202f}\x{2019}]*(?:e[+-]?\d+)?[^\d]{0,6}"
-DOTTED_DATE = r"\d{1,4}\.\d\d?\.\d{1,4}"
+QUANTITY = re.compile(
+    rf"(?!\d+\.\d\d?\.\d+$)[-+($€£<>~ ]*[.,]?\d(?:[\d.,]|{SPACES})*{EXPONENT}\D{{0,6}}"
+)
+SAMPLED = 100  # cells, to tell numbers from labels
 
 
-def present(column: pd.Series, options: TableOptions) -> pd.Series:
-    """The cells that hold a value, in one spelling."""
-    cells = column.dropna().astype("string[pyarrow]").str.lower().str.replace("\u2212", "-")
-    cells = cells[~cells.isin([*MISSING, *map(str.lower, options.missing)])]
-    return cells.mask(cells == "true", "1").mask(cells == "false", "0")
+def present(column: Column, options: TableOptions) -> Column:
+    """In one spelling, and with null for every missing value."""
+    cells = pc.utf8_lower(column.cells)
+    is_missing = pc.is_in(cells, pa.array([*MISSING, *map(str.lower, options.missing)]))
+    for spelling, plain in RESPELLED.items():
+        cells = pc.replace_substring(cells, spelling, plain)
+    return column._replace(cells=pc.if_else(is_missing, None, cells))
 
 
-def is_numeric(cells: pd.Series) -> bool:
+def is_numeric(column: Column) -> bool:
     """Whether a column is meant as numbers, so that a cell that is not one is a mistake."""
-    quantities = cells.str.fullmatch(QUANTITY) & ~cells.str.fullmatch(DOTTED_DATE)
-    return bool(quantities.sum() > len(cells) / 10)
+    cells = column.cells.drop_null()
+    sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // SAMPLED)).to_pylist()
+    return sum(bool(QUANTITY.fullmatch(cell)) for cell in sample) > len(sample) / 10
 
 
-def decimal_mark(columns: Sequence[pd.Series], separator: str | None) -> str:
+def decimal_mark(columns: Sequence[Column], separator: str | None) -> str:
     """The mark that the file's numbers prove it to use."""
-    cells = pd.concat(columns)
-    marked = {mark: cells[cells.str.contains(mark, regex=False)] for mark in ".,"}
-    proofs = {mark: _proofs(marked[mark], mark) for mark in marked}
+    cells = pa.chunked_array([column.cells for column in columns]).drop_null()
+    # Semicolons come from places where a point groups thousands.
+    doubtful = ",." if separator == ";" else ","
+    marked = {mark: cells.filter(pc.match_substring(cells, mark)) for mark in ".,"}
+    if not any(len(marked[mark]) for mark in doubtful):
+        return "."
+    grouped = {mark: _match(marked[mark], GROUPED % f"[{mark}]") for mark in marked}
+    proofs = {
+        mark: (_match(marked[mark], rf"[^{mark}]*[{mark}]\d*{EXPONENT}") & ~grouped[mark]).sum()
+        for mark in marked
+    }
     if any(proofs.values()):
         return max(proofs, key=proofs.__getitem__)
-    # Semicolons come from places where a point groups thousands.
-    for mark in ",." if separator == ";" else ",":
-        for row, cell in marked[mark][marked[mark].str.fullmatch(GROUPED % f"[{mark}]")].items():
+    for mark in doubtful:
+        for cell in marked[mark].filter(grouped[mark]):
             raise TermsiftError(
-                f"In {cell!r} in row {row}, {mark!r} may be a decimal mark or may group "
-                f"thousands. Name the decimal mark with {option('decimal')}."
+                f"In {cell.as_py()!r}, {mark!r} may be a decimal mark or may group thousands. "
+                f"Name the decimal mark with {option('decimal')}."
             )
     return "."
 
 
-def _proofs(cells: pd.Series, mark: str) -> int:
-    """How many numbers end in a fraction that cannot be a group of thousands."""
-    has_fraction = cells.str.fullmatch(rf"[^{mark}]*[{mark}]\d*(?:e[+-]?\d+)?")
-    return int((has_fraction & ~cells.str.fullmatch(GROUPED % f"[{mark}]")).sum())
+def to_numbers(column: Column, decimal: str, options: TableOptions) -> Floats:
+    values = _parse(_with_point(column.cells, decimal))
+    if values is None:
+        values = _parse_with_care(column, decimal, may_group=options.decimal is not None)
+    # A marker such as -999 also stands for -999.0.
+    markers = [float(marker) for marker in options.missing if re.fullmatch(NUMBER, marker)]
+    return np.where(np.isin(values, markers), np.nan, values)
 
 
-def to_numbers(cells: pd.Series, decimal: str, options: TableOptions) -> "pd.Series[float]":
-    other = "," if decimal == "." else "."
-    plain = cells
-    for group in (SPACES, f"[{other}]") if options.decimal else (SPACES,):
-        is_grouped = plain.str.fullmatch(GROUPED % group + rf"(?:[{decimal}]\d*)?")
-        if is_grouped.any():
-            plain = plain.mask(is_grouped, plain.str.replace(group, "", regex=True))
-    has_other = plain.str.contains(other, regex=False)
-    plain = plain.str.replace(decimal, ".", regex=False)
-    is_number = plain.str.fullmatch(NUMBER) & ~has_other
-    values: Floats = (
-        plain.where(is_number, "nan")
-        .astype("float64[pyarrow]")
-        .to_numpy(np.float64, na_value=np.nan)
-    )
-    for row in cells.index[~np.isfinite(values)]:
+def _with_point(cells: pa.Array, decimal: str) -> pa.Array:
+    """Spoils a cell with a point that is not the decimal mark."""
+    if decimal == ".":
+        return cells
+    return pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+
+
+def _parse(cells: pa.Array) -> Floats | None:
+    with contextlib.suppress(pa.ArrowInvalid):
+        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if np.isfinite(values).sum() == len(cells) - cells.null_count:
+            return values
+    return None
+
+
+def _parse_with_care(column: Column, decimal: str, may_group: bool) -> Floats:
+    other, cells = "," if decimal == "." else ".", column.cells
+    for group in (SPACES, f"[{other}]") if may_group else (SPACES,):
+        is_grouped = _match(cells, GROUPED % group + rf"(?:[{decimal}]\d*)?")
+        cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, group, ""), cells)
+    cells = _with_point(cells, decimal)
+    numbers = pc.if_else(_match(cells, NUMBER), cells, None).cast(pa.float64())
+    values = numbers.to_numpy(zero_copy_only=False)
+    for place in np.flatnonzero(~np.isfinite(values) & np.asarray(cells.is_valid())):
+        cell = column.cells[place].as_py()
         mend = (
             f"The decimal mark is taken to be {decimal!r}. Correct the cell, or give "
             f"{option('decimal')}, which lets the other mark group thousands."
-            if has_other[row]
+            if other in cell
             else f"Correct it, or mark it as a missing value with {option('missing')}."
         )
         raise TermsiftError(
-            f"{cells[row]!r:.40} in row {row} of column {cells.name!r} is not a number. {mend}"
+            f"{cell!r:.40} in row {column.rows[place]} of column {column.name!r} is not a number. "
+            + mend
         )
-    # A marker such as -999 also stands for -999.0.
-    markers = pd.to_numeric(pd.Series(options.missing, dtype=object), errors="coerce")
-    return pd.Series(np.where(np.isin(values, markers), np.nan, values), cells.index)
+    return values
+
+
+def _match(cells: pa.Array, pattern: str) -> Flags:
+    return np.asarray(pc.match_substring_regex(cells, f"^(?:{pattern})$").fill_null(False))
