@@ -370,6 +370,7 @@ def test_a_table_keeps_names_index_and_centres(signals):
     [
         ("segment", np.ones(50), {}, "Did you mean 'segments'"),
         ("segments", [1, 2, np.nan], {}, "y has NaN in row 2"),
+        ("rbf", [1, 2, 1e200], {"output_lags": 1, "centres": 1}, "Rescale it"),
         ("segments", [np.ones(50)] * 2, {}, "lists 2 recordings"),
         ("segments", np.ones(50), {"training_samples": 51}, "exceeds the 50 samples"),
         ("segments", np.ones(50), {"output_lags": 49}, "too few"),

@@ -9,6 +9,7 @@ from termsift.modelling.numbers import check_unique, refuse_values
 from termsift.modelling.selection import UNSWITCHED
 from termsift.modelling.signals import as_signals, is_several
 from termsift.settings import build, check
+from termsift_tasks.algebra.magnitudes import is_ordinary
 from termsift_tasks.algebra.problems import stored_columns
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.families import FAMILIES
@@ -87,8 +88,9 @@ def _whole_recording(u: Any, y: Any) -> tuple[tuple[str, ...], Floats]:
     signals = as_signals(u, y)
     check_unique(signals.names)
     for name, values in zip(signals.names, signals.values, strict=True):
-        if not np.isfinite(values).all():
-            refuse_values(values, name)
+        with np.errstate(all="ignore"):
+            if values.any() and not is_ordinary(values @ values):
+                refuse_values(values, name)
     return signals.names, signals.values
 
 

@@ -151,14 +151,14 @@ class Regimes(Candidates):
         coefficients = np.hstack([plain, switched.reshape(len(plain), -1)])
         used, history = np.flatnonzero(coefficients.any(axis=0)), self.products.history
         simulated = recordings[:, : self.spans.shape[1]].copy()
-        recursion = recursion_of([self.products.terms[j] for j in used])
+        recursion = recursion_of([self.products.terms[j] for j in used.tolist()])
         comparisons = comparisons_of(self.compared, self.thresholds)
         run_recursion(simulated, recursion, coefficients[:, used], history, comparisons)
         return simulated[:, 0, history:]
 
     def report(self, models: Models, source: Source) -> dict[str, NDArray[Any]]:
         plain, switched = self._split(models.selected)
-        cuts = Cuts(self.compared, self.thresholds, switched.any(axis=1))
+        cuts = Cuts(self.compared, self.thresholds, switched.max(axis=1))
         by_term = [np.full(plain.shape, np.nan), np.tile(self.thresholds, plain.shape[1])]
         near = nearness("threshold", cuts, _true_thresholds(source), self.spans)
         return {"threshold": np.hstack(by_term), **near}

@@ -144,7 +144,7 @@ class Borders(Candidates):
         count, samples = len(models.selected), self.layout.samples
         changes = models.selected[:, len(self.lasting) :].reshape(count, -1, len(self.borders))
         borders = np.array([self.borders], float)
-        cuts = Cuts([TIME] * len(self.borders), borders, changes.any(axis=1))
+        cuts = Cuts([TIME] * len(self.borders), borders, changes.max(axis=1))
         terms, true = source.equation_terms(), None
         if terms is not None:
             true = {switch for term in terms for switch in term.switches if self.shows(switch)}
