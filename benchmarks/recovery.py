@@ -122,7 +122,9 @@ def correlated_tables():
     return pd.Series(rates)
 
 
-CHECKS = {check.__name__: check for check in (other_systems, pure_noise, optimum, correlated_tables)}
+CHECKS = {
+    check.__name__: check for check in (other_systems, pure_noise, optimum, correlated_tables)
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or CHECKS:

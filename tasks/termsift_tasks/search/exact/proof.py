@@ -60,7 +60,7 @@ class Proof:
         found = Exchange().search(self.problems, self.rules, self.streams)
         nominate_all(self.incumbents, self.problems, self.rules, found.alternatives["by_size"][0])
 
-    def _forecast(self) -> float:
+    def forecast(self) -> float:
         """The whole tree's seconds, from probes that take a fifth of the time spent so far."""
         state = self.streams.states(f"forecast:{self.nodes}")[0]
         task, enough = (self.incumbents, self.problems, self.rules), HOPELESS_SECONDS * MOST_PROBES
@@ -72,7 +72,7 @@ class Proof:
         return total / probes
 
     def _refuse_if_hopeless(self) -> None:
-        if max(self.seconds, self._forecast()) > HOPELESS_SECONDS:
+        if max(self.seconds, self.forecast()) > HOPELESS_SECONDS:
             goal = "the best model of each size" if self.incumbents.each_size else "the best model"
             raise TermsiftError(
                 f"Proving {goal} among {self.rules.offered.sum()} candidates, with up to "

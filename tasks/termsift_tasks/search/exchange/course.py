@@ -22,8 +22,9 @@ from termsift_tasks.streams import next_below, next_uniform
 FINISHED = -2
 NOT_SURVEYED = -1
 OVERSHOOT = 4  # how far a perturbation may take a model past the largest allowed size
-LEAST_GROWTH = 8  # terms that a perturbation adds, to find those that pay only in company
+LONG_GROWTH = 8  # terms at least, to find those that pay only in company
 RIVAL_WITHIN = 20.0  # of the best score: a new local minimum this good keeps the walk going
+ORDINARY_SIZE = 10  # a step with a larger model takes more of the budget
 MOST_MINIMA = 2**15
 
 PROGRESS = np.dtype(
@@ -31,12 +32,13 @@ PROGRESS = np.dtype(
         ("index", "i8"),  # of the problem
         ("step", "i8"),
         ("forced", "i8"),  # the terms at the front of the model
-        ("spent", "i8"),  # steps that gave no new best model
+        ("spent", "f8"),  # steps that gave no new best model
         ("last_news", "i8"),  # the step of the last best model or new rival to it
         ("guide", "f8"),  # the model's score, or for PRESS what its RSS suggests
         ("lowest", "f8"),  # of all guides
         ("record", "f8"),  # the lowest guide since the last perturbation
         ("last_record", "i8"),  # its step
+        ("rivals", "i8"),  # distinct local minima near the best
         ("perturbations", "i8"),
         ("removals", "i8"),  # still to come in a perturbation, like the next two
         ("random_additions", "i8"),
@@ -78,7 +80,7 @@ def new_course(plan: Plan, rules: Rules, states: Words) -> Course:
 @inner_kernel
 def start_course(course: Course, moves: Moves, forced: int) -> None:
     now = course.progress[0]
-    now["spent"] = now["last_news"] = now["last_record"] = now["perturbations"] = 0
+    now["spent"] = now["last_news"] = now["last_record"] = now["perturbations"] = now["rivals"] = 0
     now["removals"] = now["random_additions"] = now["best_additions"] = 0
     now["record"] = now["lowest"] = np.inf
     now["forced"], now["neighbours"] = forced, NOT_SURVEYED
@@ -95,13 +97,15 @@ def note_model(
     now["step"], now["guide"] = now["step"] + 1, score
     if rules.leave_one_out:
         now["guide"] = rules.rows * math.log(rss) + PRESS_CHARGE * size
-    if rules.min_size <= size <= rules.max_size and now["guide"] < now["record"] - TIE * rules.rows:
+    if not rules.min_size <= size <= rules.max_size:
+        now["last_record"] = now["step"]  # still on its way to an allowed size
+    elif now["guide"] < now["record"] - TIE * rules.rows:
         now["record"], now["last_record"] = now["guide"], now["step"]
         now["lowest"] = min(now["lowest"], now["guide"])
     if is_best:
         now["last_news"], now["neighbours"] = now["step"], NOT_SURVEYED
     else:
-        now["spent"] += 1
+        now["spent"] += max(size / ORDINARY_SIZE, 1)
 
 
 @inner_kernel
@@ -127,19 +131,21 @@ def next_neighbour(
 
 @inner_kernel
 def is_stale(now: np.void, best_size: int) -> bool:
-    fruitless = now["step"] - now["last_record"]
-    return fruitless > (10 + 4 * best_size if now["perturbations"] else 3)
+    """Walking on pays among many rivals. Around a lone minimum it only shuffles idle terms."""
+    return now["step"] - now["last_record"] > min(now["rivals"] // 2, 10 + 4 * best_size)
 
 
 @inner_kernel
 def plan_perturbation(course: Course, moves: Moves, size: int) -> None:
-    """The first only grows the model."""
+    """Each grows the model past its size. The first only does that, and every fourth goes far."""
     now = course.progress[0]
     state, free = course.states[now["index"]], size - now["forced"]
-    now["best_additions"] = max(LEAST_GROWTH, free)
     if now["perturbations"]:
         now["removals"] = min(free, 1 + next_below(state, 2 + free // 2))
-        now["random_additions"] = next_below(state, 3)
+        now["random_additions"] = next_below(state, 2)
+    now["best_additions"] = now["removals"] + 2
+    if now["perturbations"] % 4 == 0:
+        now["best_additions"] += max(LONG_GROWTH, free) - 2
     now["perturbations"] += 1
     now["last_record"] = now["step"]
     _lift_tabus(moves.tabu_until)
@@ -198,3 +204,4 @@ def _note_rival(now: np.void, minima: Words, terms: Ints) -> None:
     place = key % np.uint64(len(minima))
     if minima[place] != key:
         minima[place], now["last_news"] = key, now["step"]
+        now["rivals"] += 1

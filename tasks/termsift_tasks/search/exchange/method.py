@@ -19,8 +19,8 @@ from termsift_tasks.search.records import best_sizes, lists_by_size, new_records
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.streams import Streams
 
-BUDGET = 150  # steps, at an effort of 1
-SMALL = 105  # with fewer candidates the optimum is within reach, and the budget grows to find it
+BUDGET = 400  # steps, at an effort of 1
+SMALL = 85  # with fewer candidates the optimum is within reach, and the budget grows to find it
 PATIENCE = 15  # steps for each candidate
 OVERTIME = 20  # steps for each runner-up
 SURVEYED_FOR_PRESS = 8  # moves are ranked by their RSS, and PRESS may prefer another
@@ -86,7 +86,7 @@ def _step_seconds(rows: int, rules: Rules) -> float:
 
 def _reduces(plan: Plan, rules: Rules) -> bool:
     """Whether the steps will save more on a triangular problem than it takes to get one."""
-    return not rules.leave_one_out and len(rules.free) ** 2 < 70 * plan.budget
+    return not rules.leave_one_out and len(rules.free) ** 2 < 30 * plan.budget
 
 
 def _runners_up(walk: Walk, sizes: Ints) -> Ints:
