@@ -19,7 +19,7 @@ WIDTH = 100
 
 def print_findings(found: dict[str, Any]) -> None:
     print(found["equation"], end="\n\n")
-    inputs = ", ".join(found["inputs"]) or "none"
+    inputs = textwrap.shorten(", ".join(found["inputs"]) or "none", 3 * WIDTH, placeholder=" ...")
     _print_text(
         [
             f"{found['algorithm']} with {found['criterion']} chose among {found['candidates']:,} "

@@ -43,11 +43,11 @@ def identify(
         found = last_search.find(problems)
 
     if choose_by is None:
-        simulates = search.method.algorithm == DEFAULT_ALGORITHM and recording.history > 0
+        simulates = search.method.algorithm == DEFAULT_ALGORITHM
     else:
         simulates = check("choose_by", choose_by, ChooseBy) == "simulation"
     models, index, choice = found.models, 0, None
-    if simulates:
+    if simulates and recording.history:
         models, index, choice = _judged(found, problems, last_search, offer, recording)
     model = _model(models, index, offer)
     if offer.noise_names:

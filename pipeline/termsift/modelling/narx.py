@@ -78,7 +78,7 @@ class NARX(RegressorMixin, BaseEstimator):
 
     def fit(self, u: Any, y: Any) -> Self:
         for name in ("_fit", "terms_", "coef_"):  # a fit that fails must not leave the last one
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         signals = as_signals(u, y)
         lags = (self.output_lags, self.input_lags)
         offer = lagged_offer(signals.names, *lags, self.degree, self.noise_lags)

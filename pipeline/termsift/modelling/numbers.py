@@ -16,7 +16,7 @@ def as_floats(values: Any, label: str) -> Floats:
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values
     if np.ma.isMaskedArray(values):
-        return values.astype(np.float64).filled(np.nan)
+        return np.ma.filled(values.astype(np.float64), np.nan)
     if hasattr(values, "toarray"):
         raise TermsiftError(f"{label} is sparse. Pass {label}.toarray().")
     if hasattr(values, "columns") and hasattr(values, "iloc"):

@@ -37,7 +37,9 @@ def lagged_offer(
 def column_offer(signals: tuple[str, ...], degree: int) -> Offer:
     if CONSTANT in signals[1:]:
         raise TermsiftError(f"A column is named {CONSTANT!r}, as the constant is. Rename it.")
-    return _offer(build(Columns, {"degree": degree}), signals, 0)
+    offer = _offer(build(Columns, {"degree": degree}), signals, 0)
+    check_unique(offer.names)  # a column may be named as a product is
+    return offer
 
 
 @functools.lru_cache(maxsize=32)

@@ -9,7 +9,7 @@ from termsift_tasks.algebra.problems import Problems
 from termsift_tasks.arrays import Floats
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.search.method import Method
-from termsift_tasks.search.models import NO_TERM, Found, Models, fit_alternatives
+from termsift_tasks.search.models import NO_TERM, Found, Models, Paths, fit_alternatives
 from termsift_tasks.search.rules import Rules, reported_score
 from termsift_tasks.search.steps import step_statistics
 
@@ -75,12 +75,12 @@ class Selection:
         if self._paths is None:
             return None
         steps = int((self._paths.terms[0] != NO_TERM).sum())
-        terms, sizes, rss, score = (values[0, : steps + 1] for values in self._paths)
+        path = Paths._make(values[0, : steps + 1] for values in self._paths)
         tss = float(np.var(self._target)) * len(self._target)
         columns = {
-            "term": [self._names[j] for j in terms[1:]],
-            **step_statistics(rss, sizes, self._rules.rows, tss),
-            "score": reported_score(self._rules, score[1:]),
+            "term": [self._names[j] for j in path.terms[1:]],
+            **step_statistics(path.rss, path.sizes, self._rules.rows, tss),
+            "score": reported_score(self._rules, path.score[1:]),
         }
         return pd.DataFrame(columns, index=pd.RangeIndex(1, steps + 1, name="step"))
 

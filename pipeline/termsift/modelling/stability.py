@@ -57,7 +57,7 @@ def _caveats(fit: Fit) -> Iterator[str]:
             "proposed the finalists, not the printed model's whole method."
         )
         yield (
-            f"The subsamples are searched by {fit.search.method.criterion} alone, while the "
+            "The subsamples are searched by the criterion alone, while the "
             f"printed model was also judged by free run. {effect}"
         )
     if fit.offer.noise_names:

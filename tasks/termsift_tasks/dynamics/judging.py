@@ -39,7 +39,7 @@ def judge(finalists: Models, products: Products, recording: Recording) -> Verdic
 class _Contest:
     def __init__(self, finalists: Models, products: Products, recording: Recording) -> None:
         used = np.flatnonzero(finalists.selected.any(axis=0))
-        terms = [products.terms[j] for j in used]
+        terms = [products.terms[j] for j in used.tolist()]
         self.finalists, self.coefficients = finalists, finalists.coefficients[:, used]
         self.trials = Trials(Products(terms, products.history), recording)
         self.is_driven = any(factor.signal for term in terms for factor in term)
