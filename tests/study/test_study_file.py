@@ -36,6 +36,7 @@ MISTAKES = [
     ({"sweep": {"sd": [1, 1.0]}, "system__noise__sd": "$sd"}, "2 times"),
     ({"sweep": {"sd": [1, -2]}, "system__noise__sd": "$sd"}, "With sd = -2"),
     ({"sweep": {"a": range(1000), "b": range(1000)}}, "1,000,000 cells"),
+    ({"validation": {"held_out": 500}}, "none of the 120 samples"),
     ({"validation": {}}, "either samples"),
     ({"precision": {"measure": "recoverd", "standard_error": 0.1}}, "Did you mean 'recovered'"),
 ]
@@ -66,6 +67,17 @@ def test_any_value_can_be_swept():
     assert results.lags.values.tolist() == ["[2]", "[1, 2]"]
     assert results.method_algorithm.values[0, :, 0, 0].tolist() == ["ols", "dma"]
     assert results.iterations.notnull().values[0, :, 0, 0, 0].tolist() == [False, True]
+
+
+def test_a_swept_equation_may_hold_swept_values():
+    sweep = {"form": ["y[t] = u[t-1] + e[t]", "y[t] = $a*u[t-2] + e[t]"], "a": [2, 3]}
+    results = termsift.run(narx(sweep=sweep, system__equation="$form"), replications=1)
+    assert results.true_coefficient.sum("term").values.tolist() == [[1, 1], [2, 3]]
+
+
+def test_a_term_may_have_its_factors_in_any_order():
+    results = termsift.run(narx(methods__forward__exclude=["u[t-1] * y[t-1]"]), replications=1)
+    assert "y[t-1]*u[t-1]" not in results.term
 
 
 def test_a_new_study_runs_as_written_and_is_never_overwritten(tmp_path):

@@ -19,6 +19,8 @@ def read_document(study: StudySource) -> tuple[Table, Path]:
     """The study's tables, and the folder that its file names and modules are relative to."""
     if isinstance(study, Mapping):
         return {"name": "study", **study}, Path.cwd()
+    if not isinstance(study, str | os.PathLike):
+        raise TermsiftError(f"{study!r:.80} is not a study. Give a name, a file or a dict.")
     path = study_file(study)
     try:
         if path.stat().st_size > LARGEST_FILE:
@@ -44,5 +46,5 @@ def study_file(study: str | os.PathLike[str]) -> Path:
 
 def as_table(value: Any, name: str) -> Table:
     if not isinstance(value, Mapping):
-        raise TermsiftError(f"{name} = {value!r:.80} should be a table of keys, such as [{name}].")
+        raise TermsiftError(f"{name} = {value!r:.80} should be a table: {{ key = value, ... }}.")
     return dict(value)

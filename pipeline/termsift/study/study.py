@@ -127,10 +127,10 @@ def load_study(
 def _experiments(tables: dict[str, Any], sweep: Sweep, builder: CellBuilder) -> list[Experiment]:
     experiments: list[Experiment] = []
     used: set[str] = set()
-    for cell in sweep.cells():
-        filled = substitute(tables, cell, used)
-        for key in set(sweep.keys) - used:
-            raise TermsiftError(f'[sweep]: Nothing uses {key!r}. Write "${key}" where it applies.')
+    cells = [(cell, substitute(tables, cell, used)) for cell in sweep.cells()]
+    for key in set(sweep.keys) - used:
+        raise TermsiftError(f'[sweep]: Nothing uses {key!r}. Write "${key}" where it applies.')
+    for cell, filled in cells:
         with located(f"With {describe_cell(cell)}") if cell else nullcontext():
             experiments.append(builder.experiment(filled))
             if list(experiments[-1].methods) != list(experiments[0].methods):

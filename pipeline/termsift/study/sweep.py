@@ -54,27 +54,26 @@ class Sweep:
         return number, found
 
 
-def substitute(value: Any, cell: Table, used: set[str]) -> Any:
+def substitute(value: Any, cell: Table, used: set[str], key: str = "") -> Any:
     """`value` with each `$key` filled in. The keys that it met are added to `used`."""
 
     def look_up(reference: re.Match[str]) -> Any:
-        if reference[1] not in cell:
-            raise unknown("sweep key", reference[1], cell)
-        used.add(reference[1])
-        return cell[reference[1]]
+        name = reference[1]
+        if name not in cell:
+            raise unknown("sweep key", name, cell)
+        used.add(name)
+        others = {other: cell[other] for other in cell if other != name}
+        return substitute(cell[name], others, used, key)  # a swept equation may hold `$keys`
 
-    def fill(value: Any, key: str = "") -> Any:
-        if isinstance(value, Mapping):
-            return {name: fill(item, name) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [fill(item) for item in value]
-        if isinstance(value, str) and (reference := REFERENCE.fullmatch(value)):
-            return look_up(reference)
-        if isinstance(value, str) and key == "equation":
-            return REFERENCE.sub(lambda reference: f"({look_up(reference)})", value)
-        return value
-
-    return fill(value)
+    if isinstance(value, Mapping):
+        return {name: substitute(item, cell, used, name) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [substitute(item, cell, used) for item in value]
+    if isinstance(value, str) and (reference := REFERENCE.fullmatch(value)):
+        return look_up(reference)
+    if isinstance(value, str) and key == "equation":
+        return REFERENCE.sub(lambda reference: f"({look_up(reference)})", value)
+    return value
 
 
 def describe_cell(cell: Table) -> str:

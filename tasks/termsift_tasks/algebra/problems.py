@@ -20,7 +20,7 @@ class Problems(NamedTuple):
     """A batch of problems with the same layout.
 
     Candidate 0 is the constant, and simpler candidates come first. Those that differ only in
-    their last factor stand together.
+    their last factor are fastest side by side.
     """
 
     values: Floats  # (problems, any), read-only
@@ -158,7 +158,7 @@ def _add_block_products(
         window = values[last : last + rows]
         if squared:
             out[j] += vectors.weighted_squares(weights, window)
-        elif j + 3 < count and _same_lead(offsets, j, j + 3):
+        elif j + 3 < count and _starts_four(offsets, j):
             b, c, d = offsets[j + 1, -1], offsets[j + 2, -1], offsets[j + 3, -1]
             sums = vectors.four_dots(
                 weights, window, values[b : b + rows], values[c : c + rows], values[d : d + rows]
@@ -169,6 +169,13 @@ def _add_block_products(
         else:
             out[j] += vectors.dot(weights, window)
         j += 1
+
+
+@inner_kernel
+def _starts_four(offsets: Ints, j: int) -> bool:
+    """Whether the next three candidates share this one's leading factors."""
+    second, third = _same_lead(offsets, j, j + 1), _same_lead(offsets, j, j + 2)
+    return second and third and _same_lead(offsets, j, j + 3)
 
 
 @inner_kernel

@@ -28,6 +28,11 @@ class Experiment:
         self.source, self.family, self.methods = source, family, methods
         self.validation = validation
         held_out = validation.held_out if validation else 0
+        if held_out >= source.layout().samples:
+            raise TermsiftError(
+                f"[validation]: held_out = {held_out} leaves none of the "
+                f"{source.layout().samples} samples to fit. Hold out fewer."
+            )
         self.layout = source.layout()._replace(samples=source.layout().samples - held_out)
         with located("[candidates]"):
             self.history = family.history(self.layout)
@@ -80,10 +85,10 @@ class Experiment:
         return searches + self.family.seconds(self.layout) + SECONDS_PER_VALUE * self.data_values()
 
     def _fitted_rows(self) -> int:
-        rows = self.source.row_count(max(self.layout.samples, 0), self.history)
+        rows = self.source.row_count(self.layout.samples, self.history)
         if rows < 2:
             raise TermsiftError(
-                f"{max(self.layout.samples, 0)} samples with lags up to {self.history} leave "
+                f"{self.layout.samples} samples with lags up to {self.history} leave "
                 f"{max(rows, 0)} rows to fit. Use more samples or shorter lags."
             )
         if self.source.has_gaps() and (self.validation or not self.family.tolerates_gaps):

@@ -117,7 +117,16 @@ class Method(ABC):
 def _mark(names: tuple[str, ...], catalogue: Catalogue) -> Flags:
     marked = np.zeros(len(catalogue), np.bool_)
     for name in names:
-        if name not in catalogue.names:
-            raise unknown("term", name, catalogue.names)
-        marked[catalogue.names.index(name)] = True
+        marked[_place_of(name, catalogue.names)] = True
     return marked
+
+
+def _place_of(name: str, names: tuple[str, ...]) -> int:
+    """A product may be written with its factors in any order."""
+    if name in names:
+        return names.index(name)
+    factors = sorted(name.replace(" ", "").split("*"))
+    for place, other in enumerate(names):
+        if sorted(other.split("*")) == factors:
+            return place
+    raise unknown("term", name, names)
