@@ -3,13 +3,18 @@
 import os
 import subprocess
 import sys
-import tempfile
-import time
 import timeit
 from pathlib import Path
 from typing import NamedTuple
 
 MILLION_STUDY = Path(__file__).with_name("narx-million.toml")
+# A process's peak memory starts at its parent's, so a small process stands between.
+STOPWATCH = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Row(NamedTuple):
@@ -77,22 +82,12 @@ def side_by_side(*functions, rounds=5, seconds=0.1):
 
 def python_process(*arguments, **environment):
     """Run `python arguments...` from start to exit."""
-    with tempfile.TemporaryFile("w+") as output:
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)],
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            env=os.environ | environment,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        text = output.read()
-    if process.returncode:
-        raise RuntimeError(f"{arguments} failed:\n{text}")
-    return Process(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), text)
+    command = [sys.executable, "-c", STOPWATCH, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    if done.returncode:
+        raise RuntimeError(f"{arguments} failed:\n{done.stderr}")
+    seconds, peak = map(float, done.stdout.split())
+    return Process(seconds, int(peak) * (1 if sys.platform == "darwin" else 1024), done.stderr)
 
 
 def same_answer(agree, work):

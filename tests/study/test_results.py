@@ -107,6 +107,12 @@ def test_the_distance_from_a_proven_optimum():
     assert np.isnan(other).all()
 
 
+def test_a_plain_table_may_have_a_column_that_looks_like_time(tmp_path):
+    (tmp_path / "d.csv").write_text("y,year\n" + "".join(f"{i % 7},{i}\n" for i in range(30)))
+    study = {"data": {"file": tmp_path / "d.csv", "output": "y"}, "methods": {"ols": {}}}
+    assert termsift.run(study, replications=1).term.values.tolist() == ["1", "year"]
+
+
 def test_measured_data_from_a_dataframe():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "c"])

@@ -46,13 +46,16 @@ class CellBuilder:
             raise TermsiftError("A study needs one source of data. Give either [system] or [data].")
         kind = "system" if "system" in tables else "data"
         table = as_table(tables[kind], kind)
+        candidates = as_table(tables.get("candidates", {"family": "columns"}), "candidates")
+        is_series = str(candidates.get("family")).lower() != "columns"
         with located(f"[{kind}]"):
-            source = self._system(table) if kind == "system" else self.data.measured(table)
-        table = as_table(tables.get("candidates", {"family": "columns"}), "candidates")
+            source = (
+                self._system(table) if kind == "system" else self.data.measured(table, is_series)
+            )
         if "candidates" not in tables and kind == "system":
             raise TermsiftError('Add a [candidates] table, such as family = "polynomial".')
         with located("[candidates]"):
-            family = self._family(table, source)
+            family = self._family(candidates, source)
         methods = {}
         for name, table in as_table(tables.get("methods", {}), "methods").items():
             table = {"function": table} if callable(table) else as_table(table, f"methods.{name}")

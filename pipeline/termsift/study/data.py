@@ -34,7 +34,7 @@ class DataReader:
         self.folder, self.stored = folder, stored or {}
         self._read: dict[str, tuple[tuple[str, ...], Floats]] = {}
 
-    def measured(self, table: Table) -> Measured:
+    def measured(self, table: Table, is_series: bool) -> Measured:
         if table.get("values") in self.stored:
             values = self.stored[table["values"]]
             return Measured(
@@ -46,9 +46,9 @@ class DataReader:
         check_keys(table, [*(field.name for field in fields(DataTable)), *reading])
         data = build(DataTable, {key: table[key] for key in table.keys() - reading})
         options = build(TableOptions, {key: table[key] for key in table.keys() & reading})
-        key = json.dumps({**table, "rows": None, "subsample": None}, default=id)
+        key = json.dumps([{**table, "rows": None, "subsample": None}, is_series], default=id)
         if key not in self._read:
-            self._read[key] = self._signals(data, options)
+            self._read[key] = self._signals(data, options, is_series)
         signals, values = self._read[key]
         first, last = data.rows or (1, values.shape[1])
         if not first < last <= values.shape[1]:
@@ -59,7 +59,9 @@ class DataReader:
         values = np.ascontiguousarray(values[:, first - 1 : last])
         return Measured(signals=signals, values=values, subsample=data.subsample)
 
-    def _signals(self, data: DataTable, options: Any) -> tuple[tuple[str, ...], Floats]:
+    def _signals(
+        self, data: DataTable, options: Any, is_series: bool
+    ) -> tuple[tuple[str, ...], Floats]:
         from termsift.tables import read_signals
 
         if (data.file is None) == (data.dataset is None):
@@ -69,7 +71,9 @@ class DataReader:
         if data.dataset and data.dataset not in bundled_data():
             raise unknown("dataset", data.dataset, bundled_data())
         file = bundled_data()[data.dataset] if data.dataset else Path(str(data.file)).expanduser()
-        return read_signals(self.folder / file, data.output, data.inputs, options)
+        return read_signals(
+            self.folder / file, data.output, data.inputs, options, is_series=is_series
+        )
 
 
 def digest(values: Floats) -> str:
