@@ -13,3 +13,10 @@ def reference_data():
     if not folder:
         pytest.skip("TERMSIFT_REFERENCE_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """A new store gets chunks of a few dozen replications, in forked processes too."""
+    monkeypatch.setattr("termsift.store.grid.CHUNK_BYTES", 10_000)
+    monkeypatch.setenv("TEST_CHUNK_BYTES", "10000")

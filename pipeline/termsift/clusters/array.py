@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from termsift.clusters.assignment import share_out, write_assignment
-from termsift.clusters.logs import job_folder, last_words, make_private
+from termsift.clusters.logs import last_words, make_private
 from termsift.clusters.options import JobOptions
 from termsift.clusters.queue import check_installed, polling_pause, submit_script
 from termsift.clusters.scripts import Scripts
@@ -65,15 +65,13 @@ def array_script(study: Study, out: Location, options: JobOptions) -> str | None
     check_chunk_count(grid, study.heading.replications)
     missing = missing_work(grid, records, study.heading.replications)
     scripts, tasks = Scripts(options, study), len(share_out(study, grid, missing, options.jobs))
-    folder = job_folder(files, scripts.site("log-directory"))
-    return scripts.array(tasks, folder / ASSIGNMENT) if tasks else None
+    return scripts.array(tasks, scripts.folder(files) / ASSIGNMENT) if tasks else None
 
 
 def submit_array(study: Study, out: Location, options: JobOptions) -> Submission | None:
     system, files, scripts = options.system, files_at(out), Scripts(options, study)
     check_installed(system)
-    folder = job_folder(files, scripts.site("log-directory"))
-    scripts.array(1, folder / ASSIGNMENT)  # refuses a bad path before the store is made
+    folder = scripts.folder(files)
     if earlier := active_submission(study, out):
         raise TermsiftError(
             f"Job {earlier.job_id} is still at work on {out}. Wait for it, or cancel it with "

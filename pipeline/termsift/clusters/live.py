@@ -16,7 +16,7 @@ from termsift.running.schedulers import ONE_BLAS_THREAD
 from termsift_tasks.errors import TermsiftError
 
 LOOPBACK = "127.0.0.1"
-PRELOAD = "termsift.clusters.no_http"
+PRELOAD = "termsift.clusters.preload"
 CONNECT_SECONDS = 10
 QUIET = logging.CRITICAL + 1
 

@@ -11,9 +11,11 @@ from typing import Any
 import dask
 from dask.utils import parse_bytes
 
+from termsift.clusters.logs import job_folder
 from termsift.clusters.options import JobOptions
 from termsift.running.resources import replication_bytes
 from termsift.running.schedulers import ONE_BLAS_THREAD
+from termsift.store.files import Files
 from termsift.study.study import Study
 from termsift_tasks.errors import TermsiftError
 
@@ -40,6 +42,17 @@ class Scripts:
 
     def site(self, key: str) -> Any:
         return dask.config.get(f"jobqueue.{self.system.name}.{key}", None)
+
+    def folder(self, files: Files) -> Path:
+        """For the script and the logs. A path that would not stay text is refused."""
+        folder = job_folder(files, self.site("log-directory"))
+        quoted(folder), quoted(Path.cwd())
+        for character in set(self.system.expands) & set(str(folder)):
+            raise TermsiftError(
+                f"The logs would go to {folder}, but {self.system.name} does not take {character} "
+                "in a path as text. Choose another --out."
+            )
+        return folder
 
     def array(self, tasks: int, assignment: Path) -> str:
         """PBS takes no array of one, so a single task is a plain job everywhere."""

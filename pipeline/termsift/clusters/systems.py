@@ -19,6 +19,7 @@ class BatchSystem:
     job_id: str  # a pattern for what that prints
     active: tuple[str, ...]  # prints a line for each job of {user} that is waiting or running
     cancel: str
+    expands: str = ""  # characters that it would not take as text in the path of a log
 
 
 SYSTEMS = {
@@ -36,6 +37,7 @@ SYSTEMS = {
             job_id=r"^(\d+)(?:;|$)",
             active=("squeue", "--all", "-h", "-u", "{user}", "-t", "PD,CF,R,S", "-o", "%F"),
             cancel="scancel",
+            expands="%\\",
         ),
         BatchSystem(
             name="pbs",
@@ -75,6 +77,7 @@ SYSTEMS = {
             job_id=r"^Job <(\d+)>",
             active=("bjobs", "-w", "-u", "{user}"),
             cancel="bkill",
+            expands="%",
         ),
     )
 }

@@ -18,7 +18,7 @@ from termsift.clusters.live import (
     private_settings,
     scheduler_options,
 )
-from termsift.clusters.logs import job_folder, last_words, make_private
+from termsift.clusters.logs import last_words, make_private
 from termsift.clusters.options import JobOptions
 from termsift.clusters.queue import (
     active_jobs,
@@ -27,7 +27,7 @@ from termsift.clusters.queue import (
     polling_pause,
     submit_script,
 )
-from termsift.clusters.scripts import Scripts, quoted
+from termsift.clusters.scripts import Scripts
 from termsift.running.distributed import Distributed
 from termsift.running.progress import Progress
 from termsift.store.location import Location, files_at
@@ -47,8 +47,7 @@ def batch_workers(
     """Jobs are submitted once there is work for them, and cancelled at the end."""
     check_installed(options.system)
     scripts, security = Scripts(options, study), Security.temporary()
-    folder = job_folder(files_at(out), scripts.site("log-directory"))
-    quoted(folder), quoted(Path.cwd())
+    folder = scripts.folder(files_at(out))
     interface = interface or scripts.site("interface")
     site = scripts.site("scheduler-options") or {}
     # A named address, because Dask would otherwise listen on every interface.
@@ -130,13 +129,8 @@ class WorkerJobs:
         self.submitted += 1
         name, (key, certificate) = f"job{self.submitted}", map(str, self.keys)
         arguments = ["--tls-key", key, "--tls-cert", certificate, "--tls-ca-file", certificate]
-        arguments += [
-            "--no-dashboard",
-            "--dashboard-address",
-            f"{LOOPBACK}:0",
-            "--preload",
-            PRELOAD,
-        ]
+        arguments += ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+        arguments += ["--preload", PRELOAD, "--preload-nanny", PRELOAD]
         address = self.scheduler.contact_address or self.scheduler.address
         script = self.scripts.worker(address, name, arguments, **self.settings)
         self.jobs[name] = _Job(submit_script(self.scripts.system, script, self.folder))

@@ -19,6 +19,7 @@ from termsift.store.stored_study import stored_study
 from termsift.store.writing import NEVER, discard, mark_not_needed
 from termsift.study.document import StudySource
 from termsift.study.study import load_study
+from termsift_tasks.errors import located
 
 
 def restore_skeleton(files: Files, label: str) -> None:
@@ -35,7 +36,8 @@ def recompute(
 ) -> None:
     """As far as each chunk had got. One that has lost its record is run to the end."""
     if source is None:
-        study = stored_study(store)
+        with located("Name the study's file with --study, or mend this"):
+            study = stored_study(store)
     else:
         study = as_stored(load_study(source, store.replications, store.attributes["seed"]), store)
     scheduler = threads_for(study, workers)

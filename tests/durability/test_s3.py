@@ -1,0 +1,53 @@
+"""A store on an S3 server, on loopback."""
+
+import logging
+
+import pytest
+import xarray as xr
+
+import termsift
+from small_studies import assert_same_bits, narx
+
+moto = pytest.importorskip("moto.server")
+s3fs = pytest.importorskip("s3fs")
+
+
+@pytest.fixture
+def bucket(monkeypatch, tmp_path):
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = moto.ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    settings = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": str(tmp_path / "none"),
+        "NO_PROXY": "127.0.0.1",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    system = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
+    system.mkdir("studies")
+    yield system
+    s3fs.S3FileSystem.clear_instance_cache()
+    server.stop()
+
+
+def test_round_trip(bucket):
+    url, clean = "s3://studies/a b.zarr", termsift.run(narx())
+    termsift.run(narx(replications=20), url)
+    termsift.run(narx(), url)
+    bucket.rm_file(f"{url}/rss/c/0/0")
+    with pytest.raises(termsift.TermsiftError, match="missing"):
+        termsift.open_results(url).rss.load()
+    assert termsift.verify(url, repair=True) == [("rss/c/0/0", "missing")]
+    assert_same_bits(termsift.open_results(url), clean)
+    assert (xr.open_zarr(url, consolidated=False).rss.values == clean.rss.values).all()
+
+    bucket.pipe_file("studies/papers/thesis.txt", b"mine")
+    with pytest.raises(termsift.TermsiftError, match="not a termsift store"):
+        termsift.run(narx(), "s3://studies/papers")
+    with pytest.raises(termsift.TermsiftError, match="bucket does not exist"):
+        termsift.run(narx(), "s3://absent/a.zarr")
