@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from termsift.analysis.display.layout import Section, flattened
-from termsift.analysis.display.overview import PLUS_MINUS, basis
+from termsift.analysis.display.overview import PLUS_MINUS, basis, counts_section
 from termsift.analysis.display.sheet import Sheet, as_latex, as_markdown, as_text, spreadsheet_text
 from termsift.analysis.results import Results
 from termsift_tasks.errors import unknown
@@ -79,7 +79,7 @@ class Tables(Mapping[str, pd.DataFrame]):
             whole = {"study": self.study, "notes": self.notes, **tables}
             return json.dumps(whole, ensure_ascii=False, allow_nan=False) + "\n"
         sheets = self.sheets(table, GLANCE if format == "table" and not table else None)
-        sheets = sheets or self.sheets("counts") or [Sheet("", ["Nothing is finished."], [], 1)]
+        sheets = sheets or [counts_section(self["counts"]).sheet(None if table else GLANCE)]
         notes = [" ".join([*self.notes, PLUS_MINUS]), *sheets[0].notes]
         return "\n".join(map(WRITERS[format], [sheets[0]._replace(notes=notes), *sheets[1:]]))
 

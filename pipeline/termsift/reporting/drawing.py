@@ -1,7 +1,7 @@
 """What the plots share: which rows make a line, and how lines, bands and labels look."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,12 @@ MOST_MARKS = 14  # on a line; up to so many swept values also get a tick each
 LONGEST_LABEL = 36
 
 Where = Mapping[str, Any] | None
+
+
+class Line(NamedTuple):
+    place: dict[str, Any]  # the labels that tell it from the others
+    points: pd.DataFrame
+    style: dict[str, Any]
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -68,34 +74,43 @@ def grouped(rows: pd.DataFrame, levels: Sequence[str]) -> list[tuple[dict[str, A
     return [(dict(zip(levels, labels, strict=True)), own) for labels, own in groups]
 
 
-def draw_curves(
-    ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: list[str], steps: bool = False
-) -> None:
+def draw_curves(ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: list[str]) -> None:
     """A line with a band for each label on `levels`, from the columns x, y, low and high."""
-    handles = {}
-    for name, own, style in _lines(points, levels, methods):
+    lines, handles = list(_lines(points, levels, methods)), []
+    crowded = max(len(line.points) for line in lines) > MOST_MARKS
+    for _, own, style in lines:
         own = own.sort_values("x")
-        if steps or len(own) > MOST_MARKS:
-            style["marker"] = ""
-        drawstyle, step = ("steps-post", "post") if steps else ("default", None)
-        (handles[name],) = ax.plot(own["x"], own["y"], drawstyle=drawstyle, lw=1.5, **style)
-        band = own["x"], own["low"], own["high"]
-        ax.fill_between(*band, step=step, color=style["color"], alpha=0.18, lw=0)
-    _finish(ax, handles)
+        handles += ax.plot(
+            own["x"], own["y"], lw=1.5, **(style | {"marker": ""} if crowded else style)
+        )
+        ax.fill_between(own["x"], own["low"], own["high"], color=style["color"], alpha=0.16, lw=0)
+    _finish(ax, lines, handles)
+
+
+def draw_by_method(ax: Axes, points: pd.DataFrame, methods: list[str]) -> None:
+    """One row for each method, with `y` along the horizontal axis."""
+    lines = list(_lines(points, ["method"], methods))
+    for row, (_, own, style) in enumerate(lines):
+        ax.hlines(row, own["low"], own["high"], color=style["color"], lw=2)
+        ax.plot(own["y"], row, **style | {"linestyle": "", "markersize": 7})
+    ax.set_yticks(range(len(lines)), [plain(name) for name in points.index.unique("method")])
+    ax.set_ylim(len(lines) - 0.5, -0.5)
+    _finish(ax, [], [])
+    ax.grid(axis="x", color="0.9", lw=0.7)
 
 
 def draw_dots(ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: list[str]) -> None:
     """Like `draw_curves`, for an x that is not a number."""
     places, names = pd.factorize(points["x"])
-    lines, handles = list(_lines(points.assign(x=places), levels, methods)), {}
-    for number, (name, own, style) in enumerate(lines):
+    lines, handles = list(_lines(points.assign(x=places), levels, methods)), []
+    for number, (_, own, style) in enumerate(lines):
         shift = 0.6 * (number - (len(lines) - 1) / 2) / len(lines)
         style["linestyle"] = ""
-        (handles[name],) = ax.plot(own["x"] + shift, own["y"], **style)
+        handles += ax.plot(own["x"] + shift, own["y"], **style)
         ax.vlines(own["x"] + shift, own["low"], own["high"], color=style["color"], lw=1.3)
     set_names(ax, [plain(name) for name in names])
     ax.set_xlim(-0.5, len(names) - 0.5)
-    _finish(ax, handles)
+    _finish(ax, lines, handles)
 
 
 def set_names(ax: Axes, names: Sequence[str]) -> None:
@@ -127,9 +142,7 @@ def _unevenness(values: Any) -> float:
     return float(gaps.max() / gaps.min())
 
 
-def _lines(
-    points: pd.DataFrame, levels: Sequence[str], methods: list[str]
-) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
+def _lines(points: pd.DataFrame, levels: Sequence[str], methods: list[str]) -> Iterator[Line]:
     """A method has the same colour in every plot, unless colours must tell cells apart."""
     levels = varying(points, levels)
     groups = grouped(points, sorted(levels, key=lambda name: name != "method"))
@@ -145,16 +158,19 @@ def _lines(
         shape = method if levels in ([], ["method"]) else cell
         style = {"color": _nth(COLOURS, colour), "linestyle": _nth(DASHES, shape)}
         style |= {"marker": _nth(MARKERS, shape), "markersize": 5, "markerfacecolor": "none"}
-        yield described(place), own, style
+        yield Line(place, own, style)
 
 
 def _nth(choices: Sequence[Any], number: int) -> Any:
     return choices[number % len(choices)]
 
 
-def _finish(ax: Axes, handles: dict[str, Any]) -> None:
+def _finish(ax: Axes, lines: list[Line], handles: list[Any]) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", color="0.9", lw=0.7)
     ax.set_axisbelow(True)
-    if len(handles) > 1:
-        ax.legend(list(handles.values()), list(handles), frameon=False, handlelength=2.6)
+    if len(lines) > 1:
+        key, *others = lines[0].place
+        names = [described(line.place) if others else plain(line.place[key]) for line in lines]
+        title = "" if others or key == "method" else key
+        ax.legend(handles, names, title=title, frameon=False, handlelength=2.6)

@@ -17,9 +17,8 @@ MOST_PANELS = 6  # of one plot
 LINES_IN_PANEL = 5
 WITH_TRUTH = ("recovered", "missed", "spurious")
 WITHOUT_TRUTH = ("model_size", "mse", "score")
-ALWAYS = ("test_rmse", "free_run_rmse", "free_run_diverged", "optimality_gap")
+ALWAYS = ("test_rmse", "free_run_rmse", "free_run_diverged", "optimality_gap", "evaluations")
 ONLY_IF_ANY = ("missed", "spurious", "free_run_diverged", "optimality_gap")
-INTERVALS = "Bands and bars are 95% intervals."
 
 
 class Plot(NamedTuple):
@@ -40,12 +39,15 @@ def measure_plots(tables: Tables) -> Iterator[Plot]:
         if name == "score" and len(set(tables.criteria.values())) > 1:
             continue
         x = plots.default_x(tables, rows)
+        if x == "method" and (len(rows) == 1 or rows["count"].max() == 1 or name == "evaluations"):
+            continue  # the table says it better
         said = plots.measure_name(tables, rows, name)
-        caption = f"{said[0].upper()}{said[1:]}, by {x}."
-        caption += f" {INTERVALS}" if rows["low"].notna().any() else ""
+        intervals = ", with 95% intervals" * bool(rows["low"].notna().any())
+        caption = f"{said[0].upper()}{said[1:]}, by {x}{intervals}."
         caption += " Free runs that diverged are left out." * (name == "free_run_rmse")
         draw = partial(plots.plot_measure, tables, name, x=x)
-        yield _plot(name, caption, draw, rows, _beyond_lines(rows, tables.levels, x))
+        plot = _plot(name, caption, draw, rows, _beyond_lines(rows, tables.levels, x))
+        yield plot._replace(height=0.8 + 0.35 * len(rows)) if x == "method" else plot
 
 
 def term_frequency_plots(tables: Tables) -> Iterator[Plot]:
@@ -65,7 +67,7 @@ def term_frequency_plots(tables: Tables) -> Iterator[Plot]:
     caption += " True terms are framed." if rows["true"].fillna(0).any() else ""
     fixed = [name for name in varying(rows, tables.levels) if name != x]
     plot = _plot("terms", caption, partial(term_plots.plot_terms, tables), rows, fixed)
-    yield plot._replace(height=max(1.1 + 0.19 * min(terms, term_plots.MOST_TERMS), 2.6))
+    yield plot._replace(height=max(1.4 + 0.19 * min(terms, term_plots.MOST_TERMS), 2.8))
 
 
 def path_plots(tables: Tables) -> Iterator[Plot]:

@@ -30,6 +30,7 @@ class Chapter(NamedTuple):
     title: str
     plots: Iterable[gallery.Plot]
     sheets: list[Sheet]
+    unfolded: int = 1  # sheets, if they are short
     notes: Iterable[str] = ()
 
 
@@ -76,24 +77,24 @@ def _chapters(results: Results, tables: Tables) -> Iterator[Chapter]:
     def sheets(*names: str) -> list[Sheet]:
         return [sheet for name in names for sheet in tables.sheets(name, MOST_ROWS)]
 
+    main = sheets("failures", "pooled", "measures")
     finished = tables["counts"]["ok"] > 0
-    yield Chapter(
-        "Results", gallery.measure_plots(tables), sheets("pooled", "measures", "failures")
-    )
+    yield Chapter("Results", gallery.measure_plots(tables), main, max(len(main) - 1, 1))
     if finished.all():
-        yield Chapter("Beside the paper", (), _paper_sheets(results.dataset))
+        printed = _paper_sheets(results.dataset)
+        yield Chapter("Beside the paper", (), printed, len(printed))
     if len(results.methods) > 1 and finished.any():
         compared = compare(results.dataset)
-        yield Chapter("Comparisons", (), compared.sheets(None, MOST_ROWS), compared.notes[1:])
-    terms = sheets("terms", "structures", "coefficients")
+        yield Chapter("Comparisons", (), compared.sheets(None, MOST_ROWS), 1, compared.notes[1:])
+    terms = sheets("structures", "terms", "coefficients")
     yield Chapter("Terms", gallery.term_frequency_plots(tables), terms)
-    yield Chapter("Paths", gallery.path_plots(tables), sheets("steps", "orders"))
+    yield Chapter("Paths", gallery.path_plots(tables), sheets("orders", "steps"))
     if "best_score" in results.variables:
         searches = convergence(results.dataset)
         yield Chapter(
             "Convergence", gallery.search_plots(searches), searches.sheets(None, MOST_ROWS)
         )
-    yield Chapter("Study", (), study_sheets(results))
+    yield Chapter("Study", (), study_sheets(results), 2)
 
 
 def _paper_sheets(dataset: xr.Dataset) -> list[Sheet]:

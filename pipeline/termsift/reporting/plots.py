@@ -5,6 +5,7 @@ it. `where` fixes swept values or the method, as in {"sd": 0.1}. Bands are 95% i
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -18,6 +19,7 @@ from termsift.analysis.tables import Tables
 from termsift.reporting.drawing import (
     Where,
     axes_or_new,
+    draw_by_method,
     draw_curves,
     draw_dots,
     plain,
@@ -36,8 +38,12 @@ MEASURE_NAMES = {
     "mse": "MSE",
     "test_rmse": "one-step RMSE out of sample",
     "free_run_rmse": "free-run RMSE out of sample",
+    "evaluations": "models evaluated to find the best",
+    "threshold_true_to_found": "distance from true to found thresholds",
+    "border_true_to_found": "distance from true to found borders",
     "free_run_diverged": "free runs that diverged",
 }
+FROM_ZERO = ("missed", "spurious", "model_size", "iterations", "evaluations", "optimality_gap")
 WIDE_RANGE = 30  # errors that span this ratio get a logarithmic axis
 
 
@@ -65,16 +71,24 @@ def plot_measure(
     points = (100 if is_rate(measure) else 1) * rows[["mean", "low", "high"]]
     points = points.assign(x=along, y=points["mean"])
     others = [name for name in tables.levels if name != x]
-    if along.dtype.kind in "iuf" and along.nunique() > 1:
+    by_method = x == "method" and not varying(rows, others)
+    if by_method:
+        draw_by_method(ax, points, tables.methods)
+    elif along.dtype.kind in "iuf" and along.nunique() > 1:
         draw_curves(ax, points, others, tables.methods)
         set_swept_axis(ax, points["x"])
     else:
         draw_dots(ax, points, others, tables.methods)
-    ax.set(xlabel="" if x == "method" else x, ylabel=measure_name(tables, rows, measure))
+    ax.set_xlabel("" if x == "method" else x)
+    looks: dict[str, Any] = {"label": measure_name(tables, rows, measure)}
     if is_rate(measure):
-        ax.set(ylim=(-3, 103), ylabel=f"{ax.get_ylabel()} (%)")
+        looks = {"label": f"{looks['label']} (%)", "lim": (-3, 103)}
     elif "mse" in measure and 0 < WIDE_RANGE * points["y"].min() < points["y"].max():
-        ax.set_yscale("log")
+        looks["scale"] = "log"
+    elif measure in FROM_ZERO:
+        top = points[["y", "high"]].max(axis=None) or 1
+        looks["lim"] = (-0.03 * top, 1.05 * top)
+    ax.set(**{("x" if by_method else "y") + key: value for key, value in looks.items()})
     return ax
 
 
@@ -118,7 +132,7 @@ def plot_success(results: Source | Tables, ax: Axes | None = None, where: Where 
     budgets = rows.index.get_level_values("evaluations")
     points = (100 * rows[["low", "high"]]).assign(x=budgets, y=100 * rows["share"])
     first = min(budgets[rows["share"] > 0], default=0)
-    draw_curves(ax, points[budgets >= first / 2], tables.levels, tables.methods, steps=True)
+    draw_curves(ax, points[budgets >= first / 2], tables.levels, tables.methods)
     ax.set(xscale="log", xlabel="models evaluated", ylim=(-3, 103))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.set_ylabel("reached the best known score (%)")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from termsift.analysis.files import replacing
@@ -33,8 +34,10 @@ def pictures(plot: Plot, folder: Path | None, format: str) -> list[str]:
     """Each panel as a data URL. With a folder, it is also saved there."""
     urls = []
     with _styled():
-        for number, where in enumerate(plot.panels, 1):
-            figure, svg = _panel(plot, where), io.BytesIO()
+        figures = [_panel(plot, where) for where in plot.panels]
+        _share_range([figure.axes[0] for figure in figures])
+        for number, figure in enumerate(figures, 1):
+            svg = io.BytesIO()
             figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type")))
             urls.append("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
             if folder:
@@ -53,6 +56,14 @@ def _styled() -> Iterator[None]:
         yield
 
 
+def _share_range(axes: list[Axes]) -> None:
+    """So that panels can be compared by eye. An inverted axis lists names."""
+    if len({ax.get_yscale() for ax in axes}) == 1 and not axes[0].yaxis_inverted():
+        bottoms, tops = zip(*(ax.get_ylim() for ax in axes), strict=True)
+        for ax in axes:
+            ax.set_ylim(min(bottoms), max(tops))
+
+
 def _panel(plot: Plot, where: dict[str, Any]) -> Figure:
     figure = Figure((WIDTH, plot.height), layout="constrained")
     ax = plot.draw(ax=figure.subplots(), where=where)
@@ -61,9 +72,10 @@ def _panel(plot: Plot, where: dict[str, Any]) -> Figure:
         names = [text.get_text() for text in legend.get_texts()]
         across = max(LEGEND_CHARACTERS // (max(map(len, names)) + HANDLE_CHARACTERS), 1)
         lines = -(-len(names) // across)
-        looks = {"frameon": False, "handlelength": 2.6, "columnspacing": 1.2}
-        looks["ncols"] = -(-len(names) // lines)
-        figure.legend(legend.legend_handles, names, loc="outside lower center", **looks)
-        figure.set_figheight(plot.height + 0.18 * (lines - 1))
+        title = legend.get_title().get_text()
+        looks: dict[str, Any] = {"frameon": False, "handlelength": 2.6, "columnspacing": 1.2}
+        looks |= {"loc": "outside lower center", "ncols": -(-len(names) // lines), "title": title}
+        figure.legend(legend.legend_handles, names, **looks)
+        figure.set_figheight(plot.height + 0.18 * (lines - 1 + bool(title)))
         legend.remove()
     return figure

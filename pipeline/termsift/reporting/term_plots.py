@@ -25,7 +25,7 @@ from termsift_tasks.errors import TermsiftError
 
 MOST_TERMS = 16
 MOST_NUMBERED = 9  # columns
-ROW_BINS = 30
+ROW_BINS = 20
 
 
 def plot_terms(
@@ -51,7 +51,7 @@ def plot_terms(
         False
     )
     for (row, column), percent in np.ndenumerate(percents):
-        if len(runs) <= MOST_NUMBERED and percent > 0:
+        if len(runs) <= MOST_NUMBERED and percent >= 0:
             colour = "white" if percent > 55 else "black"
             ax.text(
                 column,
@@ -88,7 +88,7 @@ def plot_centres(results: Source | Tables, ax: Axes | None = None, where: Where 
     rows, ax = rows_where(rows[is_centre(rows)], where), axes_or_new(ax)
     at = rows.index.get_level_values("term").str.removeprefix(CENTRE).astype(int)
     parts = {"offered": rows["count"], "kept": rows["count"] * rows["frequency"]}
-    stretch = (at - at.min()) // (1 + np.ptp(at) // ROW_BINS)
+    stretch = (at - at.min()) * ROW_BINS // (np.ptp(at) + 1)
     keys = [*(rows.index.get_level_values(name) for name in tables.levels), stretch]
     sums = pd.DataFrame(parts | {"at": at * rows["count"]}).groupby(keys, sort=False).sum()
     shares = {"x": sums["at"] / sums["offered"], "y": 100 * sums["kept"] / sums["offered"]}
@@ -106,4 +106,4 @@ def is_centre(rows: pd.DataFrame) -> np.ndarray:
 
 def _rounded(percent: float) -> str:
     """Only never and always read as 0 and 100."""
-    return "<1" if percent < 1 else ">99" if 99 < percent < 100 else f"{percent:.0f}"
+    return "<1" if 0 < percent < 1 else ">99" if 99 < percent < 100 else f"{percent:.0f}"

@@ -24,6 +24,13 @@ def basis(counts: pd.DataFrame) -> str:
     return f"{'Unfinished: ' if total['pending'] else ''}{finished}; {lost}.{spared}"
 
 
+def counts_section(counts: pd.DataFrame) -> Section:
+    def columns(rows: pd.DataFrame) -> Columns:
+        return {str(name): worded(rows, whole, str(name)) for name in rows}
+
+    return Section("counts", "Replications", counts, columns)
+
+
 def overview(
     title: str, counts: pd.DataFrame, measures: pd.DataFrame, names: Sequence[str]
 ) -> Section:
