@@ -8,6 +8,7 @@ from termsift.analysis.measures import measures_of
 from termsift.analysis.pooling import pooled_measures
 from termsift.analysis.results import Results, Source
 from termsift.analysis.scan import gather
+from termsift.analysis.scores import criteria_by_method
 from termsift.analysis.tallies.means import Counts, Means
 
 MOST_ROWS = 40  # a larger study is shown as its mean over cells
@@ -24,6 +25,8 @@ def headline(source: Source) -> Sheet:
     results = Results(source)
     given = measures_of(results)
     wanted = (*(WITH_TRUTH if "recovered" in given else WITHOUT_TRUTH), *ALWAYS)
+    if "score" in wanted and len(set(criteria_by_method(results).values())) > 1:
+        given.remove("score")  # side by side, they would be ranked
     precise = results.dataset.attrs.get("precision", {}).get("measure")
     names = [name for name in dict.fromkeys((*wanted, precise)) if name in given]
     frames = gather(results, [Counts, partial(Means, names)])

@@ -87,14 +87,6 @@ class Results:
         cells = self.settings if "settings" in self.dataset else []
         return any(cell.get("data", {}).get("subsample", 1) < 1 for cell in cells)
 
-    def criteria(self) -> dict[str, str]:
-        """Each method's criterion, or those that it is swept over."""
-        if "method_criterion" not in self.dataset:
-            return {}
-        by_method = self.by_run("method_criterion").reshape(self.cells, -1).T.tolist()
-        named = (" or ".join(dict.fromkeys(own)).upper() for own in by_method)
-        return dict(zip(self.methods, named, strict=True))
-
     @cached_property
     def settings(self) -> list[dict[str, Any]]:
         """Each cell's tables, with all defaults filled in."""

@@ -33,10 +33,21 @@ def criterion_names(results: Results) -> list[str]:
     for _, method in _run_settings(results):
         name, absent = method["criterion"], ["1"] * (method["constant"] == "absent")
         left_out = sorted({*absent, *method["exclude"]})
-        if left_out and name not in BLIND_TO_CANDIDATES:
-            name += f" over the candidates other than {', '.join(left_out)}"
-        names.append(name)
+        matters = left_out and name not in BLIND_TO_CANDIDATES
+        limit = f" without the candidates {', '.join(left_out)}" if matters else ""
+        names.append(name.upper() + limit)
     return names
+
+
+def criteria_by_method(results: Results) -> dict[str, str]:
+    """Each method's criterion, or those that it is swept over."""
+    if "settings" not in results.dataset:
+        return {}
+    names, count = criterion_names(results), len(results.methods)
+    if len(set(names)) == 1:
+        names = [name.split()[0] for name in names]
+    own = (" or ".join(dict.fromkeys(names[first::count])) for first in range(count))
+    return dict(zip(results.methods, own, strict=True))
 
 
 def score_tolerance(block: Block) -> Floats:

@@ -12,6 +12,7 @@ from termsift.analysis.display.layout import Section, flattened
 from termsift.analysis.display.overview import PLUS_MINUS, basis, counts_section
 from termsift.analysis.display.sheet import Sheet, as_latex, as_markdown, as_text, spreadsheet_text
 from termsift.analysis.results import Results
+from termsift.analysis.scores import criteria_by_method
 from termsift_tasks.errors import unknown
 
 WRITERS: dict[str, Callable[[Sheet], str]] = {
@@ -36,7 +37,7 @@ class Tables(Mapping[str, pd.DataFrame]):
         self._frames, self._layout, self._notes = frames, layout, notes
         self.study: str = results.dataset.attrs.get("name", "")
         self.levels, self.methods = results.levels, results.methods
-        self.criteria, self.subsampled = results.criteria(), results.is_subsampled()
+        self.criteria, self.subsampled = criteria_by_method(results), results.is_subsampled()
         vars(self).update(frames)
 
     def __getitem__(self, name: str) -> pd.DataFrame:

@@ -18,6 +18,7 @@ DASHES = ("-", (0, (5, 2)), (0, (1.2, 1.4)), (0, (6, 1.5, 1.2, 1.5)))
 MARKERS = ("o", "s", "^", "D", "v", "P")
 MOST_LINES = 40
 MOST_MARKS = 14  # on a line; up to so many swept values also get a tick each
+MOST_NAMES = 24  # along an axis
 LONGEST_LABEL = 36
 
 Where = Mapping[str, Any] | None
@@ -84,7 +85,8 @@ def draw_curves(ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: 
             own["x"], own["y"], lw=1.5, **(style | {"marker": ""} if crowded else style)
         )
         ax.fill_between(own["x"], own["low"], own["high"], color=style["color"], alpha=0.16, lw=0)
-    _finish(ax, lines, handles)
+    _finish(ax)
+    _legend(ax, lines, handles, methods)
 
 
 def draw_by_method(ax: Axes, points: pd.DataFrame, methods: list[str]) -> None:
@@ -95,7 +97,7 @@ def draw_by_method(ax: Axes, points: pd.DataFrame, methods: list[str]) -> None:
         ax.plot(own["y"], row, **style | {"linestyle": "", "markersize": 7})
     ax.set_yticks(range(len(lines)), [plain(name) for name in points.index.unique("method")])
     ax.set_ylim(len(lines) - 0.5, -0.5)
-    _finish(ax, [], [])
+    _finish(ax)
     ax.grid(axis="x", color="0.9", lw=0.7)
 
 
@@ -110,12 +112,13 @@ def draw_dots(ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: li
         ax.vlines(own["x"] + shift, own["low"], own["high"], color=style["color"], lw=1.3)
     set_names(ax, [plain(name) for name in names])
     ax.set_xlim(-0.5, len(names) - 0.5)
-    _finish(ax, lines, handles)
+    _finish(ax)
+    _legend(ax, lines, handles, methods)
 
 
-def set_names(ax: Axes, names: Sequence[str]) -> None:
+def set_names(ax: Axes, names: Sequence[str], most: int = MOST_NAMES) -> None:
     """Along the x axis, slanted if they would touch."""
-    shown = range(0, len(names), -(-len(names) // (2 * MOST_MARKS)))
+    shown = range(0, len(names), -(-len(names) // most))
     crowded = max(map(len, names)) * len(shown) > 36
     slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(shown, [names[place] for place in shown], **slant)
@@ -165,12 +168,23 @@ def _nth(choices: Sequence[Any], number: int) -> Any:
     return choices[number % len(choices)]
 
 
-def _finish(ax: Axes, lines: list[Line], handles: list[Any]) -> None:
+def _finish(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", color="0.9", lw=0.7)
     ax.set_axisbelow(True)
-    if len(lines) > 1:
-        key, *others = lines[0].place
-        names = [described(line.place) if others else plain(line.place[key]) for line in lines]
-        title = "" if others or key == "method" else key
-        ax.legend(handles, names, title=title, frameon=False, handlelength=2.6)
+
+
+def _legend(ax: Axes, lines: list[Line], handles: list[Any], methods: list[str]) -> None:
+    """What all lines have in common goes into its title, or names the only line."""
+    keys, common = list(lines[0].place), []
+    if "method" not in keys and len(methods) > 1:
+        common.append(plain(lines[0].points.index.get_level_values("method")[0]))
+    if len(keys) == 1:
+        names = [plain(line.place[keys[0]]) for line in lines]
+        common += [key for key in keys if key != "method"]
+    else:
+        names = [described(line.place) for line in lines]
+    if not keys:
+        names, common = common, []
+    if names:
+        ax.legend(handles, names, title=", by ".join(common), frameon=False, handlelength=2.6)

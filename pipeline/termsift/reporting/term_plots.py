@@ -11,6 +11,7 @@ from termsift.analysis.summary import summary
 from termsift.analysis.tables import Tables
 from termsift.analysis.tallies.terms import CENTRE
 from termsift.reporting.drawing import (
+    MOST_NAMES,
     Where,
     axes_or_new,
     described,
@@ -47,6 +48,7 @@ def plot_terms(
     mesh = ax.pcolormesh(
         range(len(runs)), range(len(shown)), percents, cmap="Blues", vmin=0, vmax=100
     )
+    mesh.set_edgecolor("face")  # or viewers show seams between the cells
     ax.figure.colorbar(mesh, ax=ax, label=f"{frequency_name(tables)} (%)").outline.set_visible(
         False
     )
@@ -71,7 +73,8 @@ def plot_terms(
     ax.set_yticks(range(len(shown)), [plain(term) for term in terms[shown]])
     ax.set(xlim=(-0.5, len(runs) - 0.5), ylim=(len(shown) - 0.5, -0.5))
     if len(levels) == 1:
-        set_names(ax, [plain(labels[0]) for labels in runs])
+        numeric = runs.dtypes.iloc[0].kind in "iuf"
+        set_names(ax, [plain(each[0]) for each in runs], MOST_NUMBERED if numeric else MOST_NAMES)
         ax.set_xlabel("" if levels == ["method"] else levels[0])
     else:
         set_names(ax, [described(dict(zip(levels, labels, strict=True))) for labels in runs])
