@@ -11,7 +11,7 @@ from termsift.analysis.display.comparison import comparison_sheets
 from termsift.analysis.intervals import t_interval
 from termsift.analysis.measures import SHARED, is_rate, measures_of
 from termsift.analysis.pooling import POOLED, pool
-from termsift.analysis.results import Results, Source, index_of
+from termsift.analysis.results import Results, Source, as_results, index_of
 from termsift.analysis.scan import gather, tidy
 from termsift.analysis.scores import criterion_names
 from termsift.analysis.significance import holm, proportions_interval, sign_test, t_test
@@ -42,7 +42,7 @@ def compare(
     Returns:
         The DataFrames `differences`, `pooled` (over cells, if there are several) and `counts`.
     """
-    opened = Results(results)
+    opened = as_results(results)
     pairs, names = _pairs(opened.methods, baseline), _measures(opened, measures)
     unlike = _unlike_criteria(opened, pairs) if set(SCORES) & set(names) else {}
     if unlike and measures:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from termsift.analysis.display.convergence import convergence_sheets
-from termsift.analysis.results import Block, Results, Source
+from termsift.analysis.results import Block, Source, as_results
 from termsift.analysis.scan import Tally, gather
 from termsift.analysis.scores import best_known
 from termsift.analysis.tables import Tables
@@ -20,7 +20,7 @@ def convergence(results: Source) -> Tables:
         The DataFrames `running_time`, `success` (by evaluations), `generations` (for the GA) and
         `counts`, indexed by the swept values and the method.
     """
-    opened = Results(results)
+    opened = as_results(results)
     if not {"score", "evaluations", "total_evaluations"} <= set(opened.variables):
         raise TermsiftError(
             "No method here counts its evaluations. Convergence needs a `ga` or a `dma`."

@@ -13,7 +13,7 @@ from pyarrow.parquet import ParquetWriter
 
 from termsift.analysis.display.sheet import spreadsheet_text
 from termsift.analysis.files import output_path, replacing
-from termsift.analysis.results import Block, Results, Source, is_given
+from termsift.analysis.results import Block, Source, as_results, is_given
 from termsift.analysis.scan import each_block
 from termsift.store.location import Location
 from termsift_tasks.arrays import Ints
@@ -36,7 +36,7 @@ def export(
         by: `term` or `generation` gives a row for each of those too, with their variables.
     """
     path = None if out is None else output_path(out, (".csv", ".parquet"))
-    opened = Results(results)
+    opened = as_results(results)
     if by not in ROWS:
         raise unknown("kind of row", by, ROWS)
     if ROWS[by] not in opened.variables:

@@ -6,7 +6,7 @@ from termsift.analysis.display.overview import PLUS_MINUS, basis, overview, pool
 from termsift.analysis.display.sheet import Sheet
 from termsift.analysis.measures import measures_of
 from termsift.analysis.pooling import pooled_measures
-from termsift.analysis.results import Results, Source
+from termsift.analysis.results import Results
 from termsift.analysis.scan import gather
 from termsift.analysis.scores import criteria_by_method
 from termsift.analysis.tallies.means import Counts, Means
@@ -21,8 +21,7 @@ WARNINGS = {
 }
 
 
-def headline(source: Source) -> Sheet:
-    results = Results(source)
+def headline(results: Results) -> Sheet:
     given = measures_of(results)
     wanted = (*(WITH_TRUTH if "recovered" in given else WITHOUT_TRUTH), *ALWAYS)
     if "score" in wanted and len(set(criteria_by_method(results).values())) > 1:

@@ -20,17 +20,15 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, values: NDArray[Any], given: Flags) -> "Moments":
-        """Along the last axis."""
+        """Along the last axis, without the third and fourth powers."""
         n, complete = np.count_nonzero(given, axis=-1), given.all()
         deviations = (values if complete else np.where(given, values, 0)).astype(float, order="C")
         centre = deviations.sum(axis=-1) / np.maximum(n, 1)
         deviations -= centre[..., None]
         if not complete:
             deviations *= given
-        squared = deviations * deviations
-        # einsum, because BLAS would start threads of its own.
-        higher = (np.einsum("...i,...i", squared, each) for each in (deviations, squared))
-        return cls(n, centre, squared.sum(axis=-1), *higher)
+        squares = np.einsum("...i,...i", deviations, deviations)  # BLAS would start more threads
+        return cls(n, centre, squares, *np.full((2, *n.shape), np.nan))
 
     @classmethod
     def in_bins(
@@ -43,8 +41,9 @@ class Moments(NamedTuple):
         size = int(np.prod(shape))
         n = np.bincount(bins, minlength=size)
         centre = np.bincount(bins, values, size) / np.maximum(n, 1)
-        deviations = values - centre[bins]
-        squared = deviations * deviations
+        deviations = centre.take(bins)
+        np.subtract(values, deviations, out=deviations)
+        squared = np.square(deviations, out=None if higher else deviations)
         sums = np.full((3, size), np.nan)
         sums[0] = np.bincount(bins, squared, size)
         if higher:

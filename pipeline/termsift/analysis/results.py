@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,22 +13,24 @@ from numpy.typing import NDArray
 
 from termsift.store.grid import Chunk, Grid
 from termsift.store.location import Location
-from termsift.store.reading import open_store
+from termsift.store.reading import as_dataset, open_store
+from termsift.store.store import Store
 from termsift_tasks.arrays import Flags, Ints
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.replication.variables import VARIABLES, Status
 
-BLOCK_BYTES = 16_000_000  # for a dataset that no longer says how it was stored
+READING_SECONDS = 1e-6  # for one replication, roughly
 OWN_LEVELS = ("measure", "against", "given", "rank", "step")  # of the tables' indexes
 
-Source = Location | xr.Dataset
+Source: TypeAlias = "Location | xr.Dataset | Results"
 
 
 class Results:
     """A dimension that `.sel` took away counts as one of length 1."""
 
-    def __init__(self, source: Source) -> None:
-        self.dataset = source if isinstance(source, xr.Dataset) else open_undecoded(source)
+    def __init__(self, dataset: xr.Dataset, store: Store | None = None) -> None:
+        """`store` may be given if the dataset is the whole of it."""
+        self.dataset, self.store = dataset, store
         if "status" not in self.dataset:
             raise TermsiftError(
                 "The dataset has no `status`. Pass what `termsift.run` or `termsift.open_results` "
@@ -95,12 +97,14 @@ class Results:
     @cached_property
     def grid(self) -> Grid:
         """Blocks follow the store's chunks, so that none is decoded twice."""
+        if self.store:
+            return self.store.grid
         stored = self.dataset["status"].encoding.get("preferred_chunks", {})
         if "replication" in stored:
             group = (min(stored.get(key, 1), self.size(key)) for key in self.keys)
             return Grid(self.shape, tuple(group), stored["replication"])
         row_bytes = self.dataset.nbytes // (self.cells * self.replications)
-        return Grid(self.shape, (1,) * len(self.shape), BLOCK_BYTES // max(row_bytes, 1) + 1)
+        return Grid.fitting(self.shape, READING_SECONDS, max(row_bytes, 1))
 
     def blocks(self, by_cell: bool = False) -> Iterable["Block"]:
         """Those with the same replications come together, or else those with the same cells."""
@@ -138,13 +142,17 @@ class Block:
         return self["status"] == Status.OK.value
 
     def _finished(self, name: str) -> NDArray[Any]:
-        values = self._stored(name)
+        values = np.ascontiguousarray(self._stored(name))
         if not self.counted.all():
             values = values.copy()
             values[~self.counted] = VARIABLES[name].fill
         return values
 
     def _stored(self, name: str) -> NDArray[Any]:
+        """A whole store is read without xarray, which takes several times as long."""
+        if store := self.results.store:
+            values = store.read(self.chunk, name)
+            return values.reshape(len(self.runs), *values.shape[2:])
         variable = VARIABLES[name]
         further = [variable.by] if variable.by else []
         part = self.results.dataset.variables[name].isel(self._region, missing_dims="ignore")
@@ -155,15 +163,13 @@ class Block:
         return values.reshape(len(self.runs), -1, *map(self.results.size, further))
 
 
-def open_undecoded(path: Location) -> xr.Dataset:
-    """Like `open_results`, but integers stay integers, which are several times faster to read."""
-    store = open_store(path)
-    engine = xr.backends.ZarrBackendEntrypoint
-    options: dict[str, Any] = {"consolidated": False, "zarr_format": 3, "cache": False}
-    dataset = xr.open_dataset(
-        cast(Any, store.backend), engine=engine, mask_and_scale=False, **options
-    )
-    return dataset.assign_coords(replication=pd.RangeIndex(store.replications))
+def as_results(source: Source) -> Results:
+    if isinstance(source, Results):
+        return source
+    if isinstance(source, xr.Dataset):
+        return Results(source)
+    store = open_store(source)
+    return Results(as_dataset(store), store)
 
 
 def is_given(values: NDArray[Any]) -> Flags:

@@ -14,6 +14,7 @@ from termsift.analysis.results import Block, Results, index_of
 from termsift_tasks.arrays import Flags, Ints
 
 THREADS = min(os.cpu_count() or 1, 4)  # each holds a block, and more would only wait for memory
+KEPT_BYTES = 30_000_000
 
 Frames = dict[str, pd.DataFrame]
 Value = TypeVar("Value")
@@ -51,6 +52,9 @@ def each_block(function: Callable[[Block], Value], blocks: Iterable[Block]) -> I
         with np.errstate(all="ignore"):  # the mean of nothing is NaN
             return function(block)
 
+    # Once glibc has freed a piece this large, it keeps memory between blocks. Asking the system
+    # for it afresh each time would take a third of the scan.
+    np.empty(KEPT_BYTES, np.uint8)
     with ThreadPoolExecutor(THREADS) as pool:
         started: deque[Future[Value]] = deque()
         for block in blocks:

@@ -6,16 +6,18 @@ from contextlib import suppress
 import xarray as xr
 
 from termsift.analysis.display.figures import label
-from termsift.analysis.results import open_undecoded
 from termsift.store.location import Location
+from termsift.store.reading import open_results
 from termsift_tasks.errors import TermsiftError, unknown
 
 
-def picked(store: Location, conditions: Sequence[str] | None) -> xr.Dataset:
+def picked(store: Location, conditions: Sequence[str] | None) -> Location | xr.Dataset:
     """Each condition is KEY=VALUE. Several for one key keep all of those values."""
-    dataset = open_undecoded(store)
+    if not conditions:
+        return store
+    dataset = open_results(store)
     keys, places = [*dataset.attrs["sweep"], "method"], dict[str, set[int]]()
-    for condition in conditions or ():
+    for condition in conditions:
         key, equals, value = (part.strip() for part in condition.partition("="))
         if not equals:
             raise TermsiftError(f"--where {condition!r} should be KEY=VALUE, as in method=ga.")

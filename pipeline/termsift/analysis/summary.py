@@ -10,7 +10,7 @@ from termsift.analysis.display.summary import summary_sheets
 from termsift.analysis.intervals import proportion, t_interval
 from termsift.analysis.measures import SHARED, is_rate, measures_of
 from termsift.analysis.pooling import POOLED, pooled_measures
-from termsift.analysis.results import Block, Results, Source
+from termsift.analysis.results import Block, Results, Source, as_results
 from termsift.analysis.scan import Tally, gather
 from termsift.analysis.tables import Tables
 from termsift.analysis.tallies.failures import Failures
@@ -33,7 +33,7 @@ def summary(results: Source) -> Tables:
         the results have what they need, `pooled`, `terms`, `coefficients`, `structures`,
         `orders`, `steps` and `failures`.
     """
-    opened = Results(results)
+    opened = as_results(results)
     frames = gather(opened, _tallies(opened))
     measures = frames.pop("measures")
     interval = t_interval(*(measures[name].to_numpy() for name in ("mean", "se", "count")))

@@ -40,6 +40,10 @@ class Tables(Mapping[str, pd.DataFrame]):
         self.criteria, self.subsampled = criteria_by_method(results), results.is_subsampled()
         vars(self).update(frames)
 
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        held = ", ".join(vars(self).get("_frames", ()))
+        raise AttributeError(f"These results give no table {name!r}, only: {held}.")
+
     def __getitem__(self, name: str) -> pd.DataFrame:
         return self._frames[name]
 

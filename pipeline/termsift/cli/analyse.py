@@ -95,14 +95,14 @@ def export(
 ) -> None:
     """Write the finished replications as a tidy table."""
     from termsift.analysis.display.overview import basis
-    from termsift.analysis.results import Results
+    from termsift.analysis.results import as_results
     from termsift.analysis.scan import gather
     from termsift.analysis.selecting import picked
     from termsift.analysis.tallies.means import Counts
 
-    results, out = picked(store, where), out or _named_after(store, f"by-{by}.csv")
+    results, out = as_results(picked(store, where)), out or _named_after(store, f"by-{by}.csv")
     termsift.export(results, out, by)
-    print(f"Wrote {out}. {basis(gather(Results(results), [Counts])['counts'])}")
+    print(f"Wrote {out}. {basis(gather(results, [Counts])['counts'])}")
 
 
 def _print(tables: "Tables", format: str, table: str | None) -> None:

@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 def print_outcome(results: "xr.Dataset", out: str) -> None:
     from termsift.analysis.display.sheet import as_text
     from termsift.analysis.headline import headline
+    from termsift.analysis.results import Results
+    from termsift.store.reading import open_store
 
     with _without_dask_arrays():
-        print(as_text(headline(results)))
+        print(as_text(headline(Results(results, open_store(out)))))
         print_paper_comparison(results)
     print(f"The results are in {out}. See more with `termsift summary` or `termsift report`.")
 

@@ -12,7 +12,7 @@ from termsift.analysis.convergence import convergence
 from termsift.analysis.display.overview import PLUS_MINUS
 from termsift.analysis.display.sheet import Sheet
 from termsift.analysis.files import output_path, replacing
-from termsift.analysis.results import Results, Source
+from termsift.analysis.results import Results, Source, as_results
 from termsift.analysis.summary import summary
 from termsift.analysis.tables import Tables
 from termsift.papers import beside_paper
@@ -45,13 +45,13 @@ def report(
         figures: a folder in which to save each plot as well.
         figure_format: `pdf`, `svg` or `png`, for those.
     """
-    path, opened = output_path(out, (".html", ".htm")), Results(results)
+    path, opened = output_path(out, (".html", ".htm")), as_results(results)
     if figure_format not in FIGURE_FORMATS:
         raise unknown("figure format", figure_format, FIGURE_FORMATS)
     folder = None if figures is None else Path(figures).expanduser()
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
-    tables = summary(opened.dataset)
+    tables = summary(opened)
     chapters = [
         chapter._replace(plots=list(chapter.plots))
         for chapter in _chapters(opened, tables)
@@ -84,13 +84,13 @@ def _chapters(results: Results, tables: Tables) -> Iterator[Chapter]:
         printed = _paper_sheets(results.dataset)
         yield Chapter("Beside the paper", (), printed, len(printed))
     if len(results.methods) > 1 and finished.any():
-        compared = compare(results.dataset)
+        compared = compare(results)
         yield Chapter("Comparisons", (), compared.sheets(None, MOST_ROWS), 1, compared.notes[1:])
     terms = sheets("structures", "terms", "coefficients")
     yield Chapter("Terms", gallery.term_frequency_plots(tables), terms)
     yield Chapter("Paths", gallery.path_plots(tables), sheets("orders", "steps"))
     if "best_score" in results.variables:
-        searches = convergence(results.dataset)
+        searches = convergence(results)
         yield Chapter(
             "Convergence", gallery.search_plots(searches), searches.sheets(None, MOST_ROWS)
         )
@@ -102,4 +102,4 @@ def _paper_sheets(dataset: xr.Dataset) -> list[Sheet]:
     needed = {*dataset.attrs.get("sweep", ()), "method", "replication", "term"}
     if not dataset.attrs.get("paper") or not needed <= set(dataset.dims):
         return []
-    return [Sheet(*comparison) for comparison in beside_paper(xr.decode_cf(dataset))]
+    return [Sheet(*comparison) for comparison in beside_paper(dataset)]

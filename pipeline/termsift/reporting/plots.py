@@ -5,7 +5,7 @@ it. `where` fixes swept values or the method, as in {"sd": 0.1}. Bands are 95% i
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -30,6 +30,8 @@ from termsift.reporting.drawing import (
 )
 from termsift_tasks.errors import TermsiftError, unknown
 
+Plottable: TypeAlias = "Source | Tables"
+
 MEASURE_NAMES = {
     "recovered": "exact recovery",
     "missed": "missed terms",
@@ -48,14 +50,14 @@ WIDE_RANGE = 30  # errors that span this ratio get a logarithmic axis
 
 
 def plot_recovery(
-    results: Source | Tables, ax: Axes | None = None, x: str | None = None, where: Where = None
+    results: Plottable, ax: Axes | None = None, x: str | None = None, where: Where = None
 ) -> Axes:
     """The share of exact recoveries against a swept value."""
     return plot_measure(results, "recovered", ax, x, where)
 
 
 def plot_measure(
-    results: Source | Tables,
+    results: Plottable,
     measure: str,
     ax: Axes | None = None,
     x: str | None = None,
@@ -92,7 +94,7 @@ def plot_measure(
     return ax
 
 
-def plot_r2(results: Source | Tables, ax: Axes | None = None, where: Where = None) -> Axes:
+def plot_r2(results: Plottable, ax: Axes | None = None, where: Where = None) -> Axes:
     """Mean R² as a forward search adds terms, for the steps that half of its paths take."""
     tables, rows = table_of(results, summary, "steps")
     rows, ax = rows_where(rows, where), axes_or_new(ax)
@@ -105,7 +107,7 @@ def plot_r2(results: Source | Tables, ax: Axes | None = None, where: Where = Non
     return ax
 
 
-def plot_convergence(results: Source | Tables, ax: Axes | None = None, where: Where = None) -> Axes:
+def plot_convergence(results: Plottable, ax: Axes | None = None, where: Where = None) -> Axes:
     """How far the GA's best score is, on average, above the best known one in each generation."""
     tables, rows = table_of(results, convergence, "generations")
     rows, ax = rows_where(rows, where), axes_or_new(ax)
@@ -125,7 +127,7 @@ def plot_convergence(results: Source | Tables, ax: Axes | None = None, where: Wh
     return ax
 
 
-def plot_success(results: Source | Tables, ax: Axes | None = None, where: Where = None) -> Axes:
+def plot_success(results: Plottable, ax: Axes | None = None, where: Where = None) -> Axes:
     """The share of searches that have reached the best known score, against evaluations."""
     tables, rows = table_of(results, convergence, "success")
     rows, ax = rows_where(rows, where), axes_or_new(ax)
@@ -140,7 +142,7 @@ def plot_success(results: Source | Tables, ax: Axes | None = None, where: Where 
 
 
 def table_of(
-    results: Source | Tables, analyse: Callable[[Source], Tables], name: str
+    results: Plottable, analyse: Callable[[Source], Tables], name: str
 ) -> tuple[Tables, pd.DataFrame]:
     tables = results if isinstance(results, Tables) else analyse(results)
     if name not in tables:

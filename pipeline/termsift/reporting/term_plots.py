@@ -6,9 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from termsift.analysis.display.summary import frequency_name
-from termsift.analysis.results import Source
 from termsift.analysis.summary import summary
-from termsift.analysis.tables import Tables
 from termsift.analysis.tallies.terms import CENTRE
 from termsift.reporting.drawing import (
     MOST_NAMES,
@@ -21,7 +19,7 @@ from termsift.reporting.drawing import (
     set_names,
     varying,
 )
-from termsift.reporting.plots import table_of
+from termsift.reporting.plots import Plottable, table_of
 from termsift_tasks.errors import TermsiftError
 
 MOST_TERMS = 16
@@ -30,7 +28,7 @@ ROW_BINS = 20
 
 
 def plot_terms(
-    results: Source | Tables, ax: Axes | None = None, where: Where = None, most: int = MOST_TERMS
+    results: Plottable, ax: Axes | None = None, where: Where = None, most: int = MOST_TERMS
 ) -> Axes:
     """A heat map of the true terms, which are framed, and the `most` frequent ones in all."""
     tables, rows = table_of(results, summary, "terms")
@@ -83,7 +81,7 @@ def plot_terms(
     return ax
 
 
-def plot_centres(results: Source | Tables, ax: Axes | None = None, where: Where = None) -> Axes:
+def plot_centres(results: Plottable, ax: Axes | None = None, where: Where = None) -> Axes:
     """How often an RBF centre is kept once it is offered, by stretch of the data's rows."""
     tables, rows = table_of(results, summary, "terms")
     if not is_centre(rows).any():
