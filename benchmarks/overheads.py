@@ -42,7 +42,7 @@ def measure():
         plans = list(missing_work(store.grid, {}, REPLICATIONS))
 
         def cost_and_work(scheduler, block_seconds):
-            """For one block. The cost is the CPU time of this process, which holds the scheduler."""
+            """For one block. The cost is CPU time in this process, which has the scheduler."""
             blocks = sum(len(blocks_of(plan, store.grid, study, block_seconds)) for plan in plans)
             began = time.process_time()
             scheduler.compute(study, store, plans, Progress())

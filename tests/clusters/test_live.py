@@ -40,7 +40,7 @@ def test_ctrl_c_ends_local_processes_quietly(tmp_path):
     with Forked(command_line, *run) as process:
         gated.held()
         process.signal(signal.SIGINT)
-        assert process.wait() == 130
+        assert process.wait() == 130, process.output()
         process.wait_for_its_children()
         assert process.output().endswith("Run the same command to continue.\n")
         assert "Traceback" not in process.output()

@@ -78,7 +78,7 @@ def test_live_workers_are_replaced_and_a_cancelled_run_resumes(slurm, tmp_path):
         gated.held(2)
         assert first not in slurm.jobs()
         process.signal(signal.SIGINT)
-        assert process.wait() == 130
+        assert process.wait() == 130, process.output()
         assert "Traceback" not in process.output()
     until(lambda: not slurm.jobs())
     gated.release()

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 RESUME = "Finished work is kept. Run the same command to continue."
+TRACKER = "ignore:resource_tracker"
 
 
 @contextmanager
@@ -22,6 +23,9 @@ def ending_promptly(advice: str = RESUME) -> Iterator[None]:
     numbers = [n for n in numbers if signal.getsignal(n) == signal.SIG_DFL]  # nohup ignores SIGHUP
     for number in numbers:
         signal.signal(number, interrupt)
+    # A prompt exit leaves worker processes' semaphores to their tracker, which would warn of them.
+    filters = os.environ.get("PYTHONWARNINGS", "").split(",")
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, dict.fromkeys([*filters, TRACKER])))
     try:
         yield
     except KeyboardInterrupt:

@@ -97,15 +97,15 @@ def submit_array(study: Study, out: Location, options: JobOptions) -> Submission
 
 
 def active_submission(study: Study, out: Location) -> Submission | None:
-    """The array that is waiting or running for this store, unless nothing is missing."""
+    """The array that is waiting or running for this store, unless its work is done."""
     files = files_at(out)
     if not is_begun(files, str(out)):
         return None
     store = Store(files, str(out))
     as_stored(study, store)
     for latest in submissions(store)[-1:]:
-        missing = missing_work(store.grid, store.records(), study.heading.replications)
-        if any(missing) and latest.is_active():
+        asked_before = min(study.heading.replications, store.replications)
+        if any(missing_work(store.grid, store.records(), asked_before)) and latest.is_active():
             return latest
     return None
 

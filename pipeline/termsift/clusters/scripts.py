@@ -3,8 +3,10 @@
 import math
 import re
 import shlex
+import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +31,8 @@ REPLACED_DIRECTIVES = ("-e ./", "-o ./", "#BSUB -J")  # dask-jobqueue's, which s
 
 class Scripts:
     def __init__(self, options: JobOptions, study: Study) -> None:
-        import dask_jobqueue  # which also loads the defaults of its configuration
-
         self.options, self.system = options, options.system
-        self.job_class = getattr(getattr(dask_jobqueue, self.system.name), self.system.job_class)
+        self.job_class = getattr(_jobqueue(self.system.name), self.system.job_class)
         self.name = "termsift-" + re.sub(r"[^A-Za-z0-9_.-]", "_", study.heading.name)[:40]
         self.cores = int(options.cores or self.site("cores") or 1)
         needed = JOB_BYTES + self.cores * (CORE_BYTES + replication_bytes(study))
@@ -131,6 +131,16 @@ class Scripts:
         if self.options.memory or not self.site("resource-spec"):
             lines.append(f"-l mem_free={math.ceil(self.memory / self.cores / 2**20)}M")
         return lines
+
+
+def _jobqueue(module: str) -> Any:
+    """Importing dask-jobqueue loads its configuration, but also makes Ctrl-C exit as a success."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        return import_module(f"dask_jobqueue.{module}")
+    finally:
+        if signal.getsignal(signal.SIGINT) is not handler:
+            signal.signal(signal.SIGINT, handler)
 
 
 def quoted(text: str | Path) -> str:

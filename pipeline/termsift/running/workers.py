@@ -25,6 +25,11 @@ class WorkerWatch:
         self.examined: set[str] = set()
         self.looked_at = self.staffed_at = time.monotonic()
         self.has_said = False
+        # It unpacks each graph, and so needs termsift too.
+        if fault := client.run_on_scheduler(
+            _probe(), pickle.dumps((check_software, environment()))
+        ):
+            raise TermsiftError(f"The scheduler at {client.scheduler.address}: {fault}")
 
     def is_due(self) -> bool:
         return time.monotonic() - self.looked_at > LOOK_SECONDS

@@ -37,14 +37,13 @@ class Record(NamedTuple):
     def accepts(self, name: str, content: bytes | None) -> bool:
         return checksum(content) in self.checksums.get(name, [None])
 
-    def awaiting(self, contents: dict[str, bytes]) -> "Record":
-        """The record for the time in which these files replace the present ones."""
-        either = {n: [*self.checksums.get(n, [None]), checksum(c)] for n, c in contents.items()}
+    def awaiting(self, new: dict[str, int | None]) -> "Record":
+        """The record for the time in which files with these checksums replace the present ones."""
+        either = {name: [*self.checksums.get(name, [None]), new[name]] for name in new}
         return self._replace(checksums=self.checksums | either)
 
-    def holding(self, contents: dict[str, bytes]) -> "Record":
-        only = {name: [checksum(content)] for name, content in contents.items()}
-        return self._replace(checksums=self.checksums | only)
+    def holding(self, new: dict[str, int | None]) -> "Record":
+        return self._replace(checksums=self.checksums | {name: [new[name]] for name in new})
 
 
 def record_key(chunk: Chunk) -> str:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from termsift.store.encoding import encode
 from termsift.store.grid import Chunk
+from termsift.store.integrity import checksum
 from termsift.store.locks import locked
 from termsift.store.records import Record, record_key
 from termsift.store.skeleton import METADATA
@@ -128,9 +129,10 @@ def _edited(
 def _commit(
     store: Store, chunk: Chunk, before: Record, after: Record, contents: dict[str, bytes]
 ) -> None:
-    store.files.put({record_key(chunk): before.awaiting(contents).to_bytes()})
+    checksums = {name: checksum(content) for name, content in contents.items()}
+    store.files.put({record_key(chunk): before.awaiting(checksums).to_bytes()})
     store.files.put({store.key(chunk, name): content for name, content in contents.items()})
-    store.files.put({record_key(chunk): after.holding(contents).to_bytes()})
+    store.files.put({record_key(chunk): after.holding(checksums).to_bytes()})
 
 
 def _subject(chunk: Chunk) -> str:
