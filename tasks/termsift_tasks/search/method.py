@@ -64,7 +64,7 @@ class Method(ABC):
         forced, offered = self._forced_and_offered(catalogue)
         count, rows = int(offered.sum()), catalogue.rows
         min_size, max_size = self._sizes(int(forced.sum()), count, rows)
-        charges = CRITERIA[self.criterion](rows, np.arange(count + 1), catalogue, offered)
+        charges = CRITERIA[self.criterion](rows, np.arange(count + 1.0), catalogue, offered)
         term_charges = np.zeros(len(catalogue))
         term_charges[offered] = charges.by_term
         return Rules(
