@@ -51,7 +51,7 @@ def other_systems():
 
 
 def pure_noise():
-    """The percentage of 1,000 runs that select nothing."""
+    """The percentage of runs that select nothing: of 1,000, or 200 for the largest problems."""
     rng, rates = np.random.default_rng(1), {}
     for rows in (100, 1000):
         for columns in (1, 10, 100, 5000):
