@@ -85,7 +85,10 @@ def connected(cluster: Any, dashboard: bool) -> Iterator[Any]:
     """After Ctrl-C nothing is closed in good order, which would wait for the running blocks."""
     client = Client(cluster, set_as_default=False)
     if dashboard:
-        print(f"The dashboard is at http://{LOOPBACK}:{cluster.scheduler.http_server.port}/status")
+        print(
+            f"The dashboard is at http://{LOOPBACK}:{cluster.scheduler.http_server.port}/status",
+            flush=True,
+        )
     is_interrupted = False
     try:
         yield client
@@ -101,9 +104,11 @@ def connected(cluster: Any, dashboard: bool) -> Iterator[Any]:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """termsift says in its own words what the user needs to know."""
-    logging.getLogger("distributed").setLevel(QUIET)
-    logging.getLogger("tornado").setLevel(QUIET)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", VersionMismatchWarning)
-        warnings.filterwarnings("ignore", "Sending large graph")
-        yield
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", VersionMismatchWarning)
+            warnings.filterwarnings("ignore", "Sending large graph")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

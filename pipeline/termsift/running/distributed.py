@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from distributed import KilledWorker, as_completed
+from distributed.comm import CommClosedError
 
 from termsift.running.graph import Graph, Key, graphs, shape_for
 from termsift.running.plan import BLOCK_SECONDS, ChunkPlan
@@ -64,10 +65,13 @@ class Distributed:
                 "Workers keep dying on one block. Give them more memory or time, or look for a "
                 "crash in one of your functions. Finished work is kept."
             ) from None
-        except (CancelledError, ConnectionError) as error:
+        except Exception as error:
+            is_lost = isinstance(error, CancelledError | CommClosedError)
+            if not is_lost and self.client.status == "running":
+                raise
             raise TermsiftError(
-                f"The cluster's scheduler was lost or cancelled the work ({error}). Finished work "
-                "is kept, so run again to continue."
+                "The cluster's scheduler was lost, or cancelled the work. Finished work is kept, "
+                "so run again to continue."
             ) from None
         finally:
             flight.abandon()
