@@ -9,6 +9,7 @@ import io
 import json
 import zipfile
 from collections.abc import Mapping
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from termsift.store.files import Files
@@ -99,7 +100,7 @@ def whole_skeleton(files: Files, label: str) -> dict[str, bytes]:
     if _checksums(contents) != checksums:
         contents = read_spare(files) or {}
     _check_format(contents.get(METADATA) or files.get(METADATA), label)
-    if not contents:
+    if not contents or any(map(_leads_outside, contents)):
         raise lost(label)
     return contents
 
@@ -123,6 +124,12 @@ def lost(label: str) -> TermsiftError:
         f"{label} has lost both copies of its description, in {UPKEEP}/. Restore that folder from "
         "a backup, or run the study into a new store."
     )
+
+
+def _leads_outside(key: str) -> bool:
+    """A store may come from a stranger, and a repair writes the files that it names."""
+    path = PureWindowsPath(key)  # which knows both kinds of separator
+    return bool(path.anchor) or ".." in path.parts
 
 
 def _checksums(contents: Mapping[str, bytes]) -> dict[str, int]:
