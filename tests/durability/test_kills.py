@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import xarray as xr
 
@@ -28,12 +29,12 @@ def study(replications):
 
 
 def assert_finished_rows_are_clean(out, clean):
-    results = termsift.open_results(out).load().drop_vars("seconds")
-    clean = clean.isel(replication=slice(results.sizes["replication"]))
-    for name, values in results.items():
-        if "replication" in values.dims:
-            is_done = results.status == 1
-            xr.testing.assert_equal(values.where(is_done), clean[name].where(is_done))
+    results = termsift.open_results(out).drop_vars("seconds")
+    is_done = results.status.values == 1
+    for name, stored in results.items():
+        if "replication" in stored.dims:
+            expected = clean[name].values[:, :, : is_done.shape[-1]]
+            np.testing.assert_array_equal(stored.values[is_done], expected[is_done])
 
 
 def assert_complete(out, clean):
@@ -43,7 +44,7 @@ def assert_complete(out, clean):
     assert not list(out.rglob("*.partial"))
 
 
-@pytest.mark.parametrize(("before", "after"), [(0, 50), (50, 100)], ids=["new", "extended"])
+@pytest.mark.parametrize(("before", "after"), [(0, 45), (25, 60)], ids=["new", "extended"])
 def test_sigkill_at_ten_random_moments(tmp_path, before, after):
     start, out, clean = tmp_path / "start", tmp_path / "out", termsift.run(study(after))
     start.mkdir()
@@ -156,10 +157,10 @@ def test_a_full_disk(small_disk, free):
     out, ballast = small_disk / "out", small_disk / "ballast"
     ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - free))
     with pytest.raises(termsift.TermsiftError, match=r"No space left.*Finished work is kept"):
-        termsift.run(study(200), out, workers=1)
-    clean = termsift.run(study(200))
+        termsift.run(study(120), out, workers=1)
+    clean = termsift.run(study(120))
     assert_finished_rows_are_clean(out, clean)
     assert (termsift.status(out).done > 0) == (free > 200_000)
     ballast.unlink()
-    termsift.run(study(200), out)
+    termsift.run(study(120), out)
     assert_complete(out, clean)

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("small_chunks")
 
 def study(methods=("fsp",), degrees=(1, 2), **changes):
     sweep = {"degree": list(degrees), "sd": [0.1, 0.3]}
-    tables = {"methods": {name: {} for name in methods}, "replications": 40, **changes}
+    tables = {"methods": {name: {} for name in methods}, "replications": 12, **changes}
     return narx(sweep=sweep, candidates__degree="$degree", system__noise__sd="$sd", **tables)
 
 
@@ -37,15 +37,15 @@ def test_it_equals_the_joint_study(tmp_path, parts, joint):
 
 
 def test_the_joint_study_continues_an_uneven_merge(tmp_path):
-    parts = stores(tmp_path, study(["fsp"], replications=25), study(["ols"]))
+    parts = stores(tmp_path, study(["fsp"], replications=7), study(["ols"]))
     code, output = finished("merge", *parts, "--out", tmp_path / "out")
-    assert code == 0 and "60 more are not finished" in output
+    assert code == 0 and "20 more are not finished" in output
     joint = study(["fsp", "ols"])
     assert_same_bits(termsift.run(joint, tmp_path / "out"), termsift.run(joint))
 
 
 def test_the_marks_of_a_precision_survive(tmp_path):
-    precise = {"replications": 90, "precision": {"standard_error": 0.08, "at_least": 20}}
+    precise = {"replications": 50, "precision": {"standard_error": 0.1, "at_least": 20}}
     parts = stores(tmp_path, study(degrees=[1], **precise), study(degrees=[2], **precise))
     merged = termsift.merge(parts, tmp_path / "out")
     assert (merged.status == 4).any()

@@ -35,7 +35,7 @@ def bucket(monkeypatch, tmp_path):
     server.stop()
 
 
-def test_round_trip(bucket):
+def test_round_trip(bucket, tmp_path):
     url, clean = "s3://studies/a b.zarr", termsift.run(narx())
     termsift.run(narx(replications=20), url)
     termsift.run(narx(), url)
@@ -44,7 +44,10 @@ def test_round_trip(bucket):
         termsift.open_results(url).rss.load()
     assert termsift.verify(url, repair=True) == [("rss/c/0/0", "missing")]
     assert_same_bits(termsift.open_results(url), clean)
-    assert (xr.open_zarr(url, consolidated=False).rss.values == clean.rss.values).all()
+    bucket.get(f"{url}/", f"{tmp_path}/copy/", recursive=True)
+    assert (
+        xr.open_zarr(tmp_path / "copy", consolidated=False).rss.values == clean.rss.values
+    ).all()
 
     bucket.pipe_file("studies/papers/thesis.txt", b"mine")
     with pytest.raises(termsift.TermsiftError, match="not a termsift store"):
