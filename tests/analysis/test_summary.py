@@ -150,6 +150,12 @@ def test_a_dataset_and_its_selections_agree_with_the_store(summary, results):
     assert single.terms["frequency"].tolist() == [1]
 
 
+def test_methods_may_be_renamed_for_a_paper(summary, results):
+    tables = termsift.summary(results.assign_coords(method=["FSP", "OLS", "GA", "Ours"]))
+    assert tables.counts.loc[0.3, 2, "GA"].equals(summary.counts.loc[0.3, 2, "ga"])
+    assert "MDL for FSP, OLS, GA" in " ".join(tables.text().split())
+
+
 def test_values_that_a_kill_left_in_pending_rows_are_ignored(results):
     killed = results.assign(status=results.status.where(results.replication < 100, 0))
     tables, expected = map(termsift.summary, (killed, results.isel(replication=slice(100))))
@@ -168,8 +174,12 @@ def test_a_precision_leaves_cells_with_different_counts(study):
 
 
 def test_the_short_form_fits_a_terminal_and_shows_the_losses(store, results):
-    text = as_text(headline(as_results(store)))
+    text = as_text(*headline(as_results(store)))
     assert max(map(len, text.splitlines())) <= 100
     assert {"diverged", "failed", "pending", "recovered"} <= set(text.splitlines()[0].split())
     many = xr.concat([results.assign_coords(lags=results.lags + 2 * i) for i in range(3)], "lags")
-    assert "Mean over 18 cells" in as_text(headline(as_results(many)))
+    grid, pooled = headline(as_results(many))
+    assert pooled.title == "Mean over 18 cells"
+    share = float(results.recovered.sel(sd=0.3, lags=2).mean("replication")[1])
+    assert (*grid.rows[1][:2], grid.headings[3]) == ("0.3", "2", "ols")
+    assert float(grid.rows[1][3].split()[0]) == pytest.approx(100 * share, abs=0.5)

@@ -2,7 +2,13 @@
 
 from functools import partial
 
-from termsift.analysis.display.overview import PLUS_MINUS, basis, overview, pooled_overview
+from termsift.analysis.display.overview import (
+    PLUS_MINUS,
+    basis,
+    grid_overview,
+    overview,
+    pooled_overview,
+)
 from termsift.analysis.display.sheet import Sheet
 from termsift.analysis.measures import measures_of
 from termsift.analysis.pooling import pooled_measures
@@ -21,7 +27,7 @@ WARNINGS = {
 }
 
 
-def headline(results: Results) -> Sheet:
+def headline(results: Results) -> list[Sheet]:
     given = measures_of(results)
     wanted = (*(WITH_TRUTH if "recovered" in given else WITHOUT_TRUTH), *ALWAYS)
     if "score" in wanted and len(set(criteria_by_method(results).values())) > 1:
@@ -30,8 +36,11 @@ def headline(results: Results) -> Sheet:
     names = [name for name in dict.fromkeys((*wanted, precise)) if name in given]
     frames = gather(results, [Counts, partial(Means, names)])
     counts, measures = (results.labelled(frames[name]) for name in ("counts", "measures"))
+    sheets = []
     if len(counts) > MOST_ROWS and results.cells > 1 and len(measures):
         section = pooled_overview(counts, pooled_measures(results, frames["measures"]), measures)
+        if results.cells <= MOST_ROWS:
+            sheets.append(grid_overview(counts, measures).sheet())
     else:
         section = overview("", counts, measures, names)
     sheet = section.sheet(MOST_ROWS)
@@ -40,4 +49,4 @@ def headline(results: Results) -> Sheet:
         own = measures[measures.index.get_level_values("measure") == name]
         if name not in sheet.headings and (count := round((own["mean"] * own["count"]).sum())):
             notes.append(f"{count:,} {what}.")
-    return sheet._replace(notes=[" ".join(notes)])
+    return [*sheets, sheet._replace(notes=[" ".join(notes)])]

@@ -1,5 +1,6 @@
 """Which scores can be ranked against each other, and the best that is known for each problem."""
 
+import itertools
 import json
 from typing import Any, NamedTuple
 
@@ -32,7 +33,7 @@ def criterion_names(results: Results) -> list[str]:
     names = []
     for _, method in _run_settings(results):
         name, absent = method["criterion"], ["1"] * (method["constant"] == "absent")
-        left_out = sorted({*absent, *method["exclude"]})
+        left_out = sorted({*absent, *method.get("exclude", ())})
         matters = left_out and name not in BLIND_TO_CANDIDATES
         limit = f" without the candidates {', '.join(left_out)}" if matters else ""
         names.append(name.upper() + limit)
@@ -41,7 +42,7 @@ def criterion_names(results: Results) -> list[str]:
 
 def criteria_by_method(results: Results) -> dict[str, str]:
     """Each method's criterion, or those that it is swept over."""
-    if "settings" not in results.dataset:
+    if not {"settings", "method_criterion", "method_constant"} <= set(results.dataset):
         return {}
     names, count = criterion_names(results), len(results.methods)
     if len(set(names)) == 1:
@@ -82,7 +83,13 @@ def _scores(block: Block) -> tuple[Ints, slice, Floats]:
 
 
 def _run_settings(results: Results) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-    return [(cell, cell["methods"][name]) for cell in results.settings for name in results.methods]
+    """Each run's cell and method. A dataset's methods may have been renamed since."""
+    runs = itertools.product(results.settings, results.methods)
+    criteria, constants = map(results.by_run, ("method_criterion", "method_constant"))
+    return [
+        (cell, cell["methods"].get(name, {}) | {"criterion": criterion, "constant": constant})
+        for (cell, name), criterion, constant in zip(runs, criteria, constants, strict=True)
+    ]
 
 
 def _is_always_the_same(cell: dict[str, Any]) -> bool:

@@ -68,7 +68,7 @@ def _tallies(results: Results) -> list[Callable[[Block], Tally]]:
     tallies: list[Callable[[Block], Tally]] = [Counts, partial(Means, measures)]
     if spread := [name for name in measures if not is_rate(name) and name != SHARED]:
         tallies.append(partial(Quantiles, spread))
-    needs = {Terms: {"selected", "coefficient"}}
+    needs: dict[Callable[[Block], Tally], set[str]] = {Terms: {"selected", "coefficient"}}
     if "centre_row" not in given:  # random centres never make the same model twice
         needs |= {Structures: {"selected"}, Orders: {"selected", "entry_step", "tss"}}
     needs |= {Steps: {"entry_step", "entry_rss", "tss"}, Failures: {"error"}}

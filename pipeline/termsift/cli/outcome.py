@@ -18,7 +18,8 @@ def print_outcome(results: "xr.Dataset", out: str) -> None:
     from termsift.store.reading import open_store
 
     with _without_dask_arrays():
-        print(as_text(headline(Results(results, open_store(out)))))
+        for sheet in headline(Results(results, open_store(out))):
+        print(as_text(sheet))
         print_paper_comparison(results)
     print(f"The results are in {out}. See more with `termsift summary` or `termsift report`.")
 

@@ -12,10 +12,13 @@ from termsift.analysis.display.figures import label
 from termsift.analysis.display.sheet import printable
 from termsift_tasks.errors import TermsiftError, unknown
 
-# Okabe and Ito's colours. With the dashes and markers, lines also differ in grey or on each other.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# The first seven are Okabe and Ito's. Dashes and markers tell lines apart in grey, or on each other.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#999933", "#888888"),
+)
 DASHES = ("-", (0, (5, 2)), (0, (1.2, 1.4)), (0, (6, 1.5, 1.2, 1.5)))
-MARKERS = ("o", "s", "^", "D", "v", "P")
+MARKERS = ("o", "s", "^", "D", "v", "x", "+", "<", ">")
 MOST_LINES = 40
 MOST_MARKS = 14  # on a line; up to so many swept values also get a tick each
 MOST_NAMES = 24  # along an axis
@@ -94,7 +97,8 @@ def draw_by_method(ax: Axes, points: pd.DataFrame, methods: list[str]) -> None:
     lines = list(_lines(points, ["method"], methods))
     for row, (_, own, style) in enumerate(lines):
         ax.hlines(row, own["low"], own["high"], color=style["color"], lw=2)
-        ax.plot(own["y"], row, **style | {"linestyle": "", "markersize": 7})
+        style.update(linestyle="", markersize=7)
+        ax.plot(own["y"], row, **style)
     ax.set_yticks(range(len(lines)), [plain(name) for name in points.index.unique("method")])
     ax.set_ylim(len(lines) - 0.5, -0.5)
     _finish(ax)
@@ -106,12 +110,14 @@ def draw_dots(ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: li
     places, names = pd.factorize(points["x"])
     lines, handles = list(_lines(points.assign(x=places), levels, methods)), []
     for number, (_, own, style) in enumerate(lines):
-        shift = 0.6 * (number - (len(lines) - 1) / 2) / len(lines)
+        shift = (0.8 if len(lines) > 4 else 0.5) * (number - (len(lines) - 1) / 2) / len(lines)
         style["linestyle"] = ""
         handles += ax.plot(own["x"] + shift, own["y"], **style)
         ax.vlines(own["x"] + shift, own["low"], own["high"], color=style["color"], lw=1.3)
     set_names(ax, [plain(name) for name in names])
     ax.set_xlim(-0.5, len(names) - 0.5)
+    for place in range(1, len(names) if len(lines) > 1 else 0, 2):
+        ax.axvspan(place - 0.5, place + 0.5, color="0.95", lw=0, zorder=0)
     _finish(ax)
     _legend(ax, lines, handles, methods)
 
@@ -120,7 +126,9 @@ def set_names(ax: Axes, names: Sequence[str], most: int = MOST_NAMES) -> None:
     """Along the x axis, slanted if they would touch."""
     shown = range(0, len(names), -(-len(names) // most))
     crowded = max(map(len, names)) * len(shown) > 36
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = (
+        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
     ax.set_xticks(shown, [names[place] for place in shown], **slant)
 
 

@@ -21,8 +21,8 @@ def study_sheets(results: Results) -> list[Sheet]:
     design += [(f"sweep.{key}", _listed(results.labels(key).tolist())) for key in results.keys]
     values: dict[str, dict[str, None]] = defaultdict(dict)
     for cell in results.settings:
-        shown = {name: cell["methods"][name] for name in results.methods}
-        for key, value in _leaves(cell | {"methods": shown}):
+        shown = {name: own for name, own in cell["methods"].items() if name in results.methods}
+        for key, value in _leaves(cell | {"methods": shown or cell["methods"]}):
             values[key][value] = None
     design += [(key, _listed(list(own))) for key, own in values.items()]
     made = [("created", attributes.get("created", "")), *_leaves(attributes.get("environment", {}))]

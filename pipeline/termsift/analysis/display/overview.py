@@ -55,17 +55,30 @@ def pooled_overview(counts: pd.DataFrame, pooled: pd.DataFrame, measures: pd.Dat
     section = overview(f"Mean over {len(counts) // len(totals):,} cells", totals, pooled, names)
     first = measures.xs(names[0], level="measure")["mean"]
     ends = first.groupby(level="method").agg(["min", "max"])
-    scale, heading = (100, "% by cell") if is_rate(names[0]) else (1, "size by cell")
+    scale, heading = (100, "cells, %") if is_rate(names[0]) else (1, "cells")
 
     def columns(rows: pd.DataFrame) -> Columns:
         spread = worded(scale * ends.reindex(rows.index), _extent, "min", "max")
         return section.columns(rows) | {heading: spread}
 
-    return section._replace(table="pooled", columns=columns, notes=[POOLING])
+    empty = pooled["cells"].min() < len(counts) // len(totals)
+    notes = [f"The last column is the range of {names[0]}. {POOLING}"]
+    notes += ["Cells without a value are left out."] if empty else []
+    return section._replace(table="pooled", columns=columns, notes=notes)
+
+
+def grid_overview(counts: pd.DataFrame, measures: pd.DataFrame) -> Section:
+    """The leading measure, with a row for each cell and a column for each method."""
+    name, methods = measures.index.unique("measure")[0], counts.index.unique("method")
+    own = measures.xs(name, level="measure").reindex(counts.index)
+    texts = worded(own, percent if is_rate(name) else estimate, "mean", "se")
+    cells = counts.index[:: len(methods)].droplevel("method")
+    grid = pd.DataFrame({m: texts[first :: len(methods)] for first, m in enumerate(methods)}, cells)
+    return Section("measures", f"{name}, by cell", grid, lambda rows: rows.to_dict("list"))
 
 
 def _extent(lowest: float, highest: float) -> str:
-    return "" if pd.isna(lowest) else f"{lowest:.1f} to {highest:.1f}"
+    return "" if pd.isna(lowest) else f"{lowest:.3g} to {highest:.3g}"
 
 
 def _by_measure(measures: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.DataFrame]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from termsift.analysis.display.figures import estimate, interval, number, percent, whole
 from termsift.analysis.display.layout import Columns, Section, worded
-from termsift.analysis.display.overview import overview, pooled_overview
+from termsift.analysis.display.overview import grid_overview, overview, pooled_overview
 from termsift.analysis.measures import FIRST
 from termsift.analysis.tallies.quantiles import QUANTILES
 
@@ -52,6 +52,8 @@ def _measure_sections(tables: "Tables") -> Iterator[Section]:
     given = measures.index.unique("measure").tolist()
     grouped = {name for names in GROUPS.values() for name in names}
     rest = [name for name in given if name not in grouped]
+    if "pooled" in tables and len(tables.methods) > 3:
+        yield grid_overview(counts, measures)
     yield overview("Selection", counts, measures, GROUPS["Selection"])
     if "pooled" in tables:
         yield pooled_overview(counts, tables["pooled"], measures)

@@ -64,7 +64,9 @@ class Patterns(ABC):
         ranks = 1 + np.arange(len(order)) - np.searchsorted(owners, owners)
         top = {name: values[order[ranks <= COMMONEST]] for name, values in self.found.items()}
         names, n = results.labels("term"), self.totals[top["run"]]
-        columns = {"terms": [self._written(pattern, names) for pattern in top["pattern"]]}
+        columns: dict[str, Any] = {
+            "terms": [self._written(pattern, names) for pattern in top["pattern"]]
+        }
         if "recovered" in top:
             columns["recovered"] = top["recovered"] == 1
         columns |= {"count": n, "times": top["times"], **proportion(top["times"], n)}

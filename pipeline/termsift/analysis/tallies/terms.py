@@ -43,10 +43,10 @@ class Terms:
 
     def tables(self, results: Results, runs: Ints) -> Frames:
         names = results.labels("term").tolist()
-        true = np.full(self.offered.shape, np.nan)
+        true: Floats = np.full(self.offered.shape, np.nan)
         if "true_coefficient" in results.dataset:
             true[:, : len(names)] = results.by_run("true_coefficient", "term")[runs]
-        names += [f"{CENTRE}{row}" for row in range(true.shape[1] - len(names))]
+        names += [f"{CENTRE}{row}" for row in range(true.shape[-1] - len(names))]
         axes = {"run": runs, "term": names}
         shares = proportion(self.chosen.n, self.offered)
         frequencies = {"true": true, "count": self.offered, "frequency": shares.pop("share")}
@@ -68,7 +68,9 @@ def performance(estimates: Moments, true: Floats) -> dict[str, Floats | Ints]:
     can make that several times too small, so a robust one from the fourth moment stands beside it.
     """
     n, bias, std = estimates.n, estimates.mean - true, estimates.std
-    second, third, fourth = (power / n for power in estimates[2:])
+    second, third, fourth = (
+        power / n for power in (estimates.squares, estimates.cubes, estimates.fourths)
+    )
     freedom = np.where(n > 1, n - 1, np.nan)
     kurtosis = np.where(std > 0, fourth / std**4, 3)
     mse = second + bias**2
