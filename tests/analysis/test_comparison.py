@@ -61,7 +61,7 @@ def test_a_pooled_difference_clusters_by_replication(results):
 def test_scores_of_different_criteria_are_not_ranked(compared, store):
     scores = compared.differences.xs("score", level="measure")
     assert set(scores.index.unique("against")) == {"ols", "ga"}
-    assert any("fsp uses MDL and fragile" in note for note in compared.notes)
+    assert "cannot be ranked: MDL for fsp, ols, ga;" in compared.notes[1]
     with pytest.raises(termsift.TermsiftError, match="different criteria"):
         termsift.compare(store, "score")
 

@@ -13,7 +13,7 @@ from termsift.analysis.measures import SHARED, is_rate, measures_of
 from termsift.analysis.pooling import POOLED, pool
 from termsift.analysis.results import Results, Source, as_results, index_of
 from termsift.analysis.scan import gather, tidy
-from termsift.analysis.scores import criterion_names
+from termsift.analysis.scores import criteria_by_method, criterion_names, unranked
 from termsift.analysis.significance import holm, proportions_interval, sign_test, t_test
 from termsift.analysis.tables import Tables
 from termsift.analysis.tallies.differences import Differences, differences
@@ -44,11 +44,11 @@ def compare(
     """
     opened = as_results(results)
     pairs, names = _pairs(opened.methods, baseline), _measures(opened, measures)
-    unlike = _unlike_criteria(opened, pairs) if set(SCORES) & set(names) else {}
+    unlike = _unlike_criteria(opened, pairs) if set(SCORES) & set(names) else set()
+    notes = [unranked(criteria_by_method(opened))] if unlike else []
     if unlike and measures:
         raise TermsiftError(
-            f"Scores of different criteria cannot be ranked: {next(iter(unlike.values()))}. "
-            "Compare another measure, or only methods with the same criterion."
+            f"{notes[0]} Compare another measure, or only methods with the same criterion."
         )
     frames = gather(opened, [partial(Differences, pairs, names), Counts])
     rows = frames["differences"]
@@ -58,7 +58,6 @@ def compare(
     if opened.cells > 1 and (pooled := [name for name in names if name in POOLED]):
         tables["pooled"] = _pooled(opened, pairs, pooled, rows)
     tables["counts"] = opened.labelled(frames["counts"])
-    notes = [f"Scores are not ranked where {why}." for why in dict.fromkeys(unlike.values())]
     return Tables(tables, opened, comparison_sheets, notes)
 
 
@@ -84,18 +83,12 @@ def _measures(results: Results, asked: str | Sequence[str] | None) -> list[str]:
     return names
 
 
-def _unlike_criteria(results: Results, pairs: Ints) -> dict[tuple[int, int], str]:
-    """The pairs of runs whose scores are on different scales, each with the reason."""
-    criteria, methods = criterion_names(results), results.methods
-    return {
-        (
-            at + a,
-            at + b,
-        ): f"{methods[a]} uses {criteria[at + a]} and {methods[b]} {criteria[at + b]}"
-        for at in range(0, len(criteria), len(methods))
-        for a, b in pairs.tolist()
-        if criteria[at + a] != criteria[at + b]
-    }
+def _unlike_criteria(results: Results, pairs: Ints) -> set[tuple[int, int]]:
+    """The pairs of runs whose scores are on different scales."""
+    criteria = criterion_names(results)
+    starts = range(0, len(criteria), len(results.methods))
+    runs = ((start + a, start + b) for start in starts for a, b in pairs.tolist())
+    return {(a, b) for a, b in runs if criteria[a] != criteria[b]}
 
 
 def _tested(rows: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from termsift.analysis.display.overview import (
+    MOST_ROWS,
     PLUS_MINUS,
     basis,
     grid_overview,
@@ -10,17 +11,14 @@ from termsift.analysis.display.overview import (
     pooled_overview,
 )
 from termsift.analysis.display.sheet import Sheet
-from termsift.analysis.measures import measures_of
+from termsift.analysis.measures import OUT_OF_SAMPLE, WITH_TRUTH, WITHOUT_TRUTH, measures_of
 from termsift.analysis.pooling import pooled_measures
 from termsift.analysis.results import Results
 from termsift.analysis.scan import gather
 from termsift.analysis.scores import criteria_by_method
 from termsift.analysis.tallies.means import Counts, Means
 
-MOST_ROWS = 40  # a larger study is shown as its mean over cells
-WITH_TRUTH = ("recovered", "missed", "spurious", "model_size")
-WITHOUT_TRUTH = ("model_size", "mse", "score")
-ALWAYS = ("reached_cap", "test_rmse", "free_run_rmse", "free_run_diverged")
+ALWAYS = ("reached_cap", *OUT_OF_SAMPLE)
 WARNINGS = {
     "reached_cap": "models reached the default max_terms",
     "free_run_diverged": "free runs diverged",
@@ -28,6 +26,7 @@ WARNINGS = {
 
 
 def headline(results: Results) -> list[Sheet]:
+    """A study with too many rows is shown as its mean over cells."""
     given = measures_of(results)
     wanted = (*(WITH_TRUTH if "recovered" in given else WITHOUT_TRUTH), *ALWAYS)
     if "score" in wanted and len(set(criteria_by_method(results).values())) > 1:

@@ -51,6 +51,14 @@ def criteria_by_method(results: Results) -> dict[str, str]:
     return dict(zip(results.methods, own, strict=True))
 
 
+def unranked(criteria: dict[str, str]) -> str:
+    users: dict[str, list[str]] = {}
+    for method, criterion in criteria.items():
+        users.setdefault(criterion, []).append(method)
+    listed = "; ".join(f"{criterion} for {', '.join(own)}" for criterion, own in users.items())
+    return f"Scores of different criteria cannot be ranked: {listed}."
+
+
 def score_tolerance(block: Block) -> Floats:
     """Criteria are n ln(RSS) and more, so a share of the RSS is n times that. PRESS is a sum."""
     results = block.results

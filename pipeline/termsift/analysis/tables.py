@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from termsift.analysis.display.layout import Section, flattened
-from termsift.analysis.display.overview import PLUS_MINUS, basis, counts_section
+from termsift.analysis.display.overview import MOST_ROWS, PLUS_MINUS, basis, counts_section
 from termsift.analysis.display.sheet import Sheet, as_latex, as_markdown, as_text, spreadsheet_text
 from termsift.analysis.results import Results
 from termsift.analysis.scores import criteria_by_method
@@ -21,7 +21,6 @@ WRITERS: dict[str, Callable[[Sheet], str]] = {
     "latex": as_latex,
 }
 FORMATS = (*WRITERS, "csv", "json")
-GLANCE = 40  # rows of each table, where all tables go to the terminal
 
 
 class Tables(Mapping[str, pd.DataFrame]):
@@ -83,8 +82,8 @@ class Tables(Mapping[str, pd.DataFrame]):
             }
             whole = {"study": self.study, "notes": self.notes, **tables}
             return json.dumps(whole, ensure_ascii=False, allow_nan=False) + "\n"
-        sheets = self.sheets(table, GLANCE if format == "table" and not table else None)
-        sheets = sheets or [counts_section(self["counts"]).sheet(None if table else GLANCE)]
+        sheets = self.sheets(table, MOST_ROWS if format == "table" and not table else None)
+        sheets = sheets or [counts_section(self["counts"]).sheet(None if table else MOST_ROWS)]
         notes = [" ".join([*self.notes, PLUS_MINUS]), *sheets[0].notes]
         return "\n".join(map(WRITERS[format], [sheets[0]._replace(notes=notes), *sheets[1:]]))
 

@@ -19,7 +19,7 @@ def print_outcome(results: "xr.Dataset", out: str) -> None:
 
     with _without_dask_arrays():
         for sheet in headline(Results(results, open_store(out))):
-        print(as_text(sheet))
+            print(as_text(sheet))
         print_paper_comparison(results)
     print(f"The results are in {out}. See more with `termsift summary` or `termsift report`.")
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
 
 from termsift.analysis.display.figures import label
 from termsift.analysis.display.sheet import printable
 from termsift_tasks.errors import TermsiftError, unknown
 
-# The first seven are Okabe and Ito's. Dashes and markers tell lines apart in grey, or on each other.
+# The first seven are Okabe and Ito's. Dashes and markers tell lines apart in grey too.
 COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
     *("#882255", "#999933", "#888888"),
@@ -22,6 +22,7 @@ MARKERS = ("o", "s", "^", "D", "v", "x", "+", "<", ">")
 MOST_LINES = 40
 MOST_MARKS = 14  # on a line; up to so many swept values also get a tick each
 MOST_NAMES = 24  # along an axis
+FEW_DECADES = 60  # as a ratio
 LONGEST_LABEL = 36
 
 Where = Mapping[str, Any] | None
@@ -78,10 +79,12 @@ def grouped(rows: pd.DataFrame, levels: Sequence[str]) -> list[tuple[dict[str, A
     return [(dict(zip(levels, labels, strict=True)), own) for labels, own in groups]
 
 
-def draw_curves(ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: list[str]) -> None:
+def draw_curves(
+    ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: list[str], marks: bool = True
+) -> None:
     """A line with a band for each label on `levels`, from the columns x, y, low and high."""
     lines, handles = list(_lines(points, levels, methods)), []
-    crowded = max(len(line.points) for line in lines) > MOST_MARKS
+    crowded = not marks or max(len(line.points) for line in lines) > MOST_MARKS
     for _, own, style in lines:
         own = own.sort_values("x")
         handles += ax.plot(
@@ -136,12 +139,21 @@ def set_swept_axis(ax: Axes, swept: pd.Series) -> None:
     """Logarithmic if that spaces the values more evenly. They get the ticks if those have room."""
     values = places = np.unique(swept)
     if len(values) > 2 and values[0] > 0 and _unevenness(np.log(values)) < _unevenness(values) / 2:
-        ax.set_xscale("log")
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        set_log_axis(ax, "{x:g}")
         places = np.log(values)
     if np.diff(places).min() >= np.ptp(places) / MOST_MARKS:
         ax.set_xticks(values, [f"{value:g}" for value in values])
         ax.xaxis.set_minor_locator(NullLocator())
+
+
+def set_log_axis(ax: Axes, pattern: str) -> None:
+    """With few decades, Matplotlib's own labels would run into each other."""
+    ax.set_xscale("log")
+    left, right = ax.get_xlim()
+    if right / left < FEW_DECADES:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter(pattern)
+    ax.xaxis.set_minor_formatter(NullFormatter())
 
 
 def set_whole_ticks(ax: Axes) -> None:

@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 
 from termsift.analysis.display.summary import frequency_name
+from termsift.analysis.measures import OUT_OF_SAMPLE, WITH_TRUTH, WITHOUT_TRUTH
 from termsift.analysis.tables import Tables
 from termsift.reporting import plots, term_plots
 from termsift.reporting.drawing import MOST_LINES, grouped, varying
 
-MOST_PANELS = 6  # of one plot
-LINES_IN_PANEL = 5
-WITH_TRUTH = ("recovered", "missed", "spurious")
-WITHOUT_TRUTH = ("model_size", "mse", "score")
-ALWAYS = ("test_rmse", "free_run_rmse", "free_run_diverged", "optimality_gap", "evaluations")
+MOST_PANELS = 9  # of one plot
+LINES_IN_PANEL = 8
+ALWAYS = (*OUT_OF_SAMPLE, "optimality_gap", "evaluations")
 ONLY_IF_ANY = ("missed", "spurious", "free_run_diverged", "optimality_gap")
 
 
@@ -32,7 +31,11 @@ class Plot(NamedTuple):
 def measure_plots(tables: Tables) -> Iterator[Plot]:
     measures = dict(list(tables["measures"].groupby(level="measure")))
     distances = [name for name in measures if name.endswith("_true_to_found")]
-    for name in (*(WITH_TRUTH if "recovered" in measures else WITHOUT_TRUTH), *distances, *ALWAYS):
+    for name in (
+        *(WITH_TRUTH[:-1] if "recovered" in measures else WITHOUT_TRUTH),
+        *distances,
+        *ALWAYS,
+    ):
         rows = measures.get(name)
         if rows is None or (name in ONLY_IF_ANY and not rows["mean"].any()):
             continue
@@ -42,7 +45,8 @@ def measure_plots(tables: Tables) -> Iterator[Plot]:
         if x == "method" and (len(rows) == 1 or rows["count"].max() == 1 or name == "evaluations"):
             continue  # the table says it better
         said = plots.measure_name(tables, rows, name)
-        intervals = ", with 95% intervals" * bool(rows["low"].notna().any())
+        drawn = rows["low"].notna().any() and not plots.is_grid(tables, rows, x)
+        intervals = ", with 95% intervals" if drawn else ""
         caption = f"{said[0].upper()}{said[1:]}, by {x}{intervals}."
         caption += " Free runs that diverged are left out." * (name == "free_run_rmse")
         draw = partial(plots.plot_measure, tables, name, x=x)
@@ -79,7 +83,7 @@ def path_plots(tables: Tables) -> Iterator[Plot]:
 
 def search_plots(tables: Tables) -> Iterator[Plot]:
     kinds = {
-        "generations": (plots.plot_convergence, "The best score by generation."),
+        "generations": (plots.plot_convergence, "The best score in the recorded generations."),
         "success": (plots.plot_success, "Searches that have reached the best known score."),
     }
     for name, (function, caption) in kinds.items():

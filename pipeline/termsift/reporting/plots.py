@@ -7,6 +7,7 @@ it. `where` fixes swept values or the method, as in {"sd": 0.1}. Bands are 95% i
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -24,10 +25,12 @@ from termsift.reporting.drawing import (
     draw_dots,
     plain,
     rows_where,
+    set_log_axis,
     set_swept_axis,
     set_whole_ticks,
     varying,
 )
+from termsift.reporting.heat_map import draw_heat_map
 from termsift_tasks.errors import TermsiftError, unknown
 
 Plottable: TypeAlias = "Source | Tables"
@@ -46,6 +49,8 @@ MEASURE_NAMES = {
     "free_run_diverged": "free runs that diverged",
 }
 FROM_ZERO = ("missed", "spurious", "model_size", "iterations", "evaluations", "optimality_gap")
+FEWEST_TERMS = 12  # that a plot of R² goes up to
+MOST_DOTS = 32
 WIDE_RANGE = 30  # errors that span this ratio get a logarithmic axis
 
 
@@ -73,6 +78,16 @@ def plot_measure(
     points = (100 if is_rate(measure) else 1) * rows[["mean", "low", "high"]]
     points = points.assign(x=along, y=points["mean"])
     others = [name for name in tables.levels if name != x]
+    name = measure_name(tables, rows, measure) + " (%)" * is_rate(measure)
+    if is_grid(tables, rows, x):
+        (columns, cells), (places, methods) = map(
+            pd.factorize, (along, rows.index.get_level_values("method"))
+        )
+        means = np.full((len(methods), len(cells)), np.nan)
+        means[places, columns] = points["y"]
+        draw_heat_map(ax, means, methods.tolist(), cells.tolist(), name, is_rate(measure))
+        ax.set_xlabel(x)
+        return ax
     by_method = x == "method" and not varying(rows, others)
     if by_method:
         draw_by_method(ax, points, tables.methods)
@@ -82,9 +97,9 @@ def plot_measure(
     else:
         draw_dots(ax, points, others, tables.methods)
     ax.set_xlabel("" if x == "method" else x)
-    looks: dict[str, Any] = {"label": measure_name(tables, rows, measure)}
+    looks: dict[str, Any] = {"label": name}
     if is_rate(measure):
-        looks = {"label": f"{looks['label']} (%)", "lim": (-3, 103)}
+        looks["lim"] = (-3, 103)
     elif "mse" in measure and 0 < WIDE_RANGE * points["y"].min() < points["y"].max():
         looks["scale"] = "log"
     elif measure in FROM_ZERO:
@@ -95,10 +110,18 @@ def plot_measure(
 
 
 def plot_r2(results: Plottable, ax: Axes | None = None, where: Where = None) -> Axes:
-    """Mean R² as a forward search adds terms, for the steps that half of its paths take."""
+    """Mean R² as a forward search adds terms, to somewhat beyond the chosen models' size.
+
+    A step that fewer than half of the paths take is left out.
+    """
     tables, rows = table_of(results, summary, "steps")
     rows, ax = rows_where(rows, where), axes_or_new(ax)
     rows = rows[2 * rows["count"] >= rows["count"].groupby(level=tables.levels).transform("max")]
+    sizes = tables["measures"].xs("model_size", level="measure")["mean"]
+    rows = rows[
+        rows["model_size"]
+        <= max(1.5 * rows_where(sizes.to_frame(), where)["mean"].max(), FEWEST_TERMS)
+    ]
     draw_curves(
         ax, _band(rows, "r2", "se").assign(x=rows["model_size"]), tables.levels, tables.methods
     )
@@ -123,7 +146,7 @@ def plot_convergence(results: Plottable, ax: Axes | None = None, where: Where = 
     ax.set_yscale("symlog", linthresh=1, linscale=0.6)
     ax.yaxis.set_major_formatter("{x:,g}")
     ax.set(xlabel="generation", ylabel=f"mean {_score(tables, rows)} above the best known")
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(bottom=0 if points["y"].min() < 10 else 10)
     return ax
 
 
@@ -134,9 +157,9 @@ def plot_success(results: Plottable, ax: Axes | None = None, where: Where = None
     budgets = rows.index.get_level_values("evaluations")
     points = (100 * rows[["low", "high"]]).assign(x=budgets, y=100 * rows["share"])
     first = min(budgets[rows["share"] > 0], default=0)
-    draw_curves(ax, points[budgets >= first / 2], tables.levels, tables.methods)
-    ax.set(xscale="log", xlabel="models evaluated", ylim=(-3, 103))
-    ax.xaxis.set_major_formatter("{x:,.0f}")
+    draw_curves(ax, points[budgets >= first / 2], tables.levels, tables.methods, marks=False)
+    set_log_axis(ax, "{x:,.0f}")
+    ax.set(xlabel="models evaluated", ylim=(-3, 103))
     ax.set_ylabel("reached the best known score (%)")
     return ax
 
@@ -156,6 +179,12 @@ def table_of(
 def default_x(tables: Tables, rows: pd.DataFrame) -> str:
     swept = varying(rows, tables.levels[:-1])
     return max(reversed(swept), key=lambda key: len(rows.index.unique(key)), default="method")
+
+
+def is_grid(tables: Tables, rows: pd.DataFrame, x: str) -> bool:
+    """Many methods on many named cells would be a cloud of dots, and so become a heat map."""
+    named = x != "method" and rows.index.get_level_values(x).dtype.kind not in "iuf"
+    return named and len(rows) > MOST_DOTS and varying(rows, tables.levels) == [x, "method"]
 
 
 def measure_name(tables: Tables, rows: pd.DataFrame, measure: str) -> str:

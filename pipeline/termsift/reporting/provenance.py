@@ -34,8 +34,15 @@ def study_sheets(results: Results) -> list[Sheet]:
 
 
 def equations(results: Results) -> list[str]:
-    found = dict.fromkeys(cell.get("system", {}).get("equation") for cell in results.settings)
-    return [" ".join(equation.split()) for equation in found if equation][:MOST_VALUES]
+    """Each behind its swept value, if the one key that is swept chooses it."""
+    texts = [
+        " ".join(c["system"].get("equation", "").split()) for c in results.settings if "system" in c
+    ]
+    found = list(filter(None, dict.fromkeys(texts)))
+    if len(results.keys) == 1 and len(found) == results.cells > 1:
+        labels = results.labels(results.keys[0]).tolist()
+        found = [f"{label(value)}: {text}" for value, text in zip(labels, found, strict=True)]
+    return found[:MOST_VALUES]
 
 
 def _leaves(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

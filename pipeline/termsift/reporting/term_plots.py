@@ -3,27 +3,23 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
 
 from termsift.analysis.display.summary import frequency_name
 from termsift.analysis.summary import summary
 from termsift.analysis.tallies.terms import CENTRE
 from termsift.reporting.drawing import (
-    MOST_NAMES,
     Where,
     axes_or_new,
     described,
     draw_curves,
-    plain,
     rows_where,
-    set_names,
     varying,
 )
+from termsift.reporting.heat_map import draw_heat_map, frame_cells
 from termsift.reporting.plots import Plottable, table_of
 from termsift_tasks.errors import TermsiftError
 
-MOST_TERMS = 16
-MOST_NUMBERED = 9  # columns
+MOST_TERMS = 20
 ROW_BINS = 20
 
 
@@ -41,43 +37,11 @@ def plot_terms(
     is_true = np.nan_to_num(true) != 0
     ranked = np.lexsort((-np.nanmax(percents, axis=1), ~is_true.any(axis=1)))
     shown = np.sort(ranked[:most])
-    percents, is_true = percents[shown], is_true[shown]
-
-    mesh = ax.pcolormesh(
-        range(len(runs)), range(len(shown)), percents, cmap="Blues", vmin=0, vmax=100
-    )
-    mesh.set_edgecolor("face")  # or viewers show seams between the cells
-    ax.figure.colorbar(mesh, ax=ax, label=f"{frequency_name(tables)} (%)").outline.set_visible(
-        False
-    )
-    for (row, column), percent in np.ndenumerate(percents):
-        if len(runs) <= MOST_NUMBERED and percent >= 0:
-            colour = "white" if percent > 55 else "black"
-            ax.text(
-                column,
-                row,
-                _rounded(percent),
-                ha="center",
-                va="center_baseline",
-                color=colour,
-                size="small",
-            )
-    for row, flags in enumerate(is_true):
-        for start, stop in np.flatnonzero(np.diff(flags, prepend=0, append=0)).reshape(-1, 2):
-            corner = (start - 0.5, row - 0.5)
-            ax.add_patch(
-                Rectangle(corner, stop - start, 1, fill=False, ec="#E69F00", lw=1.5, clip_on=False)
-            )
-    ax.set_yticks(range(len(shown)), [plain(term) for term in terms[shown]])
-    ax.set(xlim=(-0.5, len(runs) - 0.5), ylim=(len(shown) - 0.5, -0.5))
-    if len(levels) == 1:
-        numeric = runs.dtypes.iloc[0].kind in "iuf"
-        set_names(ax, [plain(each[0]) for each in runs], MOST_NUMBERED if numeric else MOST_NAMES)
-        ax.set_xlabel("" if levels == ["method"] else levels[0])
-    else:
-        set_names(ax, [described(dict(zip(levels, labels, strict=True))) for labels in runs])
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
+    cells = [described(dict(zip(levels, run, strict=True))) if run[1:] else run[0] for run in runs]
+    name = f"{frequency_name(tables)} (%)"
+    draw_heat_map(ax, percents[shown], terms[shown].tolist(), cells, name, percent=True)
+    frame_cells(ax, is_true[shown])
+    ax.set_xlabel("" if levels[-1] == "method" or levels[1:] else levels[0])
     return ax
 
 
@@ -103,8 +67,3 @@ def plot_centres(results: Plottable, ax: Axes | None = None, where: Where = None
 
 def is_centre(rows: pd.DataFrame) -> np.ndarray:
     return np.asarray(rows.index.get_level_values("term").str.fullmatch(CENTRE + r"\d+"))
-
-
-def _rounded(percent: float) -> str:
-    """Only never and always read as 0 and 100."""
-    return "<1" if 0 < percent < 1 else ">99" if 99 < percent < 100 else f"{percent:.0f}"

@@ -11,6 +11,7 @@ from termsift.analysis.measures import is_rate
 
 PLUS_MINUS = "± is one Monte Carlo standard error."
 POOLING = "Each cell weighs the same. The standard errors allow for their shared random numbers."
+MOST_ROWS = 40  # that a terminal shows of a table, unless it is asked for
 ONLY_IF_ANY = ("reached_cap", "free_run_diverged")
 
 
@@ -51,20 +52,17 @@ def overview(
 
 def pooled_overview(counts: pd.DataFrame, pooled: pd.DataFrame, measures: pd.DataFrame) -> Section:
     totals = counts.groupby(level="method", sort=False).sum()
-    names = pooled.index.unique("measure").tolist()
-    section = overview(f"Mean over {len(counts) // len(totals):,} cells", totals, pooled, names)
-    first = measures.xs(names[0], level="measure")["mean"]
-    ends = first.groupby(level="method").agg(["min", "max"])
-    scale, heading = (100, "cells, %") if is_rate(names[0]) else (1, "cells")
-
-    def columns(rows: pd.DataFrame) -> Columns:
-        spread = worded(scale * ends.reindex(rows.index), _extent, "min", "max")
-        return section.columns(rows) | {heading: spread}
-
-    empty = pooled["cells"].min() < len(counts) // len(totals)
-    notes = [f"The last column is the range of {names[0]}. {POOLING}"]
-    notes += ["Cells without a value are left out."] if empty else []
-    return section._replace(table="pooled", columns=columns, notes=notes)
+    names, cells = pooled.index.unique("measure").tolist(), len(counts) // len(totals)
+    notes = [POOLING]
+    if cells > MOST_ROWS:
+        means = measures.xs(names[0], level="measure")["mean"].groupby(level="method", sort=False)
+        form = ".1%" if is_rate(names[0]) else ".4g"
+        ends = (f"{own.min():{form}} to {own.max():{form}} for {method}" for method, own in means)
+        notes.append(f"By cell, {names[0]} ranges from {', '.join(ends)}.")
+    if pooled["cells"].min() < cells:
+        notes.append("Cells without a value are left out.")
+    section = overview(f"Mean over {cells:,} cells", totals, pooled, names)
+    return section._replace(table="pooled", notes=notes)
 
 
 def grid_overview(counts: pd.DataFrame, measures: pd.DataFrame) -> Section:
@@ -75,10 +73,6 @@ def grid_overview(counts: pd.DataFrame, measures: pd.DataFrame) -> Section:
     cells = counts.index[:: len(methods)].droplevel("method")
     grid = pd.DataFrame({m: texts[first :: len(methods)] for first, m in enumerate(methods)}, cells)
     return Section("measures", f"{name}, by cell", grid, lambda rows: rows.to_dict("list"))
-
-
-def _extent(lowest: float, highest: float) -> str:
-    return "" if pd.isna(lowest) else f"{lowest:.3g} to {highest:.3g}"
 
 
 def _by_measure(measures: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.DataFrame]:

@@ -9,7 +9,8 @@ import pandas as pd
 from termsift.analysis.display.figures import estimate, interval, number, percent, whole
 from termsift.analysis.display.layout import Columns, Section, worded
 from termsift.analysis.display.overview import grid_overview, overview, pooled_overview
-from termsift.analysis.measures import FIRST
+from termsift.analysis.measures import FIRST, OUT_OF_SAMPLE
+from termsift.analysis.scores import unranked
 from termsift.analysis.tallies.quantiles import QUANTILES
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 # A measure that is in none of these groups is shown with the fit.
 GROUPS = {
     "Selection": FIRST[:-1],
-    "Out of sample": ("test_rmse", "free_run_rmse", "free_run_diverged"),
+    "Out of sample": OUT_OF_SAMPLE,
     "Paths": ("reached_truth", "steps_to_truth"),
     "Effort": ("iterations", "evaluations", "total_iterations", "total_evaluations"),
 }
@@ -68,13 +69,8 @@ def _measure_sections(tables: "Tables") -> Iterator[Section]:
 
 
 def _criteria(tables: "Tables") -> list[str]:
-    users: dict[str, list[str]] = {}
-    for method, criterion in tables.criteria.items():
-        users.setdefault(criterion, []).append(method)
-    if len(users) < 2:
-        return [f"The score is {criterion}." for criterion in users]
-    listed = "; ".join(f"{criterion} for {', '.join(own)}" for criterion, own in users.items())
-    return [f"The scores are of different criteria, and cannot be ranked: {listed}."]
+    used = set(tables.criteria.values())
+    return [unranked(tables.criteria)] if len(used) > 1 else [f"The score is {c}." for c in used]
 
 
 def _term_sections(tables: "Tables") -> Iterator[Section]:
