@@ -8,6 +8,7 @@ from termsift_tasks.arrays import Floats, Ints
 
 LEVEL = 0.95
 NORMAL_QUANTILE = 1.959963984540054
+AMPLE_FREEDOM = 10_000  # from here on, a series gives Student's t to 7 digits without SciPy
 
 
 def proportion(successes: Any, n: Ints) -> dict[str, Floats]:
@@ -24,8 +25,14 @@ def proportion(successes: Any, n: Ints) -> dict[str, Floats]:
 
 
 def t_interval(mean: Floats, se: Floats, n: Ints) -> dict[str, Floats]:
+    counts, places = np.unique(n, return_inverse=True)
+    half = _t_quantile(counts - 1)[places] * se
+    return {"low": mean - half, "high": mean + half}
+
+
+def _t_quantile(freedom: Ints) -> Floats:
+    if (freedom >= AMPLE_FREEDOM).all():
+        return NORMAL_QUANTILE * (1 + (NORMAL_QUANTILE**2 + 1) / (4 * freedom))
     from scipy.special import stdtrit
 
-    counts, places = np.unique(n, return_inverse=True)
-    half = stdtrit(counts - 1, (1 + LEVEL) / 2)[places] * se
-    return {"low": mean - half, "high": mean + half}
+    return stdtrit(freedom, (1 + LEVEL) / 2)

@@ -1,7 +1,6 @@
 """Tests of paired differences."""
 
 import numpy as np
-from scipy.special import bdtr, stdtr
 
 from termsift.analysis.intervals import NORMAL_QUANTILE
 from termsift_tasks.arrays import Floats, Ints
@@ -9,6 +8,8 @@ from termsift_tasks.arrays import Floats, Ints
 
 def sign_test(wins: Ints, losses: Ints) -> Floats:
     """Exact and two-sided. On a proportion, this is McNemar's test."""
+    from scipy.special import bdtr
+
     discordant = wins + losses
     tail = bdtr(np.minimum(wins, losses), np.maximum(discordant, 1), 0.5)
     return np.minimum(2 * tail, 1)
@@ -16,6 +17,8 @@ def sign_test(wins: Ints, losses: Ints) -> Floats:
 
 def t_test(mean: Floats, se: Floats, n: Ints) -> Floats:
     """Two-sided. Without any spread there is no test, unless there is no difference either."""
+    from scipy.special import stdtr
+
     statistic = np.divide(abs(mean), se, out=np.where(mean == 0, 0, np.nan), where=se > 0)
     return 2 * stdtr(n - 1, -statistic)
 

@@ -60,8 +60,12 @@ class Tables(Mapping[str, pd.DataFrame]):
         """How much the tables rest on, and what they leave out."""
         return [basis(self["counts"]), *self._notes]
 
+    @cached_property
+    def _sections(self) -> list[Section]:
+        return list(self._layout(self))
+
     def sheets(self, table: str | None = None, most_rows: int | None = None) -> list[Sheet]:
-        sections = (s for s in self._layout(self) if table in (None, s.table) and len(s.rows))
+        sections = (s for s in self._sections if table in (None, s.table) and len(s.rows))
         return [section.sheet(most_rows) for section in sections]
 
     def text(self, format: str = "table", table: str | None = None) -> str:

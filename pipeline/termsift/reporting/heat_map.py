@@ -24,9 +24,10 @@ def draw_heat_map(
     mesh.set_edgecolor("face")  # or viewers show seams between the cells
     mesh.set_clim(*((0, 100) if percent else (None, None)))
     ax.figure.colorbar(mesh, ax=ax, label=name).ax.spines[:].set_visible(False)
+    dark = np.interp(0.55, (0, 1), mesh.get_clim())
     for (row, column), value in np.ndenumerate(values):
         if len(columns) <= MOST_NUMBERED and not np.isnan(value):
-            colour = "white" if mesh.norm(value) > 0.55 else "black" if value else "0.65"
+            colour = "white" if value > dark else "black" if value else "0.65"
             ax.text(column, row, word(value), color=colour, **NUMBERS)
     most = MOST_NAMES if isinstance(columns[0], str) else MOST_NUMBERED
     set_names(ax, list(map(plain, columns)), most)
