@@ -37,11 +37,10 @@ replications = 3
 data = { dataset = "hald_cement", output = "y" }
 candidates = { family = "columns" }
 methods.own = { function = "own_method:choose" }
-methods.ga = { algorithm = "ga" }
 """
 ANALYSE = """
 import sys, termsift
-termsift.export(termsift.open_results("own.zarr"))
+termsift.open_results("own.zarr").load()
 termsift.report("own.zarr", "own.html")
 print([name for name in sys.modules if "own_method" in name])
 """

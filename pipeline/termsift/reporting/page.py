@@ -11,6 +11,7 @@ from termsift.analysis.comparison import compare
 from termsift.analysis.convergence import convergence
 from termsift.analysis.display.overview import PLUS_MINUS
 from termsift.analysis.display.sheet import Sheet
+from termsift.analysis.display.summary import SPREAD
 from termsift.analysis.files import output_path, replacing
 from termsift.analysis.results import Results, Source, as_results
 from termsift.analysis.summary import summary
@@ -78,12 +79,12 @@ def _chapters(results: Results, tables: Tables) -> Iterator[Chapter]:
         return [sheet for name in names for sheet in tables.sheets(name, MOST_ROWS)]
 
     main = sheets("failures", "pooled", "measures")
-    finished = tables["counts"]["ok"] > 0
-    yield Chapter("Results", gallery.measure_plots(tables), main, max(len(main) - 1, 1))
-    if finished.all():
+    unfolded = sum(sheet.title != SPREAD for sheet in main)
+    yield Chapter("Results", gallery.measure_plots(tables), main, unfolded)
+    if tables["counts"]["ok"].all():
         printed = _paper_sheets(results.dataset)
         yield Chapter("Beside the paper", (), printed, len(printed))
-    if len(results.methods) > 1 and finished.any():
+    if len(results.methods) > 1 and (tables["counts"]["ok"] > 1).any():
         compared = compare(results)
         yield Chapter("Comparisons", (), compared.sheets(None, MOST_ROWS), 1, compared.notes[1:])
     terms = sheets("structures", "terms", "coefficients")

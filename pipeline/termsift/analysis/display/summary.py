@@ -23,6 +23,7 @@ GROUPS = {
     "Paths": ("reached_truth", "steps_to_truth"),
     "Effort": ("iterations", "evaluations", "total_iterations", "total_evaluations"),
 }
+SPREAD = "Spread"
 PATHS = "steps_to_truth is the mean over the paths that reached the truth."
 STABILITY = "Stability is the share of subsamples in which a term is chosen."
 ZEROS = "Given `offered`, a term that is not chosen counts as 0."
@@ -65,7 +66,7 @@ def _measure_sections(tables: "Tables") -> Iterator[Section]:
             notes = {"Fit": _criteria(tables), "Paths": [PATHS]}.get(title, section.notes)
             yield section._replace(notes=notes)
     if "median" in measures:
-        yield Section("measures", "Spread", measures[measures["median"].notna()], _spread)
+        yield Section("measures", SPREAD, measures[measures["quantile_count"] > 1], _spread)
 
 
 def _criteria(tables: "Tables") -> list[str]:
