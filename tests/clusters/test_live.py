@@ -2,6 +2,7 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from distributed import Client, LocalCluster
@@ -72,6 +73,21 @@ def test_many_graphs_follow_each_other(client, tmp_path, monkeypatch):
     monkeypatch.setattr("termsift.running.unsaved.SAVE_SECONDS", 0)
     study = narx(replications=400)
     assert_same_bits(termsift.run(study, tmp_path / "out", client=client), termsift.run(study))
+
+
+def test_a_chunk_that_takes_long_is_saved_in_parts(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("termsift.running.unsaved.SAVE_SECONDS", 0)
+    monkeypatch.setattr("termsift.store.grid.CHUNK_BYTES", 10**7)
+    gated, out = GatedStudy(tmp_path, replications=150), tmp_path / "out"
+    gated.hold_after(140)
+    with ThreadPoolExecutor(1) as pool:
+        results = pool.submit(termsift.run, gated.file, out, client=client)
+        try:
+            gated.held()
+            assert 0 < termsift.status(out).done < 140
+        finally:
+            gated.release()
+    assert_same_bits(results.result(), gated.clean)
 
 
 def test_a_worker_that_cannot_see_the_store(client, tmp_path):
