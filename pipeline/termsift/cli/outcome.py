@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from termsift.cli.papers import print_paper_comparison
+from termsift.cli.console import UNWRAPPED
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -15,12 +15,14 @@ def print_outcome(results: "xr.Dataset", out: str) -> None:
     from termsift.analysis.display.sheet import as_text
     from termsift.analysis.headline import headline
     from termsift.analysis.results import Results
+    from termsift.papers import beside_paper
     from termsift.store.reading import open_store
 
     with _without_dask_arrays():
         for sheet in headline(Results(results, open_store(out))):
             print(as_text(sheet))
-        print_paper_comparison(results)
+        for sheet in beside_paper(results):
+            print(as_text(sheet, UNWRAPPED))
     print(f"The results are in {out}. See more with `termsift summary` or `termsift report`.")
 
 

@@ -58,6 +58,7 @@ def select(
 ) -> None:
     """Find a model in a table of measurements. Without lags, choose among its columns."""
     from termsift.cli.model_text import print_findings
+    from termsift.compiling import compile_notice
     from termsift.modelling.findings import findings
     from termsift.modelling.identification import identify
     from termsift.modelling.offer import column_offer, lagged_offer
@@ -86,15 +87,22 @@ def select(
         raise TermsiftError(f"--held-out {held_out} leaves none of {values.shape[1]} rows to fit.")
     options: dict[str, Any] = {"criterion": criterion, "constant": constant}
     options |= {"n_terms": n_terms, "max_terms": max_terms}
-    fit = identify(
-        Signals(names, values[:, :fitted], True), offer, algorithm, options, seed, choose_by
-    )
-    test = fit.equation.recording(values[:, fitted - fit.recording.history :]) if held_out else None
-    found = findings(fit, test)
-    if stability is not None:
-        from termsift.modelling.stability import measure_stability
+    with compile_notice():
+        fit = identify(
+            Signals(names, values[:, :fitted], True), offer, algorithm, options, seed, choose_by
+        )
+        test = (
+            fit.equation.recording(values[:, fitted - fit.recording.history :])
+            if held_out
+            else None
+        )
+        found = findings(fit, test)
+        if stability is not None:
+            from termsift.modelling.stability import measure_stability
 
-        found["stability"] = measure_stability(fit, check("--stability", stability, Count), seed)
+            found["stability"] = measure_stability(
+                fit, check("--stability", stability, Count), seed
+            )
     if as_json:
         print(json.dumps(found, indent=2))
     else:

@@ -2,8 +2,8 @@
 
 import xarray as xr
 
+from termsift.analysis.display.sheet import Sheet
 from termsift.papers import abd_samad, gruter_vesin
-from termsift.papers.comparison import Comparison
 
 MOST_USED = 100_000  # replications: ample beside a paper that has one or a hundred
 COMPARISONS = {
@@ -16,7 +16,7 @@ COMPARISONS = {
 }
 
 
-def beside_paper(results: xr.Dataset) -> list[Comparison]:
+def beside_paper(results: xr.Dataset) -> list[Sheet]:
     """Nothing for other studies, or for one that was edited to lack what the paper prints."""
     try:
         return COMPARISONS[results.attrs["paper"]](results.isel(replication=slice(MOST_USED)))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from termsift.papers.comparison import Comparison
+from termsift.analysis.display.sheet import Sheet
 from termsift_studies import printed_figures
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.search.steps import fit_statistics
@@ -28,11 +28,11 @@ class Paths:
         self.statistics = fit_statistics(rss, self.sizes, self.rows, tss)
 
 
-def hald(results: xr.Dataset) -> list[Comparison]:
+def hald(results: xr.Dataset) -> list[Sheet]:
     return [_hald_table(results, table) for table in printed_figures("abd-samad")["hald"]]
 
 
-def narx(results: xr.Dataset) -> list[Comparison]:
+def narx(results: xr.Dataset) -> list[Sheet]:
     tables = printed_figures("abd-samad")["narx"]
     paths = {table["method"]: Paths(results, table["method"]) for table in tables}
     names = results.term.values.tolist()
@@ -42,7 +42,7 @@ def narx(results: xr.Dataset) -> list[Comparison]:
     ]
 
 
-def _hald_table(results: xr.Dataset, table: dict[str, Any]) -> Comparison:
+def _hald_table(results: xr.Dataset, table: dict[str, Any]) -> Sheet:
     paths = Paths(results, table["method"])
     ours = {key: values[0] for key, values in paths.statistics.items()}
     terms = results.term.values[paths.order[0]].tolist()
@@ -66,7 +66,7 @@ def _hald_table(results: xr.Dataset, table: dict[str, Any]) -> Comparison:
     return _by_step(f"{table['title']} ({verdict})", columns, 3, notes)
 
 
-def _narx_table(table: dict[str, Any], paths: Paths, names: list[str]) -> Comparison:
+def _narx_table(table: dict[str, Any], paths: Paths, names: list[str]) -> Sheet:
     counts = [np.bincount(step) for step in paths.order.T]
     commonest = [f"{names[c.argmax()]} ({c.max() / c.sum():.0%})" for c in counts]
     columns = [("commonest term", commonest), ("paper", table["terms"])]
@@ -79,7 +79,7 @@ def _narx_table(table: dict[str, Any], paths: Paths, names: list[str]) -> Compar
     return _by_step(table["title"], columns, 3, [note])
 
 
-def _r2_by_size(tables: list[Any], paths: dict[str, Paths], notes: list[str]) -> Comparison:
+def _r2_by_size(tables: list[Any], paths: dict[str, Paths], notes: list[str]) -> Sheet:
     columns = []
     for table in tables:
         own = paths[table["method"]]
@@ -111,7 +111,7 @@ def _like(values: Floats, printed: list[str]) -> list[str]:
 
 def _by_step(
     title: str, columns: list[Any], labels: int, notes: list[str], counter: str = "step"
-) -> Comparison:
+) -> Sheet:
     headings, values = zip(*columns, strict=True)
     rows = [[str(step), *row] for step, row in enumerate(zip(*values, strict=False), 1)]
-    return Comparison(title, [counter, *headings], rows, labels, notes)
+    return Sheet(title, [counter, *headings], rows, labels, notes)

@@ -4,21 +4,21 @@ import math
 
 import xarray as xr
 
-from termsift.papers.comparison import Comparison
+from termsift.analysis.display.sheet import Sheet
 from termsift_studies import printed_figures
 
 NOTABLE = 3  # standard errors
 
 
-def autoregressive(results: xr.Dataset) -> list[Comparison]:
+def autoregressive(results: xr.Dataset) -> list[Sheet]:
     return [_iterations(results, "autoregressive", "Table 1: iterations until convergence")]
 
 
-def polynomial(results: xr.Dataset) -> list[Comparison]:
+def polynomial(results: xr.Dataset) -> list[Sheet]:
     return [_iterations(results, "polynomial", "Table 2: iterations and evaluations")]
 
 
-def sunspots(results: xr.Dataset) -> list[Comparison]:
+def sunspots(results: xr.Dataset) -> list[Sheet]:
     """Figure 1 has no printed values, so its four claims are tested."""
     means = results[["model_size", "mse", "score"]].mean("replication").sortby("centres")
     ga, ols, lowest = (means.sel({"method": name}) for name in ("ga", "ols", "ols_lowest"))
@@ -48,10 +48,10 @@ def sunspots(results: xr.Dataset) -> list[Comparison]:
         f"(`ols_lowest`), the GA's lead in MDL is {leads}."
     )
     headings = ["the paper says", "here", *(f"{count} centres" for count in means.centres.values)]
-    return [Comparison("Figure 1: the GA against OLS", headings, rows, 2, [note])]
+    return [Sheet("Figure 1: the GA against OLS", headings, rows, 2, [note])]
 
 
-def kohonen(results: xr.Dataset) -> list[Comparison]:
+def kohonen(results: xr.Dataset) -> list[Sheet]:
     """The paper gives no figures, so each side is judged at its own best number of centres."""
     runs = results[["model_size", "score", "test_rmse"]].load().sortby("centres")
     on_map, at_random = runs.sel(placement="som"), runs.sel(placement="random")
@@ -80,10 +80,10 @@ def kohonen(results: xr.Dataset) -> list[Comparison]:
         f"{float(som.test_rmse.mean()):.1f} and {float(ga.test_rmse.mean()):.1f}."
     )
     headings = ["centres", *map(str, runs.centres.values)]
-    return [Comparison("Section 3.2: the GA against Kohonen's map", headings, rows, 1, [note])]
+    return [Sheet("Section 3.2: the GA against Kohonen's map", headings, rows, 1, [note])]
 
 
-def _iterations(results: xr.Dataset, table: str, title: str) -> Comparison:
+def _iterations(results: xr.Dataset, table: str, title: str) -> Sheet:
     printed = printed_figures("gruter-vesin")
     keys, rows, apart, within_sd = results.attrs["sweep"], [], 0, 0
     for cell in printed[table]:
@@ -106,4 +106,4 @@ def _iterations(results: xr.Dataset, table: str, title: str) -> Comparison:
         f"paper's, and {apart} differ by more than {NOTABLE} of its standard errors (sd / 10). The "
         "paper does not print its coefficients, noise or number of samples."
     )
-    return Comparison(title, headings[: len(rows[0])], rows, len(keys), [note])
+    return Sheet(title, headings[: len(rows[0])], rows, len(keys), [note])

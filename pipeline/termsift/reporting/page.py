@@ -103,4 +103,4 @@ def _paper_sheets(dataset: xr.Dataset) -> list[Sheet]:
     needed = {*dataset.attrs.get("sweep", ()), "method", "replication", "term"}
     if not dataset.attrs.get("paper") or not needed <= set(dataset.dims):
         return []
-    return [Sheet(*comparison) for comparison in beside_paper(dataset)]
+    return beside_paper(dataset)

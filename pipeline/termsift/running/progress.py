@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from numba.core import event
+from termsift.compiling import compile_notice
 
 
 class Progress:
@@ -27,7 +26,7 @@ def shown_progress(name: str, is_wanted: bool = True) -> Iterator[Progress]:
         yield Progress()
         return
     bar = _Bar(name)
-    with event.install_listener("numba:compile", _CompileNotice(bar.display.console)):
+    with compile_notice(bar.note):
         try:
             yield bar
         finally:
@@ -74,16 +73,3 @@ class _Bar(Progress):
 
     def note(self, text: str) -> None:
         self.display.console.print(text)
-
-
-class _CompileNotice(event.Listener):
-    def __init__(self, console: Any) -> None:
-        self.console, self.said = console, False
-
-    def on_start(self, started: Any) -> None:
-        if not self.said:
-            self.said = True
-            self.console.print("Compiling the kernels that this study uses. Later runs skip this.")
-
-    def on_end(self, ended: Any) -> None:
-        pass

@@ -114,7 +114,7 @@ def copy(out: Words, source: Words) -> None:
 
 @inner_kernel
 def _lowest_bit(bits: np.uint64) -> int:
-    return int(np.int64(trailing_zeros(bits)))
+    return int(np.int64(trailing_zeros(bits)))  # type: ignore[call-arg]
 
 
 @inner_kernel

@@ -20,6 +20,7 @@ from termsift_tasks.algebra.projection import (
     try_candidate,
 )
 from termsift_tasks.arrays import Floats
+from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.jit import kernel
 from termsift_tasks.ranges import Share
 from termsift_tasks.search.method import Constant, Method
@@ -70,6 +71,11 @@ class FSP(Forward):
 
     constant: Constant = "forced"
     alpha: Share = 0.05
+
+    def rules(self, catalogue: Catalogue) -> Rules:
+        rules = super().rules(catalogue)
+        self._stop(rules)  # loads SciPy now, so that its import is not timed as part of a search
+        return rules
 
     def _stop(self, rules: Rules) -> Stop:
         return Stop(PARTIAL_F, self.full_path, _critical_f(self.alpha, rules.rows, rules.max_size))
