@@ -11,14 +11,20 @@ from termsift.analysis.display.overview import (
     pooled_overview,
 )
 from termsift.analysis.display.sheet import Sheet
-from termsift.analysis.measures import OUT_OF_SAMPLE, WITH_TRUTH, WITHOUT_TRUTH, measures_of
+from termsift.analysis.measures import (
+    NEARNESS,
+    OUT_OF_SAMPLE,
+    WITH_TRUTH,
+    WITHOUT_TRUTH,
+    measures_of,
+)
 from termsift.analysis.pooling import pooled_measures
 from termsift.analysis.results import Results
 from termsift.analysis.scan import gather
 from termsift.analysis.scores import criteria_by_method
 from termsift.analysis.tallies.means import Counts, Means
 
-ALWAYS = ("reached_cap", *OUT_OF_SAMPLE)
+ALWAYS = ("reached_cap", *NEARNESS, *OUT_OF_SAMPLE)
 WARNINGS = {
     "reached_cap": "models reached the default max_terms",
     "free_run_diverged": "free runs diverged",

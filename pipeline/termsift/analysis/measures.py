@@ -13,6 +13,7 @@ REACHED_TRUTH = "reached_truth"  # 1 if the path ever holds every true term
 FIRST = ("recovered", "missed", "spurious", "model_size", "reached_cap", REACHED_TRUTH)
 WITH_TRUTH = ("recovered", "missed", "spurious", "model_size")  # what matters most, if it is known
 WITHOUT_TRUTH = ("model_size", "mse", "score")
+NEARNESS = tuple(name for name in VARIABLES if name.startswith(("threshold", "border")))
 OUT_OF_SAMPLE = ("test_rmse", "free_run_rmse", "free_run_diverged")
 HIGHER_IS_BETTER = ("recovered", REACHED_TRUTH, "proven")
 SHARED = "seconds"  # by a whole batch, so that it has a mean but no spread
