@@ -83,7 +83,8 @@ def test_a_doubt_names_the_option_that_settles_it(read, text, message, mend):
         ("u,y,u\n1,2,3\n4,5,6\n", "2 columns are named 'u'"),
         ("run,y\na,2\nb,3\nTotal,5\n", "Row 4 is labelled 'Total'"),
         ("day,y\n2024-01-03,2\n2024-01-02,3\n", "runs backwards"),
-        ('u,y,note\n1,2,"a\n3,4,b\n5,6,c\n', "never closed"),
+        ('u,y,note\n1,2,"a\n3,4,b\n5,6,c\n', "row 2 is not closed"),
+        ('u,y,note\n1,2,"a\nb\nc\n', "never closed"),
         ("u,yy\n1,2\n", "Did you mean 'yy'"),
         ("u,y\n", "no rows"),
         ("", "No row names"),
@@ -140,3 +141,34 @@ def test_an_unreadable_file_is_named(tmp_path, name):
         (tmp_path / f"t.{suffix}").write_text(CLEAN)
     with pytest.raises(TermsiftError, match=name):
         read_signals(tmp_path / name, "y", None, TableOptions())
+
+
+@pytest.mark.parametrize("note", ['"', '"5 inch'])
+def test_stray_quotation_marks_do_not_swallow_rows(read, note):
+    with pytest.raises(TermsiftError, match=r"quotation mark .* row 3"):
+        read(f"u,y,note\n1,2,a\n3,4,{note}\n5,6,{note}\n7,8,b\n")
+
+
+def test_a_note_may_have_several_lines(read):
+    assert_clean(read('u,y,note\n-0.5,1200.25,"wet, cold,\nrun 2"\n2,,\n1e-3,7,\n'))
+
+
+@pytest.mark.parametrize("mark", ["#", "# "])
+def test_a_row_that_is_commented_out_is_not_read_as_a_sample(read, mark):
+    with pytest.raises(TermsiftError, match="row 4"):
+        read(f"# u y\n#\n1 2\n{mark}3 999\n5 6\n")
+
+
+def test_a_parquet_index_that_runs_backwards_is_refused(tmp_path):
+    table = pd.DataFrame({"y": [1.0, 3, 2]}, pd.date_range("2024-01-01", periods=3))
+    table.to_parquet(tmp_path / "rising.parquet")
+    table[::-1].to_parquet(tmp_path / "falling.parquet")
+    assert read_signals(tmp_path / "rising.parquet", "y", None, TableOptions())[0] == ("y",)
+    with pytest.raises(TermsiftError, match="index runs backwards"):
+        read_signals(tmp_path / "falling.parquet", "y", None, TableOptions())
+
+
+def test_a_compressed_file_is_not_blamed_on_its_encoding(tmp_path):
+    pd.DataFrame({"y": [1.0, 3, 2]}).to_csv(tmp_path / "t.csv.gz")
+    with pytest.raises(TermsiftError, match="Unpack"):
+        read_signals(tmp_path / "t.csv.gz", "y", None, TableOptions())

@@ -1,6 +1,7 @@
 """From a file to the text of its cells."""
 
 import csv
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
@@ -38,6 +39,8 @@ def read_cells(path: Path, output: str, options: TableOptions) -> tuple[list[Col
         return _read_workbook(path, output, options), None
     if path.suffix.lower() in (".xls", ".ods"):
         raise TermsiftError("This kind of workbook is not read. Save it as .xlsx or .csv.")
+    if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zip"):
+        raise TermsiftError("Compressed files are not read. Unpack it.")
     return _read_text(path, output, options)
 
 
@@ -47,10 +50,12 @@ def _read_parquet(path: Path) -> list[Column]:
     with path.open("rb") as file:
         table = pyarrow.parquet.ParquetFile(file).read()
     rows = np.arange(1, len(table) + 1)
+    # A saved index is a column without a name, as in a text file. It may tell the order in time.
+    names = ("" if name.startswith("__index_level_") else name for name in table.column_names)
     return [
         Column(name, values.cast(pa.string()).fill_null("").combine_chunks(), rows)
-        for name, values in zip(table.column_names, table.columns, strict=True)
-        if not (name.startswith("__index_level_") or pa.types.is_nested(values.type))
+        for name, values in zip(names, table.columns, strict=True)
+        if not pa.types.is_nested(values.type)
     ]
 
 
@@ -101,13 +106,33 @@ def _read_text(path: Path, output: str, options: TableOptions) -> tuple[list[Col
         return splits_data and width > 1, separator != " ", width
 
     separator = max(headers, key=fitness)
-    columns = _columns(_split(lines[headers[separator] :], separator), headers[separator])
-    return columns, separator
+    header = headers[separator]
+    rows = _unswallowed(_split(lines[header:], separator), separator, header + 1)
+    return _columns(rows, header), separator
+
+
+def _unswallowed(rows: Iterable[list[str]], separator: str, first: int) -> Iterator[list[str]]:
+    """A note may have several lines, but stray quotation marks enclose whole rows of numbers."""
+    for number, row in enumerate(rows, first):
+        for cell in row if "\n" in "".join(row) else ():
+            is_wide = "\n" in cell and cell.count(separator) >= len(row) - 1
+            pieces = cell.replace("\n", separator).split(separator)
+            has_numbers = any(re.fullmatch(r"[-+.,\deE]*\d", piece.strip()) for piece in pieces)
+            if is_wide and has_numbers:
+                raise TermsiftError(
+                    f'A quotation mark (") in row {number} is not closed there, so later rows '
+                    "would be lost in its cell. Remove it, or keep the cell on one line."
+                )
+        yield row
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     if separator == " ":
-        lines = (" ".join(line.removeprefix("#").split()) for line in lines)
+        # A header may be written as a comment. A row that is commented out is no sample.
+        lines = (
+            " ".join((line if i and line.strip() != "#" else line.removeprefix("#")).split())
+            for i, line in enumerate(lines)
+        )
     return csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
 
 

@@ -61,8 +61,9 @@ def labels_rows(column: Column, is_series: bool) -> bool:
 def check_order(columns: list[Column]) -> None:
     for column in columns:
         if _direction(column) < 0:
+            label = f"column {column.name!r}" if column.name else "index"
             raise TermsiftError(
-                f"The column {column.name!r} runs backwards, so lags would look into the future. "
+                f"The {label} runs backwards, so lags would look into the future. "
                 "Sort the rows with the earliest first."
             )
 
