@@ -193,3 +193,15 @@ def test_a_saved_model_predicts_the_same_bits(tmp_path):
 def test_bad_input_is_named(settings, u, y, message):
     with pytest.raises(TermsiftError, match=message):
         NARX(**settings).fit(u, y)
+
+
+@pytest.mark.parametrize("gaps", [slice(None), slice(None, None, 7)])
+def test_gaps_in_an_input_that_is_left_out_cost_no_rows(gaps, tmp_path):
+    inputs = pd.DataFrame({"spare": U[::-1], "u": U})
+    inputs.iloc[gaps, 0] = np.nan
+    narx, alone = NARX(2, {"u": 2}, 2).fit(inputs, Y), NARX(2, 2, 2).fit(U, Y)
+    assert as_model(narx) == pytest.approx(as_model(alone))
+    narx.save(tmp_path / "model.json")
+    for model in (narx, NARX.load(tmp_path / "model.json")):
+        np.testing.assert_allclose(model.predict(inputs, Y), alone.predict(U, Y))
+        np.testing.assert_allclose(model.simulate(inputs, Y), alone.simulate(U, Y))

@@ -96,3 +96,9 @@ def test_the_tests_point_to_a_missing_square():
     assert (tests.passed, square["passed"], square["lag"]) == (False, False, 1)
     assert square["correlation"] == pytest.approx(np.corrcoef(errors[1:], squares[:-1])[0, 1], 0.02)
     assert [axes.get_title() for axes in tests.plot(Figure()).axes] == list(tests.table.index)
+
+
+def test_a_run_that_overflows_has_diverged():
+    narx = NARX(0, 1, 2).fit(U, np.roll(U, 1) ** 2)
+    with pytest.warns(DivergenceWarning):
+        assert np.isnan(narx.simulate(U * 1e200, [0])[1:]).all()

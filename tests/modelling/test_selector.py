@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from termsift import TermSelector
+from termsift import TermSelector, select
 
 
 @parametrize_with_checks([TermSelector()])
@@ -19,3 +20,15 @@ def test_a_pipeline_gets_the_true_columns_by_name():
     pipeline = make_pipeline(TermSelector(), LinearRegression()).fit(X, y)
     assert list(pipeline[0].get_feature_names_out()) == ["b", "f"]
     np.testing.assert_allclose(pipeline[1].coef_, [1, -2], atol=0.03)
+
+
+def test_masked_values_are_not_used():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    with pytest.raises(ValueError, match="NaN"):
+        TermSelector().fit(np.ma.masked_greater(X, 1), X[:, 0])
+
+
+def test_names_do_not_carry_over_from_an_earlier_table():
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    for names in ([400, 500], [400.0, 500.0]):
+        assert select(pd.DataFrame(X, columns=names), X[:, 0]).terms == [str(names[0])]

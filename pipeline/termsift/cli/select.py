@@ -75,7 +75,7 @@ def select(
     if not inputs:
         inputs = [] if is_series and input_lags is None else None
     names, values = read_signals(file, output, inputs, table, is_series=is_series)
-    if len(names) == 1 and not lags[0]:
+    if inputs is None and len(names) == 1 and not lags[0]:
         raise TermsiftError(f"{file} has no numbers besides {output!r}. Give --output-lags.")
 
     if is_series:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from termsift.modelling.signals import fill_unused
 from termsift_tasks.arrays import Floats
 from termsift_tasks.dynamics.model import Model
 from termsift_tasks.dynamics.recording import Recording
@@ -25,6 +26,7 @@ class Equation:
     model: Model
     history: int  # the candidates' longest lag
     largest: Floats  # each signal's magnitude in the training data
+    unused: tuple[int, ...]  # the signals that were in no candidate
 
     def __str__(self) -> str:
         parts = [
@@ -46,6 +48,7 @@ class Equation:
                 f"u has {len(values) - 1} inputs, but the model was fitted to "
                 f"{', '.join(self.signals[1:]) or 'none'}. Give the same ones."
             )
+        values = fill_unused(values, self.unused)
         recording = Recording(values, self.history if history is None else history)
         if not recording.rows:
             raise TermsiftError(
@@ -61,6 +64,7 @@ class Equation:
             return predicted
         with np.errstate(all="ignore"):
             lost = ran_away(predicted[:, None], self._plausible_output(recording))
+        lost |= np.isinf(predicted)  # the limit may have overflowed too
         if steps is None and lost.any():
             parts = np.split(lost, recording.first_rows[1:])
             lost = np.concatenate([np.maximum.accumulate(part) for part in parts])

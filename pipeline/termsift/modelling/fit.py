@@ -72,7 +72,9 @@ class Fit:
     def equation(self) -> Equation:
         names, values, has_input_names, _ = self.signals
         largest, history = np.nanmax(abs(values), axis=1), self.recording.history
-        return Equation(names, has_input_names, self.names, self.model, history, largest)
+        return Equation(
+            names, has_input_names, self.names, self.model, history, largest, self.offer.unused
+        )
 
     @cached_property
     def regression(self) -> Regression:

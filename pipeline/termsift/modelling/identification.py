@@ -7,7 +7,7 @@ import numpy as np
 from termsift.modelling.fit import Choice, Fit
 from termsift.modelling.offer import Offer, catalogue_of
 from termsift.modelling.search import Search, prepare_search
-from termsift.modelling.signals import Signals, refuse_infinity
+from termsift.modelling.signals import Signals, fill_unused, refuse_infinity
 from termsift.settings import check
 from termsift_tasks.algebra.problems import Problems
 from termsift_tasks.candidates.polynomial import Products
@@ -31,6 +31,7 @@ def identify(
     seed: int,
     choose_by: str | None,
 ) -> Fit:
+    signals = signals._replace(values=fill_unused(signals.values, offer.unused))
     recording = _recording(signals, offer.products.history)
     search = prepare_search(catalogue_of(offer, recording.rows), algorithm, seed, **options)
     problems = recording.problems(offer.products)

@@ -26,6 +26,7 @@ class Offer:
     products: Products
     names: tuple[str, ...]
     noise_names: tuple[str, ...] = ()
+    unused: tuple[int, ...] = ()  # the inputs that are in no term, by their place among the signals
 
 
 def lagged_offer(
@@ -87,4 +88,6 @@ def _offer(family: Polynomial, signals: tuple[str, ...], noise_lags: int) -> Off
     if noise_lags > products.history:
         products = Products(products.terms, noise_lags)
     noise_names = tuple(term_name(term, [NOISE]) for term in noise_terms(0, noise_lags))
-    return Offer(family, products, family.catalogue(layout, 0).names, noise_names)
+    used = {factor.signal for term in products.terms for factor in term}
+    unused = tuple(signal for signal in range(1, len(signals)) if signal not in used)
+    return Offer(family, products, family.catalogue(layout, 0).names, noise_names, unused)

@@ -36,6 +36,7 @@ class _File:
     has_input_names: bool
     history: Lag
     largest: tuple[float, ...]
+    unused: tuple[CountOrZero, ...] = ()
     factors: tuple[Annotated[tuple[tuple[CountOrZero, Lag], ...], MaxLen(HIGHEST_DEGREE)], ...]
     coefficients: tuple[float, ...]
     noise_coefficients: tuple[float, ...]
@@ -52,6 +53,7 @@ def save_model(path: str | Path, settings: Mapping[str, Any], saved: Saved) -> N
         has_input_names=equation.has_input_names,
         history=equation.history,
         largest=tuple(equation.largest),
+        unused=equation.unused,
         factors=model.terms,
         coefficients=tuple(model.coefficients),
         noise_coefficients=tuple(model.noise),
@@ -76,7 +78,9 @@ def load_model(path: str | Path) -> tuple[dict[str, Any], Saved]:
     names = [term_name(term, file.signals) for term in terms]
     names += [term_name(term, [NOISE]) for term in noise_terms(0, len(model.noise))]
     largest = np.array(file.largest)
-    equation = Equation(file.signals, file.has_input_names, names, model, file.history, largest)
+    equation = Equation(
+        file.signals, file.has_input_names, names, model, file.history, largest, file.unused
+    )
     return file.settings, Saved(equation, np.array(file.standard_errors, float))
 
 
@@ -87,6 +91,7 @@ def _check_consistent(file: _File, model: Model) -> None:
         len(model.terms) == len(model.coefficients)
         and len(file.standard_errors) == len(model.all_coefficients)
         and len(file.signals) == len(file.largest) > 0
+        and all(0 < signal < len(file.signals) for signal in file.unused)
         and max(model.longest_lag, len(model.noise)) <= file.history
         and all(factor.signal < len(file.signals) and factor != (0, 0) for factor in factors)
     ):

@@ -48,7 +48,7 @@ def select(
     table, target = _table_and_target(X, y)
     if names is None and hasattr(X, "columns"):
         names = X.columns.tolist() if hasattr(X.columns, "tolist") else X.columns
-    catalogue = _catalogue(None if names is None else tuple(names), *table.shape)
+    catalogue = _catalogue(_as_text(names), *table.shape)
     if unswitched := getattr(X, "attrs", {}).get(UNSWITCHED):
         degrees = (1 if name in unswitched else 2 for name in catalogue.names[1:])
         catalogue = replace(catalogue, degrees=(0, *degrees))
@@ -74,11 +74,15 @@ def _table_and_target(X: Any, y: Any) -> tuple[Floats, Floats]:
     return table, target
 
 
+def _as_text(names: Sequence[Any] | None) -> tuple[str, ...] | None:
+    """Before the cache, to which 400 and 400.0 are one key."""
+    return None if names is None else tuple(map(str, names))
+
+
 @functools.lru_cache(maxsize=32)
-def _catalogue(names: tuple[Any, ...] | None, rows: int, columns: int) -> Catalogue:
-    if names is None or names == tuple(range(columns)):  # also a DataFrame of a bare array
-        names = tuple(f"x{j}" for j in range(columns))
-    labels = [str(name) for name in names]
+def _catalogue(names: tuple[str, ...] | None, rows: int, columns: int) -> Catalogue:
+    is_bare = names == _as_text(range(columns))  # a DataFrame of a bare array
+    labels = [f"x{j}" for j in range(columns)] if names is None or is_bare else list(names)
     if len(labels) != columns:
         raise TermsiftError(f"There are {len(labels)} names for {columns} columns. Give one each.")
     if CONSTANT in labels:

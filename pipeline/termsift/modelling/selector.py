@@ -8,8 +8,9 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from termsift.modelling.numbers import check_aligned
+from termsift.modelling.numbers import as_floats, check_aligned
 from termsift.modelling.selection import select
+from termsift.settings import check
 from termsift_tasks.arrays import Flags
 from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
 
@@ -45,9 +46,12 @@ class TermSelector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         check_aligned(X, y, "X")
+        # scikit-learn would use the values under a mask.
+        X = as_floats(X, "X") if np.ma.isMaskedArray(X) else X
+        y = as_floats(y, "y") if np.ma.isMaskedArray(y) else y
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         settings = self.get_params()
-        settings |= settings.pop("options") or {}
+        settings |= check("options", settings.pop("options") or {}, dict[str, Any])
         self.selection_ = select(X, y, names=getattr(self, "feature_names_in_", None), **settings)
         self.terms_ = self.selection_.terms
         self.support_ = np.isin(np.arange(1, X.shape[1] + 1), self.selection_.indices)

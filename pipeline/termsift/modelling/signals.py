@@ -93,6 +93,16 @@ def _names(data: Any) -> tuple[str, ...]:
     return names if all(isinstance(name, str) and name for name in names) else ()
 
 
+def fill_unused(values: Floats, unused: tuple[int, ...]) -> Floats:
+    """An input that is in no candidate must cost no rows, so its mean stands in its gaps."""
+    if unused:
+        values = values.copy()
+    for signal in unused:
+        known = values[signal, np.isfinite(values[signal])]
+        values[signal, np.isnan(values[signal])] = known.mean() if len(known) else 0
+    return values
+
+
 def refuse_infinity(signals: Signals) -> None:
     for name, values in zip(signals.names, signals.values, strict=True):
         if np.isinf(values).any():

@@ -37,7 +37,8 @@ def _start(equation: Equation, u: Any, y_initial: Any, samples: int | None) -> R
             f"y_initial has shape {initial.shape}. Give the first {equation.history} outputs."
         )
     initial = initial.ravel()[: equation.history]
-    for name, column in (("y_initial", initial), *(("u", column) for column in inputs.T)):
+    used = (column for j, column in enumerate(inputs.T, 1) if j not in equation.unused)
+    for name, column in (("y_initial", initial), *(("u", column) for column in used)):
         if not np.isfinite(column).all():
             refuse_values(column, name)
     values = np.vstack([np.zeros(len(inputs)), inputs.T])
