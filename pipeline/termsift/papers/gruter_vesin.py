@@ -44,8 +44,8 @@ def sunspots(results: xr.Dataset) -> list[Sheet]:
     ]
     leads = ", ".join(f"{lead:.1f}" for lead in (lowest.score - ga.score).values)
     note = (
-        "The method ols stops at the first minimum of the MDL. When it takes the lowest on its whole path "
-        f"(ols_lowest), the GA's lead in MDL is {leads}."
+        "The method ols stops at the first minimum of the MDL. When it takes the lowest on its "
+        f"whole path (ols_lowest), the GA's lead in MDL is {leads}."
     )
     headings = ["the paper says", "here", *(f"{count} centres" for count in means.centres.values)]
     return [Sheet("Figure 1: the GA against OLS", headings, rows, 2, [note])]

@@ -10,7 +10,7 @@ ALGORITHMS = {
     "fsp": "forward:FSP",
     "dma": "forward:DMA",
     "ols": "forward:OLS",
-    "ga": "genetic:GA",
+    "ga": "genetic.method:GA",
     "backward": "backward:Backward",
     "exchange": "exchange.method:Exchange",
     "exact": "exact.method:Exact",

@@ -9,7 +9,7 @@ from termsift_tasks.algebra.gram import IN_DOUBT, Gram, new_gram, start_gram, su
 from termsift_tasks.algebra.problems import Problem
 from termsift_tasks.arrays import Floats, Ints, Words
 from termsift_tasks.jit import inner_kernel, kernel
-from termsift_tasks.search import chromosomes
+from termsift_tasks.search.genetic import chromosomes
 from termsift_tasks.search.rules import Rules, basis_score, criterion_value
 
 MEMORY_BITS = 10

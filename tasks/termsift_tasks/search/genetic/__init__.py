@@ -1,0 +1,1 @@
+"""The simplex reproduction genetic algorithm of Grüter and Vesin."""
