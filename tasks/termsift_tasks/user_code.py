@@ -15,4 +15,6 @@ def recording_failure() -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        raise FunctionFailed(f"{type(error).__name__}: {error}"[:LONGEST_MESSAGE]) from error
+        # An undecodable file name holds surrogates, which cannot be stored.
+        message = f"{type(error).__name__}: {error}".encode(errors="backslashreplace").decode()
+        raise FunctionFailed(message[:LONGEST_MESSAGE]) from error

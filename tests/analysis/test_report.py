@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import termsift
+from small_studies import narx
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -138,3 +139,14 @@ def test_the_heat_map_shows_frequencies_and_always_the_true_terms(results):
     assert terms == ["y[t-1]", "u[t-1]", "y[t-1]^2"]
     expected = 100 * cell.selected.sel(term=terms).mean("replication").T
     assert_allclose(ax.collections[0].get_array(), expected, rtol=1e-5)
+
+
+def test_a_swept_key_may_be_called_x():
+    study = narx(sweep={"x": [60, 40]}, system__samples="$x")
+    line = termsift.plot_recovery(termsift.run(study), Figure().subplots()).lines[0]
+    assert list(line.get_xdata()) == [40, 60]
+
+
+def test_one_variable_is_not_taken_for_results():
+    with pytest.raises(termsift.TermsiftError, match="Pass the dataset"):
+        termsift.plot_recovery(termsift.run(narx()).recovered, Figure().subplots())

@@ -2,12 +2,15 @@
 
 import os
 import sys
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import termsift
 from small_studies import assert_same_bits, command, narx
+from termsift.study.fingerprint import fingerprint
 
 MODULE = """
 import numpy as np
@@ -118,3 +121,98 @@ def test_a_system_and_a_family(tmp_path):
     assert results.test_rmse.mean() == pytest.approx(0.1, abs=0.01)
     assert set(results.error.values.ravel().tolist()) == {"", "ValueError: no data today"}
     assert termsift.replay(tmp_path / "a.zarr", 7, study=study).verdict == "identical"
+
+
+@pytest.fixture
+def study_in(tmp_path, monkeypatch):
+    """Writes a study with its modules into a folder."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write(folder, **modules):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        for name, source in modules.items():
+            (tmp_path / folder / f"{name}.py").write_text(source)
+        (tmp_path / folder / "mine.toml").write_text(STUDY_FILE)
+        return tmp_path / folder / "mine.toml"
+
+    yield write
+    for name in ("my_methods", "my_helpers"):
+        sys.modules.pop(name, None)
+
+
+def test_each_study_gets_the_modules_that_are_beside_it_now(study_in):
+    method = MODULE.replace("COUNT = 4", "from my_helpers import COUNT")
+    for folder, count in [("a", 1), ("b", 2), ("b", 3)]:
+        study = study_in(folder, my_methods=method, my_helpers=f"COUNT = {count}")
+        assert (termsift.run(study, workers=1).model_size == count).all()
+
+
+def test_a_module_with_a_librarys_name_is_refused(study_in):
+    study = study_in("a", random=MODULE)
+    study.write_text(STUDY_FILE.replace("my_methods", "random"))
+    with pytest.raises(termsift.TermsiftError, match="Rename it"):
+        termsift.run(study)
+
+
+def test_a_helper_may_be_imported_within_the_function(study_in, tmp_path):
+    method = MODULE.replace("    weights =", "    from my_helpers import COUNT\n    weights =")
+    study = study_in("a", my_methods=method, my_helpers="COUNT = 2")
+    assert (termsift.run(study, tmp_path / "a.zarr", workers=2).model_size == 2).all()
+    with pytest.raises(termsift.TermsiftError, match="different study"):
+        termsift.run(study_in("a", my_helpers="COUNT = 3"), tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class Base:\n def k(self): return @\nclass used(Base): pass",
+        "class used:\n k = property(lambda self: @)",
+        "class A:\n __slots__ = ('k',)\nused = A()\nused.k = @",
+        "class A:\n def k(self): return @\nused = A().k",
+        "import numpy\nused = numpy.vectorize(lambda x: @)",
+        "import types\nused = types.SimpleNamespace(k=@)",
+        "import pandas\nused = pandas.DataFrame({'k': [@], 'name': ['a']})",
+        "import scipy.stats\nused = scipy.stats.norm(@)",
+        "used = range(@)",
+        "import types\nm = types.ModuleType('m')\nm.__file__, m.a, m.b = 'm.py', 0, @\n"
+        "one, other = lambda: m.a, lambda: m.b\nused = one, other",
+    ],
+)
+def test_the_fingerprint_follows_what_a_function_uses(source):
+    def with_value(value):
+        namespace = {"__name__": "__main__"}
+        exec(source.replace("@", value) + "\nf = lambda: used", namespace)
+        return fingerprint(namespace["f"])
+
+    assert with_value("1") == with_value("1") != with_value("2")
+
+
+@pytest.mark.parametrize("jitter", [np.full(10, 0.1), None])
+def test_a_repair_never_runs_with_an_option_that_the_store_lost(jitter, study_in, monkeypatch):
+    source = "def f(X, y, rng, jitter=[]): return [int(isinstance(jitter, list))]"
+    monkeypatch.chdir(study_in("a", my_methods=source).parent)
+    study = narx(methods={"mine": {"function": "my_methods:f", "jitter": jitter}})
+    before = termsift.run(study, "a.zarr", workers=1).load()
+    Path("a.zarr/rss/c/0/0").unlink()
+    with pytest.raises(termsift.TermsiftError, match="study="):
+        termsift.verify("a.zarr", repair=True, workers=1)
+    termsift.verify("a.zarr", repair=True, study=study, workers=1)
+    assert_same_bits(termsift.open_results("a.zarr"), before)
+
+
+def test_an_error_with_an_undecodable_file_name_is_kept():
+    def reads(X, y, rng):
+        if rng.random() < 0.5:
+            raise OSError("caf\udce9")
+        return []
+
+    errors = termsift.run(narx(methods={"mine": reads}), workers=1).error
+    assert "OSError: caf\\udce9" in errors.values
+
+
+def test_a_function_that_cannot_reach_other_processes_says_so():
+    lock = threading.Lock()
+    study = narx(methods={"mine": lambda X, y, rng: [int(lock.locked())]})
+    with pytest.raises(termsift.TermsiftError, match="--workers 1"):
+        termsift.run(study, workers=2)
+    assert (termsift.run(study, workers=1).model_size == 1).all()

@@ -75,3 +75,11 @@ def test_a_store_of_measured_data_needs_no_file(tmp_path):
 def test_a_replication_that_is_not_there(store, replication, cell, message):
     with pytest.raises(termsift.TermsiftError, match=message):
         termsift.replay(store, replication, cell)
+
+
+def test_saved_data_replace_no_file(store):
+    kept = store.with_name("data.csv")
+    kept.write_text("measurements")
+    refused = command("replay", store, "--cell", "sd=0.2", "--cell", "lags=1", "--data", kept)
+    assert "exists already" in refused.stderr
+    assert kept.read_text() == "measurements"

@@ -166,6 +166,8 @@ class Block:
 def as_results(source: Source) -> Results:
     if isinstance(source, Results):
         return source
+    if isinstance(source, xr.DataArray):
+        raise TermsiftError(f"Pass the dataset, and not its variable {source.name!r}.")
     if isinstance(source, xr.Dataset):
         return Results(source)
     store = open_store(source)

@@ -1,5 +1,6 @@
 """`termsift replay`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -29,8 +30,11 @@ def replay(
     ] = None,
 ) -> None:
     """Recompute one replication, check it against the store, and show its data and steps."""
+    from termsift.analysis.display.sheet import spreadsheet_text
     from termsift.running.replay import replay as recompute
 
+    if data and Path(data).exists():
+        raise TermsiftError(f"{data} exists already. Choose another name.")
     for pair in (pair for pair in cell or () if "=" not in pair):
         raise TermsiftError(f"--cell {pair} names no key. Write it as KEY=VALUE.")
     result = recompute(store, replication, dict(p.split("=", 1) for p in cell or ()), study)
@@ -42,7 +46,7 @@ def replay(
         shown = result.data.head(SAMPLES_SHOWN)
         _print_frame(shown, f"Data: the first {len(shown)} of {len(result.data):,} samples")
         if data:
-            result.data.to_csv(data, mode="x")
+            result.data.rename(columns=spreadsheet_text).to_csv(data, mode="x")
     for name in [method] if method else result.status:
         if name in result.selections:
             _print_search(name, result.selections[name])

@@ -12,6 +12,7 @@ from termsift.clusters.options import JobOptions
 from termsift.clusters.queue import check_installed, polling_pause, submit_script
 from termsift.clusters.scripts import Scripts
 from termsift.clusters.submissions import Submission, note_submission, submissions
+from termsift.running.failures import check_sendable
 from termsift.running.opening import open_run
 from termsift.running.plan import missing_work
 from termsift.running.progress import shown_progress
@@ -56,6 +57,7 @@ def submit(
 
 def array_script(study: Study, out: Location, options: JobOptions) -> str | None:
     """What would be submitted. Nothing is written."""
+    check_sendable(study)
     files, records = files_at(out), {}
     if is_begun(files, str(out)):
         store = Store(files, str(out))
@@ -71,6 +73,7 @@ def array_script(study: Study, out: Location, options: JobOptions) -> str | None
 def submit_array(study: Study, out: Location, options: JobOptions) -> Submission | None:
     system, files, scripts = options.system, files_at(out), Scripts(options, study)
     check_installed(system)
+    check_sendable(study)
     folder = scripts.folder(files)
     if earlier := active_submission(study, out):
         raise TermsiftError(

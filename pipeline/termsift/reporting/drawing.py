@@ -86,7 +86,7 @@ def draw_curves(
     lines, handles = list(_lines(points, levels, methods)), []
     crowded = not marks or max(len(line.points) for line in lines) > MOST_MARKS
     for _, own, style in lines:
-        own = own.sort_values("x")
+        own = own.iloc[own["x"].to_numpy().argsort()]  # a swept key may be called x too
         handles += ax.plot(
             own["x"], own["y"], lw=1.5, **(style | {"marker": ""} if crowded else style)
         )

@@ -11,6 +11,7 @@ from typing import Any
 from distributed import KilledWorker, as_completed
 from distributed.comm import CommClosedError
 
+from termsift.running.failures import check_sendable
 from termsift.running.graph import Graph, Key, graphs, shape_for
 from termsift.running.plan import BLOCK_SECONDS, ChunkPlan
 from termsift.running.progress import Progress
@@ -38,6 +39,7 @@ class Distributed:
     def compute(
         self, study: Study, store: Store, plans: Sequence[ChunkPlan], progress: Progress
     ) -> None:
+        check_sendable(study)
         writes = not isinstance(store.files, MemoryFiles)
         watch = WorkerWatch(self.client, store if writes else None, self.worker_timeout, progress)
         compute = functools.partial(compute_with, environment())

@@ -1,4 +1,4 @@
-"""Stop before the run if a user's function fails on every replication that it is tried on."""
+"""Stop before the run if a user's function always fails, or cannot be sent to the workers."""
 
 import numpy as np
 
@@ -8,6 +8,20 @@ from termsift_tasks.replication.batches import run_replications
 from termsift_tasks.replication.variables import Status
 
 TRIALS = 30
+
+
+def check_sendable(study: Study) -> None:
+    if not study.runs_user_code():
+        return
+    import cloudpickle
+
+    try:
+        cloudpickle.dumps(study.experiments)
+    except Exception as error:
+        raise TermsiftError(
+            f"A function of yours uses something that cannot be sent to other processes ({error}). "
+            "Make that inside the function, or run on this machine with --workers 1."
+        ) from None
 
 
 def check_user_functions(study: Study) -> None:

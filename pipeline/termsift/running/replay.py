@@ -12,7 +12,7 @@ from termsift.running.tasks import place_results
 from termsift.store.environment import environment
 from termsift.store.grid import Chunk
 from termsift.store.location import Location
-from termsift.store.matching import as_stored
+from termsift.store.matching import NAME_ITS_STUDY, as_stored
 from termsift.store.reading import open_store
 from termsift.store.store import Store
 from termsift.store.stored_study import stored_study
@@ -73,7 +73,7 @@ def replay(
     if study is None:
         loaded = stored_study(store)
     else:
-        loaded = as_stored(load_study(study, seed=store.attributes["seed"]), store)
+        loaded = as_stored(load_study(study, seed=store.attributes["seed"]), store, NAME_ITS_STUDY)
     number, labels = loaded.sweep.find(cell or {})
     experiment, seed = loaded.experiments[number], loaded.heading.seed
     results = run_replications(experiment, seed, range(replication, replication + 1))

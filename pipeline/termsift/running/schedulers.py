@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from dask.local import get_async
 from dask.system import CPU_COUNT
 
+from termsift.running.failures import check_sendable
 from termsift.running.graph import Graph, Key, graphs, shape_for
 from termsift.running.plan import BLOCK_SECONDS, ChunkPlan
 from termsift.running.progress import Progress
@@ -77,6 +78,7 @@ class Threads:
         if self.workers == 1 or not study.runs_user_code():
             yield compute_block
             return
+        check_sendable(study)
         # Unlike multiprocessing, loky needs no `__main__` guard and works in a notebook.
         from joblib.externals.loky import ProcessPoolExecutor
 

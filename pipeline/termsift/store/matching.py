@@ -16,9 +16,10 @@ from termsift_tasks.errors import TermsiftError
 from termsift_tasks.replication.experiment import Experiment
 
 DIFFERENCES_SHOWN = 10
+NAME_ITS_STUDY = "Name the one that made it."
 
 
-def as_stored(study: Study, store: Store) -> Study:
+def as_stored(study: Study, store: Store, mend: str = "Choose another --out.") -> Study:
     """The study with its methods and sweep in the store's order. Another study is refused."""
     labels, methods = stored_labels(store), stored_methods(store)
     own_labels = {key: values.tolist() for key, values in study.sweep.labels.items()}
@@ -28,7 +29,7 @@ def as_stored(study: Study, store: Store) -> Study:
         old["precision"] = new["precision"]
     old |= {"methods": sorted(methods), "sweep": _sorted(labels)}
     new |= {"methods": sorted(study.methods), "sweep": _sorted(own_labels)}
-    heading = f"{store.label} holds a different study. Choose another --out."
+    heading = f"{store.label} holds a different study. {mend}"
     refuse_any(heading, table_differences(old, new))
 
     if (list(labels.items()), methods) != (list(own_labels.items()), study.methods):

@@ -1,6 +1,7 @@
 """The study that a store holds."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,21 @@ from termsift.study.document import Table
 from termsift.study.precision import Precision
 from termsift.study.study import Heading, Study
 from termsift.study.sweep import Sweep
+from termsift_tasks.errors import TermsiftError, located
+
+FINGERPRINTED_OPTION = re.compile(r'"(\w+)#[0-9a-f]{16}"')
 
 
 def stored_study(store: Store) -> Study:
     """Imports any functions of the user's that it names, looking first in the current folder."""
-    return study_from([store], stored_labels(store), stored_settings(store))
+    cells = stored_settings(store)
+    if option := FINGERPRINTED_OPTION.search(json.dumps(cells)):
+        raise TermsiftError(
+            f"A function has an option of type {option[1]}, which a store cannot hold. Pass the "
+            "study itself from Python, as study=."
+        )
+    with located("Name the study's file with --study, or mend this"):
+        return study_from([store], stored_labels(store), cells)
 
 
 def study_from(stores: Sequence[Store], labels: Table, cells: Sequence[Table]) -> Study:

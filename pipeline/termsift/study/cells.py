@@ -39,6 +39,7 @@ Kind = TypeVar("Kind")
 class CellBuilder:
     def __init__(self, folder: Path, data: DataReader) -> None:
         self.folder, self.data = folder, data
+        self.functions: dict[str, Any] = {}
 
     def experiment(self, tables: Table) -> Experiment:
         tables = _with_preset(tables)
@@ -97,7 +98,11 @@ class CellBuilder:
         """Keys that termsift does not use itself are the function's options."""
         from termsift.study.functions import load_function
 
-        function = load_function(table.pop("function"), self.folder)
+        reference = table.pop("function")
+        if isinstance(reference, str) and reference not in self.functions:
+            self.functions[reference] = load_function(reference, self.folder)
+        known = self.functions[reference] if isinstance(reference, str) else reference
+        function = load_function(known, self.folder)
         options = as_table(table.pop("options", {}), "options")
         own = {field.name for field in dataclasses.fields(kind) if field.init}  # type: ignore[arg-type]
         options |= {key: table.pop(key) for key in list(table) if key not in own}
@@ -120,6 +125,8 @@ def resolved_tables(experiment: Experiment) -> Table:
 def plain_settings(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         table = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+        if "function" in table:
+            table["options"] = _plain_option(table["options"])
         tags = () if "function" in table else ("algorithm", "family", "distribution")
         return plain_settings({tag: getattr(value, tag, None) for tag in tags} | table)
     if isinstance(value, dict):
@@ -130,11 +137,19 @@ def plain_settings(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, str | int | float | None):
         return value
-    from termsift.study.fingerprint import fingerprint
-    from termsift.study.functions import UserFunction
+    return f"{value.name}#{value.fingerprint}"  # a user's function
 
-    if isinstance(value, UserFunction):
-        return f"{value.name}#{value.fingerprint}"
+
+def _plain_option(value: Any) -> Any:
+    """What JSON would not give back as it was is stood for by its fingerprint."""
+    from termsift.study.fingerprint import fingerprint
+
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: _plain_option(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain_option(item) for item in value]
+    if isinstance(value, str | int | float | np.bool_ | np.integer | np.floating):
+        return value
     return f"{type(value).__name__}#{fingerprint(value)}"
 
 

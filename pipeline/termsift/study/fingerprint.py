@@ -1,16 +1,26 @@
 """Notice when a user's function, or anything of theirs that it uses, has been edited."""
 
+import dis
 import functools
 import hashlib
 import inspect
-import sysconfig
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+from termsift.study.modules import imported_if_users, is_users_module
+
+# Where the standard library's and NumPy's wrappers keep what they were given.
+CONTENTS = {
+    MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    functools.cached_property: ("func",),
+    property: ("fget", "fset"),
+    SimpleNamespace: ("__dict__",),
+    np.vectorize: ("pyfunc",),
+}
 
 
 def fingerprint(function: Callable[..., Any]) -> str:
@@ -19,7 +29,7 @@ def fingerprint(function: Callable[..., Any]) -> str:
 
 def users_modules(function: Callable[..., Any]) -> list[ModuleType]:
     """The modules of the user's own that the function draws on."""
-    seen: dict[int, Any] = {}
+    seen: dict[Any, Any] = {}
     list(_behaviour(function, seen))
     modules = {inspect.getmodule(value) for value in seen.values()}
     return [module for module in modules if module and _is_users(module)]
@@ -30,22 +40,28 @@ def _is_users(thing: Any) -> bool:
     module = thing if isinstance(thing, ModuleType) else inspect.getmodule(thing)
     if module is None or module.__name__ == "__main__":
         return True
-    if module.__name__.startswith("termsift"):
-        return False
-    return not (getattr(module, "__file__", None) or INSTALLED[0]).startswith(INSTALLED)
+    return is_users_module(module.__name__, getattr(module, "__file__", None))
 
 
-def _behaviour(value: Any, seen: dict[int, Any], names: tuple[str, ...] = ()) -> Iterator[str]:
+def _behaviour(value: Any, seen: dict[Any, Any], names: tuple[str, ...] = ()) -> Iterator[str]:
     """Text that changes with a function's code, or with the user's code and data that it uses."""
-    if isinstance(value, str | bytes | int | float | complex | np.generic | None):
+    if isinstance(value, str | bytes | int | float | complex | range | slice | np.generic | None):
         yield repr(value)
         return
-    if id(value) in seen:
+    # Each function may use other parts of a module.
+    key = (id(value), names if isinstance(value, ModuleType) else ())
+    if key in seen:
         return
     is_root, parts = not seen, []
-    seen[id(value)] = value
+    seen[key] = value
     if isinstance(value, np.ndarray) and value.dtype != object:
         yield hashlib.sha256(value.tobytes()).hexdigest()
+    elif isinstance(value, np.ndarray):
+        parts = value.ravel().tolist()
+    elif hasattr(type(value), "to_numpy"):  # a table or a column
+        parts = [value.to_numpy(), *map(list, getattr(value, "axes", ()))]
+    elif type(value).__name__.endswith("_frozen") and hasattr(value, "kwds"):  # of scipy.stats
+        parts = [value.dist.name, value.args, value.kwds]
     elif isinstance(value, CodeType):
         yield value.co_code.hex()
         parts = [*value.co_consts, *value.co_names]
@@ -54,8 +70,9 @@ def _behaviour(value: Any, seen: dict[int, Any], names: tuple[str, ...] = ()) ->
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__]
         parts += [cell.cell_contents for cell in value.__closure__ or ()]
         parts += [value.__globals__.get(name) for name in names]
-    elif isinstance(value, functools.partial):
-        parts = [value.func, value.args, value.keywords]
+        parts += _imported_within(value.__code__)
+    elif type(value) in CONTENTS:
+        parts = [getattr(value, name) for name in CONTENTS[type(value)]]
     elif isinstance(value, dict):
         parts = [*value, *value.values()]
     elif isinstance(value, list | tuple):
@@ -70,10 +87,23 @@ def _behaviour(value: Any, seen: dict[int, Any], names: tuple[str, ...] = ()) ->
         parts = [type(value), *value.get_params().values()]
     elif _is_users(value if isinstance(value, type) else type(value)):
         parts = [type(value), *getattr(value, "__dict__", {}).values()]
+        if isinstance(value, type):
+            parts += value.__bases__
+        else:
+            parts += [getattr(value, name, None) for name in getattr(value, "__slots__", ())]
     else:
         yield getattr(value, "__qualname__", type(value).__qualname__)
     for part in parts:
         yield from _behaviour(part, seen, names)
+
+
+def _imported_within(code: CodeType) -> Iterator[ModuleType]:
+    """The user's modules that a function imports only when it runs."""
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME" and (module := imported_if_users(step.argval)):
+            yield module
+        elif isinstance(step.argval, CodeType):
+            yield from _imported_within(step.argval)
 
 
 def _names_used(code: CodeType) -> Iterator[str]:

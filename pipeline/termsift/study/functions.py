@@ -6,17 +6,19 @@ import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
 from termsift.study.fingerprint import fingerprint, users_modules
+from termsift.study.modules import importing_from
 from termsift_tasks.errors import TermsiftError, unknown
 
 
 class UserFunction:
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
-        self.function, self.name = function, name
+    def __init__(self, function: Callable[..., Any], name: str, folder: str = "") -> None:
+        self.function, self.name, self.folder = function, name, folder
         self.fingerprint, self._modules = fingerprint(function), users_modules(function)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -25,11 +27,14 @@ class UserFunction:
     def __getstate__(self) -> bytes:
         """By value, so that workers run this very code without having to import it."""
         for module in self._modules:
-            cloudpickle.register_pickle_by_value(module)
+            if module.__name__ in sys.modules:  # otherwise it goes by value unasked
+                cloudpickle.register_pickle_by_value(module)
         return cloudpickle.dumps({**vars(self), "_modules": []})
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(pickle.loads(state))
+        if self.folder and self.folder not in sys.path:  # for imports within the function
+            sys.path.append(self.folder)
 
     def check_options(self, arguments: tuple[str, ...], options: dict[str, Any]) -> None:
         signature = inspect.signature(self.function)
@@ -59,22 +64,30 @@ def load_function(reference: Any, folder: Path) -> UserFunction:
     module_name, colon, name = location.partition(":")
     if not (module_name and colon and name):
         raise TermsiftError(f'function = {reference!r} should look like "module:function".')
-    sys.path.insert(0, str(folder))
-    try:
-        module = importlib.import_module(module_name.removesuffix(".py"))
-    except Exception as error:
-        raise TermsiftError(
-            f"{module_name!r} cannot be imported ({type(error).__name__}: {error}). Put a working "
-            f"{module_name.removesuffix('.py')}.py beside the study file, or install it."
-        ) from None
-    finally:
-        sys.path.remove(str(folder))
-    if not callable(getattr(module, name, None)):
-        raise unknown("function", name, [n for n, v in vars(module).items() if callable(v)])
-    function = UserFunction(getattr(module, name), f"{module.__name__}:{name}")
+    with importing_from(folder):
+        module = _imported(module_name.removesuffix(".py"), folder)
+        if not callable(getattr(module, name, None)):
+            raise unknown("function", name, [n for n, v in vars(module).items() if callable(v)])
+        function = UserFunction(
+            getattr(module, name), f"{module.__name__}:{name}", str(folder.absolute())
+        )
     if expected not in ("", function.fingerprint):
         raise TermsiftError(
             f"{location} has been edited since these results were made. Restore it, or run the "
             "study into a new store."
         )
     return function
+
+
+def _imported(name: str, folder: Path) -> ModuleType:
+    try:
+        module = importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        raise TermsiftError(
+            f"{name!r} cannot be imported ({type(error).__name__}: {error}). Put a working "
+            f"{name}.py beside the study file, or install it."
+        ) from None
+    file = folder / f"{name}.py"
+    if file.is_file() and file.resolve() != Path(getattr(module, "__file__", None) or "").resolve():
+        raise TermsiftError(f"{file} has the name of a module that is in use. Rename it.")
+    return module

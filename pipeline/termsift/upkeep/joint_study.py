@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from termsift.running.drift import check_revision
@@ -12,7 +13,7 @@ from termsift.study.document import Table
 from termsift.study.functions import UserFunction
 from termsift.study.study import Study
 from termsift.study.sweep import describe_cell
-from termsift_tasks.errors import TermsiftError
+from termsift_tasks.errors import TermsiftError, located
 
 Labels = tuple[Any, ...]  # of one cell, in the order of the first store's keys
 
@@ -41,7 +42,9 @@ def joint_study(parts: Sequence[Part]) -> tuple[Study, list[Labels]]:
         _check_only_the_sweep_differs(one, other, list(labels))
     cells = list(itertools.product(*labels.values()))
     tables = [_joint_cell(parts, dict(zip(labels, c, strict=True)), methods) for c in cells]
-    return study_from([part.store for part in parts], labels, tables), cells
+    has_family = any("function" in each["candidates"] for each in tables)
+    with located("Merge from the folder of your candidate family") if has_family else nullcontext():
+        return study_from([part.store for part in parts], labels, tables), cells
 
 
 def _joint_cell(parts: Sequence[Part], cell: Table, methods: list[str]) -> Table:

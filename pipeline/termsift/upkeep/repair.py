@@ -11,7 +11,7 @@ from termsift.running.schedulers import threads_for
 from termsift.store.files import Files
 from termsift.store.grid import Chunk
 from termsift.store.locks import locked
-from termsift.store.matching import as_stored
+from termsift.store.matching import NAME_ITS_STUDY, as_stored
 from termsift.store.records import Record, record_key
 from termsift.store.skeleton import SUBJECT, whole_skeleton, write_skeleton
 from termsift.store.store import Store
@@ -19,7 +19,6 @@ from termsift.store.stored_study import stored_study
 from termsift.store.writing import NEVER, discard, mark_not_needed
 from termsift.study.document import StudySource
 from termsift.study.study import load_study
-from termsift_tasks.errors import located
 
 
 def restore_skeleton(files: Files, label: str) -> None:
@@ -36,10 +35,10 @@ def recompute(
 ) -> None:
     """As far as each chunk had got. One that has lost its record is run to the end."""
     if source is None:
-        with located("Name the study's file with --study, or mend this"):
-            study = stored_study(store)
+        study = stored_study(store)
     else:
-        study = as_stored(load_study(source, store.replications, store.attributes["seed"]), store)
+        study = load_study(source, store.replications, store.attributes["seed"])
+        study = as_stored(study, store, NAME_ITS_STUDY)
     scheduler = threads_for(study, workers)
     interruptibly(check_same_numbers, study, store, store.records(lambda c: c not in chunks))
     parsed = {c: Record.parse(store.files.get(record_key(c)) or b"") for c in sorted(chunks)}
