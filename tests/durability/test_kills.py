@@ -108,7 +108,7 @@ def test_ctrl_c_does_not_wait_for_the_compiler(tmp_path):
         process.send_signal(signal.SIGINT)
         assert b"Run the same command" in process.stderr.read()
     assert process.returncode == 130
-    assert not list(cache.rglob("*genetic*"))
+    assert not list(cache.glob("genetic*/*"))
 
 
 def test_a_killed_worker_process(tmp_path):
