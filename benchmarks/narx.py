@@ -1,10 +1,8 @@
 """The time and memory of `NARX.fit`."""
 
-import re
 import sys
 import tracemalloc
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -68,8 +66,8 @@ def measure():
     if sys.platform != "linux":
         raise Skip("a process's peak memory is read from Linux's /proc")
     work = "peak memory of a process, 100,000 x 10,660, 20 terms"
-    kilobytes = int(python_process("-m", "benchmarks.narx").output)
-    yield within(work, 1024 * kilobytes, "limit", 1e9, 1, megabytes)
+    peak_bytes = python_process("-m", "benchmarks.narx").peak_bytes
+    yield within(work, peak_bytes, "limit", 1e9, 1, megabytes)
 
 
 def timed(work, ours, peer, theirs, target, **timing):
@@ -116,5 +114,3 @@ def peak(fit):
 
 if __name__ == "__main__":
     fit_forward(*recording(HUGE[0]), *HUGE[1:])
-    # The peak that a parent is told includes the parent's own.
-    print(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text("utf-8"))[0])

@@ -12,7 +12,7 @@ from termsift.study.study import load_study
 from termsift_tasks.replication.batches import run_replications
 
 BLOCK = 10_000
-ROUNDS = 2
+ROUNDS = 3
 
 
 def measure():

@@ -51,7 +51,7 @@ def original(tmp_path_factory):
         "zarr.json",
         "rss/zarr.json",
         "term/c/0",
-        "settings/c",
+        "resolved/settings/c/0",
         "measured/*/c/0/0",
     ],
 )

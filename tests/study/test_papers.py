@@ -39,7 +39,7 @@ def test_the_ga_converges_as_printed(table):
         own = results.sel({key: cell[key] for key in results.attrs["sweep"]})
         assert abs(own.iterations.mean() - cell["iterations"]) < cell["sd"]
     assert (results.evaluations == 1 + (results.population - 1) * results.iterations).all()
-    assert len(beside_paper(results)[0].rows) == len(printed) == results.settings.size
+    assert len(beside_paper(results)[0].rows) == len(printed) == results.fitted_rows.size
 
 
 def test_the_ga_finds_a_lower_mdl_than_ols_on_sunspots():

@@ -58,7 +58,7 @@ def test_more_methods_and_sweep_values_in_another_order(reference):
     larger = termsift.run({**STUDY, "methods": methods, "sweep": sweep})
     shared = larger.sel({name: reference[name] for name in reference.dims})
     shared = shared.transpose("sd", "lags", ...)
-    assert_same_bits(shared.drop_vars("settings"), reference.drop_vars("settings"))
+    assert_same_bits(shared, reference)
 
 
 def test_the_first_hundred_of_a_thousand(reference):

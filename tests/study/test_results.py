@@ -87,11 +87,19 @@ def test_a_swept_coefficient_is_the_truth():
 
 def test_the_store_holds_resolved_settings():
     results = termsift.run(narx(replications=1))
-    settings = json.loads(results.settings.item())
+    settings = json.loads(results.attrs["settings"][""])
     assert settings["methods"]["forward"]["alpha"] == 0.05
     assert settings["system"]["divergence_limit"] == 1e6
     assert (results.method_criterion.item(), results.method_constant.item()) == ("mdl", "forced")
     assert results.attrs["environment"]["numpy"] == np.__version__
+
+
+def test_a_whole_dataset_can_be_masked_and_averaged(tmp_path):
+    ours = termsift.run(narx(), tmp_path / "a.zarr")
+    for results in (ours, xr.open_zarr(tmp_path / "a.zarr", consolidated=False)):
+        one = results.sel({"method": "forward"})
+        means = one.where(one.recovered == 1).mean("replication").compute()
+        assert (means.model_size, means.method_criterion) == (5, "mdl")
 
 
 def test_the_distance_from_a_proven_optimum():

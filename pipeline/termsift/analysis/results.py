@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from termsift.store.grid import Chunk, Grid
 from termsift.store.location import Location
-from termsift.store.reading import as_dataset, open_store
+from termsift.store.reading import as_dataset, cell_names, open_store
 from termsift.store.store import Store
 from termsift_tasks.arrays import Flags, Ints
 from termsift_tasks.errors import TermsiftError
@@ -86,13 +86,26 @@ class Results:
 
     def is_subsampled(self) -> bool:
         """Whether the replications are subsamples of measured data."""
-        cells = self.settings if "settings" in self.dataset else []
+        cells = self.settings if self.has_settings else []
         return any(cell.get("data", {}).get("subsample", 1) < 1 for cell in cells)
 
     @cached_property
     def settings(self) -> list[dict[str, Any]]:
         """Each cell's tables, with all defaults filled in."""
-        return [json.loads(text) for text in self.by_run("settings")[:: len(self.methods)]]
+        if not self.has_settings:
+            raise TermsiftError(
+                "The dataset has lost its cells' settings. Pass what `termsift.open_results` "
+                "returns, or a selection that keeps its attributes and coordinates."
+            )
+        return [json.loads(self.dataset.attrs["settings"][name]) for name in self._cell_names]
+
+    @cached_property
+    def has_settings(self) -> bool:
+        return set(self._cell_names) <= set(self.dataset.attrs.get("settings", ()))
+
+    @cached_property
+    def _cell_names(self) -> list[str]:
+        return cell_names({key: self.labels(key) for key in self.keys})
 
     @cached_property
     def grid(self) -> Grid:

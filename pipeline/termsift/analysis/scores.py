@@ -42,7 +42,8 @@ def criterion_names(results: Results) -> list[str]:
 
 def criteria_by_method(results: Results) -> dict[str, str]:
     """Each method's criterion, or those that it is swept over."""
-    if not {"settings", "method_criterion", "method_constant"} <= set(results.dataset):
+    described = {"method_criterion", "method_constant"} <= set(results.dataset.variables)
+    if not (described and results.has_settings):
         return {}
     names, count = criterion_names(results), len(results.methods)
     if len(set(names)) == 1:

@@ -17,12 +17,15 @@ from termsift.store.environment import REVISION, environment
 from termsift.store.grid import Grid
 from termsift.store.records import RECORDS
 from termsift.store.skeleton import FORMAT, FORMAT_KEY, METADATA, UPKEEP
-from termsift.store.store import MEASURED
+from termsift.store.store import MEASURED, RESOLVED, SETTINGS
 from termsift.study.cells import resolved_tables
 from termsift.study.data import digest
 from termsift.study.study import Study
 from termsift_tasks.replication.variables import Status, Variable
 from termsift_tasks.sources.measured import Measured
+
+# These are coordinates, because text among the data would break `dataset.mean()` in xarray.
+METHOD_LABELS = ("algorithm", "criterion", "constant")
 
 
 def new_grid(study: Study) -> Grid:
@@ -41,6 +44,9 @@ def new_skeleton(study: Study) -> dict[str, bytes]:
         digest(s.values): s.values for s in sources if isinstance(s, Measured)
     }.items():
         _write_whole(measured, name, values, (f"signal_{name}", f"sample_{name}"))
+    root.create_group(RESOLVED)
+    settings = [json.dumps(resolved_tables(experiment)) for experiment in study.experiments]
+    _write_whole(root, SETTINGS, np.array(settings, "T"), ("cell",))
     for name, labels in _coordinates(study).items():
         _write_whole(root, name, labels, (name,))
     for name, (values, dimensions) in _cell_variables(study).items():
@@ -79,6 +85,7 @@ def _attributes(study: Study) -> dict[str, Any]:
         "id": uuid.uuid4().hex,
         **heading,
         "sweep": list(study.sweep.keys),
+        "coordinates": " ".join(f"method_{key}" for key in METHOD_LABELS),
         "variables": list(study.variables),
         "precision": precision_table(study),
         "environment": environment(),
@@ -102,11 +109,10 @@ def _cell_variables(study: Study) -> dict[str, tuple[NDArray[Any], tuple[str, ..
     experiments = study.experiments
     sizes = [[rules.max_size for rules in e.rules.values()] for e in experiments]
     variables = {
-        "settings": (np.array([json.dumps(resolved_tables(e)) for e in experiments], "T"), ()),
         "fitted_rows": (np.array([e.catalogue.rows for e in experiments]), ()),
         "method_max_terms": (np.array(sizes), ("method",)),
     }
-    for key in ("algorithm", "criterion", "constant"):
+    for key in METHOD_LABELS:
         values = [[getattr(method, key) for method in e.methods.values()] for e in experiments]
         variables[f"method_{key}"] = (np.array(values, "T"), ("method",))
     truths = [experiment.true_coefficients for experiment in experiments]

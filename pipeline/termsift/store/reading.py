@@ -1,9 +1,11 @@
 """Open a store as an xarray dataset. Nothing that it names is imported or run."""
 
+import itertools
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from termsift.store.location import Location, files_at
-from termsift.store.store import Store
+from termsift.store.store import SETTINGS, Store
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,4 +32,12 @@ def as_dataset(store: Store) -> "xr.Dataset":
         zarr_format=3,
         cache=False,
     )
+    cells = cell_names({key: dataset[key].values for key in store.attributes["sweep"]})
+    dataset.attrs["settings"] = dict(zip(cells, store.array(SETTINGS)[...].tolist(), strict=True))
     return dataset.assign_coords(replication=pd.RangeIndex(store.replications))
+
+
+def cell_names(labels: Mapping[str, Any]) -> list[str]:
+    """Such as `sd = 0.1, lags = 2`, for each combination of these arrays' values."""
+    cells = itertools.product(*(values.tolist() for values in labels.values()))
+    return [", ".join(map("{} = {!r}".format, labels, cell)) for cell in cells]

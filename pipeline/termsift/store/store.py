@@ -19,6 +19,8 @@ from termsift.store.view import CheckedView
 from termsift_tasks.replication.variables import VARIABLES
 
 MEASURED = "measured"
+RESOLVED = "resolved"
+SETTINGS = f"{RESOLVED}/settings"
 RECORDS_KEPT = 256
 READ_ATTEMPTS = 5
 

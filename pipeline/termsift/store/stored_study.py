@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from termsift.settings import build
-from termsift.store.store import MEASURED, Store
+from termsift.store.store import MEASURED, SETTINGS, Store
 from termsift.study.cells import CellBuilder
 from termsift.study.data import DataReader
 from termsift.study.document import Table
@@ -54,7 +52,7 @@ def study_from(stores: Sequence[Store], labels: Table, cells: Sequence[Table]) -
 
 def stored_settings(store: Store) -> list[Table]:
     """Each cell's tables, with every default filled in."""
-    return [json.loads(text) for text in np.ravel(store.array("settings")[...]).tolist()]
+    return [json.loads(text) for text in store.array(SETTINGS)[...].tolist()]
 
 
 def stored_labels(store: Store) -> dict[str, list[Any]]:

@@ -23,7 +23,6 @@ from termsift_tasks.replication.variables import VARIABLES, Variable
 
 DIMENSIONS = ("method", "replication", "term", "generation")
 CELL_VARIABLES = (
-    "settings",
     "fitted_rows",
     "true_coefficient",
     "method_algorithm",
@@ -31,7 +30,7 @@ CELL_VARIABLES = (
     "method_constant",
     "method_max_terms",
 )
-GROUPS = ("completed", "measured", "_termsift")
+GROUPS = ("completed", "measured", "resolved", "_termsift")
 
 
 @dataclass(frozen=True, kw_only=True)
