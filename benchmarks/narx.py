@@ -1,6 +1,5 @@
 """The time and memory of `NARX.fit`."""
 
-import sys
 import tracemalloc
 from functools import partial
 
@@ -8,7 +7,6 @@ import numpy as np
 
 import termsift
 from benchmarks.harness import (
-    Skip,
     faster,
     megabytes,
     python_process,
@@ -19,16 +17,17 @@ from benchmarks.harness import (
 
 # Samples, output lags, input lags, degree, terms.
 SMALL, MEDIUM = (500, 1, 2, 2, 4), (1000, 4, 4, 3, 10)
+SEVERAL_INPUTS, DEGREE_FOUR = (2000, 3, 3, 2, 10), (2000, 4, 4, 4, 10)
 LARGE, HUGE = (10_000, 10, 10, 3, 20), (100_000, 19, 19, 3, 20)
 
 
-def recording(samples):
-    """The system of Abd Samad's paper."""
+def recording(samples, inputs=1):
+    """The system of Abd Samad's paper. Any further inputs have no effect."""
     rng = np.random.default_rng(0)
     u, y = rng.uniform(-1, 1, samples), rng.uniform(-0.01, 0.01, samples)
     for t in range(2, samples):
         y[t] += 0.5 * y[t - 1] + 0.3 * u[t - 2] + 0.3 * y[t - 1] * u[t - 1] + 0.5 * u[t - 1] ** 2
-    return u, y
+    return np.column_stack([u, rng.uniform(-1, 1, (samples, inputs - 1))]), y
 
 
 def fit_forward(u, y, output_lags, input_lags, degree, terms, **settings):
@@ -42,30 +41,32 @@ def fit_sysidentpy(u, y, output_lags, input_lags, degree, **settings):
     from sysidentpy.parameter_estimation import LeastSquares
 
     settings |= {"estimator": LeastSquares(), "basis_function": Polynomial(degree)}
-    return FROLS(ylag=output_lags, xlag=input_lags, **settings).fit(X=u[:, None], y=y[:, None])
+    xlag = input_lags if u.shape[1] == 1 else [list(range(1, input_lags + 1))] * u.shape[1]
+    return FROLS(ylag=output_lags, xlag=xlag, **settings).fit(X=u, y=y[:, None])
 
 
 def fit_fastcan(u, y, lags, degree, terms, **settings):
     from fastcan.narx import make_narx
 
-    return make_narx(
-        u[:, None], y, terms, max_delay=lags, poly_degree=degree, verbose=0, **settings
-    )
+    return make_narx(u, y, terms, max_delay=lags, poly_degree=degree, verbose=0, **settings)
 
 
 def measure():
-    for (samples, *shape, terms), target in [(SMALL, 5), (MEDIUM, 20)]:
-        data = recording(samples)
+    for (samples, *shape, terms), inputs, note, target in [
+        (SMALL, 1, "", 5),
+        (MEDIUM, 1, "", 20),
+        (SEVERAL_INPUTS, 4, ", 4 inputs", None),
+        (DEGREE_FOUR, 1, ", degree 4", None),
+    ]:
+        data = recording(samples, inputs)
         ours = partial(fit_forward, *data, *shape, terms)
         theirs = partial(fit_sysidentpy, *data, *shape, order_selection=False, n_terms=terms)
-        work = f"forward fit, {samples:,} x {len(theirs().regressor_code)}, {terms} terms"
+        work = f"forward fit, {samples:,} × {len(theirs().regressor_code)}, {terms} terms{note}"
         same_answer(np.allclose(np.sort(ours().coef_), np.sort(theirs().theta[:, 0])), work)
         yield timed(work, ours, "SysIdentPy", theirs, target)
     yield from size_unknown()
     yield from large()
-    if sys.platform != "linux":
-        raise Skip("a process's peak memory is read from Linux's /proc")
-    work = "peak memory of a process, 100,000 x 10,660, 20 terms"
+    work = "peak memory of a process, 100,000 × 10,660, 20 terms"
     peak_bytes = python_process("-m", "benchmarks.narx").peak_bytes
     yield within(work, peak_bytes, "limit", 1e9, 1, megabytes)
 
@@ -81,7 +82,7 @@ def size_unknown():
     found = theirs().theta
     for label, choose_by in [("exchange", "criterion"), ("exchange and free runs", None)]:
         ours = partial(termsift.NARX(choose_by=choose_by).fit, *data)
-        work = f"{label}, 500 x 165, size unknown"
+        work = f"{label}, 500 × 165, size unknown"
         # BIC admits spurious terms as well, with tiny coefficients.
         agree = np.allclose(np.sort(ours().coef_), np.sort(found[abs(found) > 0.1]), atol=0.01)
         same_answer(agree, work)
@@ -94,8 +95,8 @@ def large():
     # fastcan adds an intercept to its terms.
     ours = partial(fit_forward, u, y, lags, lags, degree, terms + 1, constant="forced")
     theirs = partial(fit_fastcan, u, y, lags, degree, terms, include_zero_delay=[False])
-    work = "forward fit, 10,000 x 1,771, 20 terms"
-    their_coefficients = theirs().fit(u[:, None], y).coef_
+    work = "forward fit, 10,000 × 1,771, 20 terms"
+    their_coefficients = theirs().fit(u, y).coef_
     same_answer(
         np.allclose(np.sort(ours().coef_[1:]), np.sort(their_coefficients), atol=1e-4), work
     )
