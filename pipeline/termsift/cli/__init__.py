@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import sys
 from typing import Annotated
 
@@ -54,6 +55,7 @@ def main() -> None:
     # Imports make many objects and no garbage. Looking through them takes a fifth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on its own cache
     try:
         app(prog_name="termsift")
     except TermsiftError as error:
