@@ -25,7 +25,7 @@ Where = Annotated[
 def summary(
     store: StoreArgument, format: Format = "table", table: Table = None, where: Where = None
 ) -> None:
-    """Show recovery, errors and term frequencies, with their Monte Carlo errors.
+    """Show recovery, errors and term frequencies. Each has its Monte Carlo standard error.
 
     The tables are measures, pooled, counts, terms, coefficients, structures, orders, steps and
     failures.
@@ -59,7 +59,7 @@ def compare(
     table: Table = None,
     where: Where = None,
 ) -> None:
-    """Test the differences between methods on the same realizations.
+    """Test the paired differences between methods.
 
     The tables are differences, pooled and counts.
     """

@@ -29,7 +29,7 @@ def replay(
         str | None, typer.Option(help="The study file, if its functions are in another folder.")
     ] = None,
 ) -> None:
-    """Recompute one replication, check it against the store, and show its data and steps."""
+    """Recompute and check one replication. It shows the data and each step of the search."""
     from termsift.analysis.display.sheet import spreadsheet_text
     from termsift.running.replay import replay as recompute
 

@@ -44,7 +44,7 @@ def run(
         bool, typer.Option("--dashboard", help="Serve Dask's dashboard on this machine.")
     ] = False,
 ) -> None:
-    """Run a study, or what is still missing of it, and summarize the results."""
+    """Run or resume a study. Only what is missing is computed, and a summary follows."""
     asked = {"jobs": jobs, "cores": cores, "memory": memory, "time": time, "queue": queue}
     asked |= {"account": account}
     route = _route(processes=processes, scheduler=scheduler, cluster=cluster)

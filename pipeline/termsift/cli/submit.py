@@ -31,7 +31,7 @@ def submit(
         bool, typer.Option("--wait", help="Follow the jobs, then summarize the results.")
     ] = False,
 ) -> None:
-    """Submit a study, or what is still missing of it, as a job array."""
+    """Submit a study as a job array. Only what is missing is computed."""
     with ending_promptly("Submitted jobs go on. `termsift status` shows how far they are."):
         from termsift.clusters.array import active_submission, array_script, follow, submit_array
         from termsift.clusters.options import JobOptions

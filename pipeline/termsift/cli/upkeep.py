@@ -16,7 +16,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def status(store: StoreArgument, as_json: Json = False) -> None:
-    """Show how much of a study is done, and where its jobs' logs are."""
+    """Show how much of a study is done. It also names its jobs' logs."""
     found = termsift.status(store)
     latest = found.submissions[-1] if found.submissions else None
     is_active = latest.is_active() if latest else False
