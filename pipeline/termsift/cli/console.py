@@ -12,3 +12,11 @@ def print_table(
     from termsift.analysis.display.sheet import Sheet, as_text
 
     print(as_text(Sheet(title, headings, list(rows), labels), UNWRAPPED))
+
+
+def cell_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(value)
+    return f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)

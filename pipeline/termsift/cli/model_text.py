@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
-from termsift.cli.console import print_table
+from termsift.cli.console import cell_text, print_table
 
 ERRORS = {
     "rows": "rows",
@@ -30,7 +30,7 @@ def print_findings(found: dict[str, Any]) -> None:
     columns = ("terms", "coefficients", "standard_errors_ignoring_selection")
     print_table(
         ["term", "coefficient", "standard error"],
-        (list(map(_cell, row)) for row in zip(*(found[key] for key in columns), strict=True)),
+        (list(map(cell_text, row)) for row in zip(*(found[key] for key in columns), strict=True)),
         "Model (the standard errors ignore selection)",
     )
     order = "Steps" if found["steps_are_the_search"] else "Steps: its terms in forward order"
@@ -44,7 +44,7 @@ def print_findings(found: dict[str, Any]) -> None:
 def _print_validation(validation: dict[str, dict[str, Any]]) -> None:
     def cell(errors: dict[str, Any], key: str) -> str:
         diverged = key == "free_run_rmse" and errors["diverged"]
-        return "diverged" if diverged else _cell(errors.get(key))
+        return "diverged" if diverged else cell_text(errors.get(key))
 
     rows = [
         [label, *(cell(errors, key) for errors in validation.values())]
@@ -58,7 +58,7 @@ def _print_stability(stability: dict[str, Any]) -> None:
     count, subsample = stability["replications"], stability["subsample"]
     print_table(
         ["term", "selected", "in the model"],
-        ([t["term"], f"{t['share']:.1%}", _cell(t["in_model"])] for t in stability["terms"]),
+        ([t["term"], f"{t['share']:.1%}", cell_text(t["in_model"])] for t in stability["terms"]),
         f"Stability over {count:,} subsamples of {subsample:.0%} of the rows",
     )
     print_table(
@@ -72,15 +72,9 @@ def _print_stability(stability: dict[str, Any]) -> None:
 
 def _print_records(records: list[dict[str, Any]], title: str, labels: int = 1) -> None:
     if records:
-        rows = (list(map(_cell, record.values())) for record in records)
+        rows = (list(map(cell_text, record.values())) for record in records)
         print_table(list(records[0]), rows, title, labels)
 
 
 def _print_text(sentences: Iterable[str]) -> None:
     print(*(textwrap.fill(text, WIDTH) for text in sentences), sep="\n", end="\n\n")
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)

@@ -1,11 +1,11 @@
 """`termsift replay`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from termsift.cli.console import print_table
+from termsift.cli.console import cell_text, print_table
 from termsift.cli.options import StoreArgument
 from termsift_tasks.errors import TermsiftError, unknown
 
@@ -76,10 +76,4 @@ def _print_search(name: str, selection: "Selection") -> None:
 
 def _print_frame(frame: "pd.DataFrame", title: str, labels: int = 1) -> None:
     headings = [str(frame.index.name), *frame.columns]
-    print_table(headings, ([*map(_text, row)] for row in frame.itertuples()), title, labels)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(value)
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    print_table(headings, ([*map(cell_text, row)] for row in frame.itertuples()), title, labels)

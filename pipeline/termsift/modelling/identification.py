@@ -5,9 +5,10 @@ from typing import Any, Literal
 import numpy as np
 
 from termsift.modelling.fit import Choice, Fit
+from termsift.modelling.numbers import refuse_infinity
 from termsift.modelling.offer import Offer, catalogue_of
 from termsift.modelling.search import Search, prepare_search
-from termsift.modelling.signals import Signals, fill_unused, refuse_infinity
+from termsift.modelling.signals import Signals, fill_unused
 from termsift.settings import check
 from termsift_tasks.algebra.problems import Problems
 from termsift_tasks.candidates.polynomial import Products
@@ -59,7 +60,7 @@ def identify(
 def _recording(signals: Signals, history: int) -> Recording:
     recording = Recording(signals.values, history)
     if not recording.is_whole:
-        refuse_infinity(signals)
+        refuse_infinity(signals.names, signals.values)
     if recording.rows < 2:
         gaps = "" if recording.is_whole else " and their missing values"
         raise TermsiftError(

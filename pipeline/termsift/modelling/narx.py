@@ -11,10 +11,11 @@ from sklearn.exceptions import NotFittedError
 from termsift.modelling.equation import DivergenceWarning, Equation
 from termsift.modelling.fit import Fit
 from termsift.modelling.identification import identify
+from termsift.modelling.numbers import refuse_infinity
 from termsift.modelling.offer import lagged_offer
 from termsift.modelling.residuals import USUAL_LAGS, ResidualTests
 from termsift.modelling.saving import Saved, load_model, save_model
-from termsift.modelling.signals import Signals, as_signals, refuse_infinity
+from termsift.modelling.signals import Signals, as_signals
 from termsift.modelling.simulation import simulation_starts
 from termsift.settings import check, check_keys
 from termsift_tasks.arrays import Floats
@@ -212,5 +213,5 @@ class NARX(RegressorMixin, BaseEstimator):
 
     def _read(self, u: Any, y: Any) -> tuple[Signals, Recording]:
         signals = as_signals(u, y, self._equation.input_names)
-        refuse_infinity(signals)
+        refuse_infinity(signals.names, signals.values)
         return signals, self._equation.recording(signals.values)

@@ -1,7 +1,7 @@
 """Check users' arrays, and turn them into floats."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -53,6 +53,13 @@ def check_unique(names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise TermsiftError(f"The name {name!r} is used {count} times. Rename one of them.")
+
+
+def refuse_infinity(names: Sequence[str], signals: Iterable[Floats]) -> None:
+    """For signals in which NaN is a missing value."""
+    for name, values in zip(names, signals, strict=True):
+        if np.isinf(values).any():
+            refuse_values(np.where(np.isnan(values), 0, values), name)
 
 
 def refuse_values(column: Floats, label: str) -> NoReturn:

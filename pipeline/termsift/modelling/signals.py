@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from termsift.modelling.numbers import as_floats, check_aligned, refuse_values
+from termsift.modelling.numbers import as_floats, check_aligned
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError, located
 
@@ -101,9 +101,3 @@ def fill_unused(values: Floats, unused: tuple[int, ...]) -> Floats:
         known = values[signal, np.isfinite(values[signal])]
         values[signal, np.isnan(values[signal])] = known.mean() if len(known) else 0
     return values
-
-
-def refuse_infinity(signals: Signals) -> None:
-    for name, values in zip(signals.names, signals.values, strict=True):
-        if np.isinf(values).any():
-            refuse_values(np.where(np.isnan(values), 0, values), name)

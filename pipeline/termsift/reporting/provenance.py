@@ -9,6 +9,7 @@ import termsift
 from termsift.analysis.display.figures import label
 from termsift.analysis.display.sheet import Sheet
 from termsift.analysis.results import Results
+from termsift.study.document import leaves
 
 MOST_VALUES = 12
 
@@ -17,15 +18,15 @@ def study_sheets(results: Results) -> list[Sheet]:
     """A setting that differs between cells lists its values."""
     attributes = results.dataset.attrs
     design = [("seed", attributes.get("seed", "")), ("replications", f"{results.replications:,}")]
-    design += _leaves(attributes.get("precision", {}), "precision.")
+    design += _worded(attributes.get("precision", {}), "precision.")
     design += [(f"sweep.{key}", _listed(results.labels(key).tolist())) for key in results.keys]
     values: dict[str, dict[str, None]] = defaultdict(dict)
     for cell in results.settings:
         shown = {name: own for name, own in cell["methods"].items() if name in results.methods}
-        for key, value in _leaves(cell | {"methods": shown or cell["methods"]}):
+        for key, value in _worded(cell | {"methods": shown or cell["methods"]}):
             values[key][value] = None
     design += [(key, _listed(list(own))) for key, own in values.items()]
-    made = [("created", attributes.get("created", "")), *_leaves(attributes.get("environment", {}))]
+    made = [("created", attributes.get("created", "")), *_worded(attributes.get("environment", {}))]
     made.append(("this report", f"termsift {termsift.__version__}"))
     return [
         Sheet(title, ["key", "value"], [(key, label(value)) for key, value in rows], 2)
@@ -45,13 +46,11 @@ def equations(results: Results) -> list[str]:
     return found[:MOST_VALUES]
 
 
-def _leaves(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        elif value != []:
+def _worded(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in leaves(table, prefix):
+        if value != []:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            yield prefix + key, text
+            yield key, text
 
 
 def _listed(values: list[Any]) -> str:

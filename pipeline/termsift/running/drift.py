@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from termsift.running.tasks import place_results
+from termsift.running.tasks import placed_results
 from termsift.store.environment import REVISION, environment, software_changes
 from termsift.store.grid import Chunk
 from termsift.store.records import Record
@@ -14,7 +14,6 @@ from termsift.store.store import Store
 from termsift.study.study import Study
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.replication.batches import run_replications
-from termsift_tasks.replication.variables import VARIABLES
 
 CELLS_TRIED = 8
 SECONDS_PER_CELL = 0.1
@@ -68,8 +67,7 @@ def _changed_variable(study: Study, store: Store, chunk: Chunk, place: int, done
     for name, values in run_replications(experiment, study.heading.seed, replications).items():
         if name not in UNCOMPARED:
             stored = store.read(chunk, name)[place, :, :count]
-            again = np.full_like(stored, VARIABLES[name].fill)
-            place_results(again, name, values, study.term_places(cell))
+            again = placed_results(stored.shape, name, values, study.term_places(cell))
             if not agree(stored, again):
                 return name
     return ""

@@ -8,20 +8,19 @@ import numpy as np
 import pandas as pd
 
 from termsift.modelling.result import Selection
-from termsift.running.tasks import place_results
+from termsift.running.tasks import placed_results
 from termsift.store.environment import environment
 from termsift.store.grid import Chunk
 from termsift.store.location import Location
-from termsift.store.matching import NAME_ITS_STUDY, as_stored
+from termsift.store.matching import study_of
 from termsift.store.reading import open_store
 from termsift.store.store import Store
-from termsift.store.stored_study import stored_study
 from termsift.study.document import StudySource
-from termsift.study.study import Study, load_study
+from termsift.study.study import Study
 from termsift_tasks.errors import FunctionFailed, TermsiftError
 from termsift_tasks.replication.batches import Arrays, draw_batch, run_replications, search_batch
 from termsift_tasks.replication.experiment import Experiment
-from termsift_tasks.replication.variables import VARIABLES, Status
+from termsift_tasks.replication.variables import Status
 from termsift_tasks.streams import Streams
 
 Verdict = Literal["identical", "changed environment", "damaged", "not stored"]
@@ -70,10 +69,7 @@ def replay(
         raise TermsiftError(
             f"There is no replication {replication}. Choose from 0 to {store.replications - 1}."
         )
-    if study is None:
-        loaded = stored_study(store)
-    else:
-        loaded = as_stored(load_study(study, seed=store.attributes["seed"]), store, NAME_ITS_STUDY)
+    loaded = study_of(store, study)
     number, labels = loaded.sweep.find(cell or {})
     experiment, seed = loaded.experiments[number], loaded.heading.seed
     results = run_replications(experiment, seed, range(replication, replication + 1))
@@ -156,6 +152,5 @@ def _judge(
 
 
 def _same(name: str, stored: Any, computed: Any, study: Study, cell: int) -> bool:
-    placed = np.full(stored.shape, VARIABLES[name].fill, VARIABLES[name].dtype)
-    place_results(placed, name, computed, study.term_places(cell))
+    placed = placed_results(stored.shape, name, computed, study.term_places(cell))
     return np.array_equal(placed, stored, equal_nan=placed.dtype.kind == "f")

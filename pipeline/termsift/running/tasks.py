@@ -58,6 +58,13 @@ def place_results(out: Any, name: str, values: Any, term_places: Ints) -> None:
         out[..., : values.shape[-1]] = values
 
 
+def placed_results(shape: tuple[int, ...], name: str, values: Any, term_places: Ints) -> Any:
+    """`place_results` into a new array, which is missing everywhere else."""
+    out = np.full(shape, VARIABLES[name].fill, VARIABLES[name].dtype)
+    place_results(out, name, values, term_places)
+    return out
+
+
 def _one_thread() -> Any:
     """Threads in BLAS would fight the other workers, and could change a user's bits."""
     from threadpoolctl import threadpool_limits

@@ -8,15 +8,15 @@ import numpy as np
 
 from termsift.store.creation import precision_table
 from termsift.store.store import Store
-from termsift.store.stored_study import stored_labels, stored_methods, stored_settings
+from termsift.store.stored_study import stored_labels, stored_methods, stored_settings, stored_study
 from termsift.study.cells import resolved_tables
-from termsift.study.study import Study
+from termsift.study.document import StudySource
+from termsift.study.study import Study, load_study
 from termsift.study.sweep import Sweep
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.replication.experiment import Experiment
 
 DIFFERENCES_SHOWN = 10
-NAME_ITS_STUDY = "Name the one that made it."
 
 
 def as_stored(study: Study, store: Store, mend: str = "Choose another --out.") -> Study:
@@ -42,6 +42,14 @@ def as_stored(study: Study, store: Store, mend: str = "Choose another --out.") -
         table_differences(old, {"variables": list(study.variables), "terms": list(study.terms)}),
     )
     return study
+
+
+def study_of(store: Store, source: StudySource | None) -> Study:
+    """The study that made a store: from `source`, or else rebuilt from the store itself."""
+    if source is None:
+        return stored_study(store)
+    study = load_study(source, store.replications, store.attributes["seed"])
+    return as_stored(study, store, "Name the one that made it.")
 
 
 def is_tighter(precision: Any, than: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from termsift.store.location import Location, files_at
 from termsift.store.store import SETTINGS, Store
+from termsift.study.sweep import describe_cell
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -40,4 +41,4 @@ def as_dataset(store: Store) -> "xr.Dataset":
 def cell_names(labels: Mapping[str, Any]) -> list[str]:
     """Such as `sd = 0.1, lags = 2`, for each combination of these arrays' values."""
     cells = itertools.product(*(values.tolist() for values in labels.values()))
-    return [", ".join(map("{} = {!r}".format, labels, cell)) for cell in cells]
+    return [describe_cell(dict(zip(labels, cell, strict=True))) for cell in cells]

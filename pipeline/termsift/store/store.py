@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,10 +52,6 @@ class Store:
 
     def array(self, name: str) -> Any:
         return zarr.open_array(self.backend, path=name, mode="r", zarr_format=3)
-
-    @cached_property
-    def variables(self) -> dict[str, Any]:
-        return {name: self.array(name) for name in self.chunk_shapes}
 
     def read(self, chunk: Chunk, name: str) -> NDArray[Any]:
         """One variable of a chunk, with shape (cells, methods, replications, ...)."""

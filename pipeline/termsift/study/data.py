@@ -82,7 +82,7 @@ def digest(values: Floats) -> str:
 
 
 def _columns_in_memory(data: DataTable) -> tuple[tuple[str, ...], Floats]:
-    from termsift.modelling.numbers import as_floats, check_unique, refuse_values
+    from termsift.modelling.numbers import as_floats, check_unique, refuse_infinity
 
     present = list(data.file.keys())
     inputs = [name for name in present if name != data.output]
@@ -93,7 +93,5 @@ def _columns_in_memory(data: DataTable) -> tuple[tuple[str, ...], Floats]:
     columns = [as_floats(data.file[name], f"Column {name!r}") for name in names]
     if any(column.shape != (len(columns[0]),) for column in columns):
         raise TermsiftError("The columns differ in shape. Give each one value for every row.")
-    for name, column in zip(names, columns, strict=True):
-        if np.isinf(column).any():
-            refuse_values(np.where(np.isnan(column), 0, column), f"Column {name!r}")
+    refuse_infinity([f"Column {name!r}" for name in names], columns)
     return tuple(map(str, names)), np.array(columns)

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,3 +48,12 @@ def as_table(value: Any, name: str) -> Table:
     if not isinstance(value, Mapping):
         raise TermsiftError(f"{name} = {value!r:.80} should be a table: {{ key = value, ... }}.")
     return dict(value)
+
+
+def leaves(table: Table, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of nested tables, under its dotted key."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from leaves(value, f"{path}{key}.")
+        else:
+            yield f"{path}{key}", value

@@ -1,7 +1,7 @@
 """The one study that several stores are parts of."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -9,7 +9,7 @@ from termsift.running.drift import check_revision
 from termsift.store.matching import refuse_any, table_differences
 from termsift.store.store import Store
 from termsift.store.stored_study import stored_labels, stored_methods, stored_settings, study_from
-from termsift.study.document import Table
+from termsift.study.document import Table, leaves
 from termsift.study.functions import UserFunction
 from termsift.study.study import Study
 from termsift.study.sweep import describe_cell
@@ -97,18 +97,10 @@ def _check_only_the_sweep_differs(one: Part, other: Part, keys: list[str]) -> No
 
 
 def _fixed_settings(part: Part) -> Table:
-    fixed = dict(_leaves(part.settings[0]))
-    for tables in map(dict, map(_leaves, part.settings[1:])):
+    fixed = dict(leaves(part.settings[0]))
+    for tables in map(dict, map(leaves, part.settings[1:])):
         fixed = {path: value for path, value in fixed.items() if tables.get(path) == value}
     return fixed
-
-
-def _leaves(table: Table, path: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{path}{key}.")
-        else:
-            yield f"{path}{key}", value
 
 
 def _holds(setting: Any, label: Any) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from termsift.running.drift import check_same_numbers
 from termsift.running.opening import open_run
 from termsift.running.resources import explaining_full_disk
-from termsift.running.tasks import place_results
+from termsift.running.tasks import placed_results
 from termsift.store.grid import Chunk
 from termsift.store.location import Location, files_at
 from termsift.store.reading import as_dataset, open_store
@@ -21,6 +21,7 @@ from termsift.study.study import Study
 from termsift.upkeep.joint_study import Labels, Part, joint_study
 from termsift_tasks.arrays import Flags, Ints
 from termsift_tasks.errors import TermsiftError
+from termsift_tasks.replication.scoring import optimality_gap
 from termsift_tasks.replication.variables import VARIABLES, Status
 
 if TYPE_CHECKING:
@@ -93,8 +94,7 @@ class _Source:
                 start = max(held.start, span.start)
                 stored = self.store.read(chunk, name)[self.places[own[rows]]]
                 stored = stored[:, :, start - held.start : len(held)]
-                placed = np.full((*stored.shape[:3], *further), variable.fill, variable.dtype)
-                place_results(placed, name, stored, self.terms)
+                placed = placed_results((*stored.shape[:3], *further), name, stored, self.terms)
                 within = slice(start - span.start, start - span.start + stored.shape[2])
                 values[rows[:, None], self.methods, within] = placed
         return values
@@ -135,8 +135,7 @@ def _fill_gaps(gaps: Any, study: Study, cells: Ints, score: Any, proven: Any) ->
         for method, exact_name in enumerate(study.experiments[cell].optimum_from.values()):
             if exact_name:
                 exact = study.methods.index(exact_name)
-                gap = np.maximum(score[row, method] - score[row, exact], 0)
-                gaps[row, method] = np.where(proven[row, exact] == 1, gap, np.nan)
+                gaps[row, method] = optimality_gap(score[row], proven[row], method, exact)
 
 
 def _joint_stops(sources: list[_Source], methods: int) -> Ints:

@@ -11,14 +11,12 @@ from termsift.running.schedulers import threads_for
 from termsift.store.files import Files
 from termsift.store.grid import Chunk
 from termsift.store.locks import locked
-from termsift.store.matching import NAME_ITS_STUDY, as_stored
+from termsift.store.matching import study_of
 from termsift.store.records import Record, record_key
 from termsift.store.skeleton import SUBJECT, whole_skeleton, write_skeleton
 from termsift.store.store import Store
-from termsift.store.stored_study import stored_study
 from termsift.store.writing import NEVER, discard, mark_not_needed
 from termsift.study.document import StudySource
-from termsift.study.study import load_study
 
 
 def restore_skeleton(files: Files, label: str) -> None:
@@ -34,11 +32,7 @@ def recompute(
     progress: bool,
 ) -> None:
     """As far as each chunk had got. One that has lost its record is run to the end."""
-    if source is None:
-        study = stored_study(store)
-    else:
-        study = load_study(source, store.replications, store.attributes["seed"])
-        study = as_stored(study, store, NAME_ITS_STUDY)
+    study = study_of(store, source)
     scheduler = threads_for(study, workers)
     interruptibly(check_same_numbers, study, store, store.records(lambda c: c not in chunks))
     parsed = {c: Record.parse(store.files.get(record_key(c)) or b"") for c in sorted(chunks)}

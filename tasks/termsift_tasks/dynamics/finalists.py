@@ -8,7 +8,7 @@ from termsift_tasks.algebra.problems import Problems
 from termsift_tasks.arrays import Ints
 from termsift_tasks.search.exchange.method import Exchange
 from termsift_tasks.search.forward import LOWEST_SCORE, Stop, select_forward
-from termsift_tasks.search.models import NO_TERM, Found, Models, fit_alternatives
+from termsift_tasks.search.models import NO_TERM, Found, Models, fit_alternatives, padded_lists
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.streams import Streams
 
@@ -35,10 +35,7 @@ def fit_finalists(
     ]
     winner, *others = (tuple(sorted(set(terms.tolist()) - {NO_TERM})) for terms in subsets)
     allowed = (terms for terms in others if len(terms) >= max(rules.min_size, 1))
-    distinct = list(dict.fromkeys([winner, *allowed]))
-    padded = np.full((len(distinct), max(1, *map(len, distinct))), NO_TERM)
-    for row, terms in zip(padded, distinct, strict=True):
-        row[: len(terms)] = terms
+    padded = padded_lists(list(dict.fromkeys([winner, *allowed])))
     models = fit_alternatives(problems, rules, padded)
     is_whole = models.size == (padded != NO_TERM).sum(axis=1)
     is_whole[0] = True

@@ -12,7 +12,7 @@ from termsift_tasks.candidates.family import Candidates
 from termsift_tasks.errors import FunctionFailed, TermsiftError
 from termsift_tasks.jit import working_seconds
 from termsift_tasks.replication.experiment import Experiment
-from termsift_tasks.replication.scoring import count_errors, entries, total_squares
+from termsift_tasks.replication.scoring import count_errors, entries, optimality_gap, total_squares
 from termsift_tasks.replication.validation import validation_errors
 from termsift_tasks.replication.variables import VARIABLES, Status
 from termsift_tasks.search.models import Found
@@ -165,5 +165,5 @@ def _finish(experiment: Experiment, results: Arrays) -> None:
             results[variable][index][:, ~experiment.rules[name].offered] = VARIABLES[variable].fill
         if exact_name := experiment.optimum_from[name]:
             exact = names.index(exact_name)
-            gap = np.maximum(results["score"][index] - results["score"][exact], 0)
-            results["optimality_gap"][index] = np.where(results["proven"][exact] == 1, gap, np.nan)
+            gap = optimality_gap(results["score"], results["proven"], index, exact)
+            results["optimality_gap"][index] = gap

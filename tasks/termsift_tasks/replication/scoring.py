@@ -58,3 +58,8 @@ def total_squares(targets: Floats) -> Floats:
             centred[row] = targets[index, row] - mean
         totals[index] = vectors.dot(centred, centred)
     return totals
+
+
+def optimality_gap(scores: Floats, proven: Ints, method: int, exact: int) -> Floats:
+    """One method's score above an exact one's, where that is proven. Arrays are by method."""
+    return np.where(proven[exact] == 1, np.maximum(scores[method] - scores[exact], 0), np.nan)

@@ -23,7 +23,7 @@ from termsift_tasks.arrays import Floats
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.jit import kernel
 from termsift_tasks.ranges import Share
-from termsift_tasks.search.method import Constant, Method
+from termsift_tasks.search.method import EFFORT_REPORTS, Constant, Method
 from termsift_tasks.search.models import (
     NO_TERM,
     Found,
@@ -86,12 +86,7 @@ class DMA(Forward):
     """Abd Samad's deterministic mutation algorithm: the best-scoring prefix of the whole path."""
 
     algorithm: ClassVar[str] = "dma"
-    reports: ClassVar[tuple[str, ...]] = (
-        "iterations",
-        "evaluations",
-        "total_iterations",
-        "total_evaluations",
-    )
+    reports: ClassVar[tuple[str, ...]] = EFFORT_REPORTS
 
     full_path: bool = True
 

@@ -19,6 +19,7 @@ from termsift_tasks.streams import Streams
 from termsift_tasks.terms import CONSTANT
 
 LARGEST_UNASKED_MODEL = 500
+EFFORT_REPORTS = ("iterations", "evaluations", "total_iterations", "total_evaluations")
 
 Constant = Literal["forced", "candidate", "absent"]
 

@@ -1,6 +1,6 @@
 """What a search returns for a batch of problems."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -49,6 +49,13 @@ class Found:
     alternatives: dict[str, Ints] = field(default_factory=dict)
     # Alternatives that take a search of their own: each gives them for the problem with an index.
     on_request: dict[str, Callable[[int], "Found"]] = field(default_factory=dict)
+
+
+def padded_lists(subsets: Sequence[Sequence[int]]) -> Ints:
+    padded = np.full((len(subsets), max(1, *map(len, subsets))), NO_TERM)
+    for row, terms in zip(padded, subsets, strict=True):
+        row[: len(terms)] = terms
+    return padded
 
 
 @kernel

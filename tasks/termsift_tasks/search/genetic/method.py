@@ -12,7 +12,7 @@ from termsift_tasks.errors import TermsiftError
 from termsift_tasks.ranges import Count
 from termsift_tasks.search.genetic import chromosomes
 from termsift_tasks.search.genetic.evolution import Schedule, evolve
-from termsift_tasks.search.method import Method
+from termsift_tasks.search.method import EFFORT_REPORTS, Method
 from termsift_tasks.search.models import Found, fit_subsets
 from termsift_tasks.search.rules import Rules, reported_score
 from termsift_tasks.streams import Streams
@@ -27,13 +27,7 @@ class GA(Method):
     """Evolves a small population until its best model has stood for `idle_generations`."""
 
     algorithm: ClassVar[str] = "ga"
-    reports: ClassVar[tuple[str, ...]] = (
-        "iterations",
-        "evaluations",
-        "total_iterations",
-        "total_evaluations",
-        "best_score",
-    )
+    reports: ClassVar[tuple[str, ...]] = (*EFFORT_REPORTS, "best_score")
 
     criterion: str = "mdl"
     population: Annotated[int, Ge(3), Le(10_001)] = 9
