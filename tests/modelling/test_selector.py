@@ -3,12 +3,13 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from termsift import TermSelector, select
 
 
-@parametrize_with_checks([TermSelector()])
+@parametrize_with_checks([TermSelector(), TermSelector("ols")])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -20,6 +21,18 @@ def test_a_pipeline_gets_the_true_columns_by_name():
     pipeline = make_pipeline(TermSelector(), LinearRegression()).fit(X, y)
     assert list(pipeline[0].get_feature_names_out()) == ["b", "f"]
     np.testing.assert_allclose(pipeline[1].coef_, [1, -2], atol=0.03)
+
+
+@pytest.mark.parametrize("output", ["pandas", "default"])
+@pytest.mark.parametrize("intercept", [0, 3])
+def test_it_follows_polynomial_features_with_their_column_of_ones(output, intercept):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc"))
+    y = intercept + X["a"] * X["c"] + rng.normal(0, 0.1, 200)
+    steps = PolynomialFeatures(2), TermSelector(), LinearRegression(fit_intercept=False)
+    pipeline = make_pipeline(*steps).set_output(transform=output).fit(X, y)
+    assert pipeline[:-1].get_feature_names_out().tolist() == ["1", "a c"][not intercept :]
+    np.testing.assert_allclose(pipeline[-1].coef_, [intercept, 1][not intercept :], atol=0.03)
 
 
 def test_masked_values_are_not_used():

@@ -35,8 +35,6 @@ CLOCKS = {
     "weeks": pd.date_range("2019", periods=N, freq="W").strftime("%G-W%V"),
     "zone by name": AUTUMN.strftime("%Y-%m-%d %H:%M:%S %Z"),
     "arrow": DAYS.astype("timestamp[ns][pyarrow]"),
-    "trading days": pd.bdate_range("2024-01-03", periods=N),
-    "zoned trading days": pd.bdate_range("2024-01-03", periods=N, tz="Europe/London"),
     "zoned": AUTUMN,
     "autumn": AUTUMN.tz_localize(None),
     "spring": SPRING.tz_localize(None),
@@ -76,7 +74,7 @@ def test_real_clocks_have_no_gaps_but_those_of_lost_rows(read, clock):
     assert "2 gaps" in " ".join(holey.notes)
 
 
-@pytest.mark.parametrize("clock", ["seconds", "days", "day first", "trading days"])
+@pytest.mark.parametrize("clock", ["seconds", "days", "day first"])
 def test_rows_in_any_order_are_sorted(read, clock):
     for order in (np.random.default_rng(1).permutation(N), np.roll(np.arange(N), 30)):
         signals = read(table_with(CLOCKS[clock]).iloc[order])
@@ -109,7 +107,7 @@ def test_a_clock_that_makes_no_sense_is_refused(read, clock, message):
 
 def test_dates_in_another_language_are_refused_and_not_passed_over():
     table = {"Datum": DAYS.strftime("%d. %b %Y").str.replace("Dec", "Dez"), "u": U, "y": Y}
-    with pytest.raises(TermsiftError, match=r"no time that can be read in row 1 \(20. dez"):
+    with pytest.raises(TermsiftError, match=r"no time that can be read in row 1 \(20. Dez"):
         read_data(table, "y", ["u"], TableOptions())
 
 

@@ -9,7 +9,7 @@ import typer
 from termsift.cli import model_options as options
 from termsift.cli.model_files import ModelFiles
 from termsift.cli.options import text_option
-from termsift_tasks.errors import TermsiftError
+from termsift_tasks.errors import TermsiftError, located
 
 SavedModel = Annotated[
     Path,
@@ -44,6 +44,9 @@ def apply(
     empty_rows: options.EmptyRows = None,
     time: options.Time = None,
     recordings: options.Recordings = None,
+    tags: options.Tags = None,
+    tag_values: options.TagValues = None,
+    resample: options.Resample = None,
 ) -> None:
     """Run a saved model on a table, and say how well it does.
 
@@ -55,18 +58,12 @@ def apply(
     from termsift.modelling.findings import model_findings
     from termsift.modelling.predictions import Predictions
     from termsift.modelling.saving import load_model
-    from termsift.settings import build
-    from termsift.tables.options import TableOptions
     from termsift.tables.reader import read_data
 
     files = ModelFiles(None, predictions, report)
     files.check([model, file], overwrite)
     fitted = load_model(model)[1]
-    reading = {"separator": separator, "decimal": decimal, "header_row": header_row}
-    reading |= {"sheet": sheet, "encoding": encoding, "empty_rows": empty_rows}
-    table = build(
-        TableOptions, {**reading, "missing": missing, "time": time, "recordings": recordings}
-    )
+    table = options.table_options(locals())
     outputs, inputs = fitted.signals[: fitted.outputs], fitted.signals[fitted.outputs :]
     if initial and not (inputs and len(initial) == len(outputs) and np.isfinite(initial).all()):
         raise TermsiftError(
@@ -76,6 +73,8 @@ def apply(
         raise TermsiftError("With --initial there are no errors to print. Add --predictions.")
     names = inputs if initial else fitted.signals
     signals = read_data(file, names[:1], names[1:], table, is_series=fitted.is_series)
+    with located(str(file)):
+        fitted.at_its_rate(signals)
     notes, values = signals.notes, signals.values
     if initial:
         values = np.vstack([np.outer(initial, np.ones(values.shape[1])), values])

@@ -1,5 +1,6 @@
 """The files that a command writes of a model."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,10 +29,12 @@ class ModelFiles(NamedTuple):
     def write_model(self, fitted: "FittedModel", settings: dict[str, Any]) -> None:
         if not (self.model or self.exports):
             return
-        from termsift.modelling.saving import save_model
+        from termsift.modelling.saving import privacy_note, save_model
         from termsift.presentation.export import replacing
         from termsift.presentation.model_code import SUFFIXES, model_code
 
+        if note := privacy_note(fitted):
+            print(note, file=sys.stderr)
         if self.model:
             with replacing(self.model.expanduser()) as draft:
                 save_model(draft, settings, fitted)
@@ -54,7 +57,8 @@ class ModelFiles(NamedTuple):
         if not any(self):  # then nothing is imported
             return
         from termsift.presentation.export import output_path
-        from termsift.presentation.model_code import SUFFIXES, check_function_name
+        from termsift.presentation.model_code import SUFFIXES
+        from termsift.presentation.model_names import check_function_name
 
         kinds = [(".json",), (".csv",), (".html", ".htm")]
         yield from (output_path(p, kind) for p, kind in zip(self[:3], kinds, strict=True) if p)

@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from termsift.cli.options import text_option
+
+if TYPE_CHECKING:
+    from termsift.tables.options import TableOptions
 
 File = Annotated[
     Path,
@@ -44,7 +48,26 @@ Time = Annotated[
     list[str] | None,
     text_option("The clock's column; repeat for its parts. `none` ignores it.", "NAME"),
 ]
-Recordings = Annotated[str | None, text_option("The column that tells recordings apart.", "NAME")]
+Recordings = Annotated[
+    str | None, text_option("The column that tells recordings apart, or `none`.", "NAME")
+]
+Tags = Annotated[
+    str | None, text_option("In a log of tag, time and value: the column of the tags.", "COLUMN")
+]
+TagValues = Annotated[str | None, text_option("The column of those tags' values.", "COLUMN")]
+Resample = Annotated[
+    str | None, text_option("Put all signals on one grid with this step, such as 10s.", "STEP")
+]
+
+
+def table_options(arguments: dict[str, Any]) -> "TableOptions":
+    """Those of a command's arguments that say how to read its file."""
+    from termsift.settings import build
+    from termsift.tables.options import TableOptions
+
+    return build(
+        TableOptions, {field.name: arguments[field.name] for field in fields(TableOptions)}
+    )
 
 
 def show(found: dict[str, Any], notes: Sequence[str], as_json: bool) -> None:

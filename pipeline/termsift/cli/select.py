@@ -124,6 +124,9 @@ def select(
     empty_rows: options.EmptyRows = None,
     time: options.Time = None,
     recordings: options.Recordings = None,
+    tags: options.Tags = None,
+    tag_values: options.TagValues = None,
+    resample: options.Resample = None,
 ) -> None:
     """Find a model in a table of measurements.
 
@@ -135,8 +138,8 @@ def select(
     from termsift.modelling.fitting import Fit
     from termsift.modelling.predictions import Predictions
     from termsift.modelling.progress import slow_progress
-    from termsift.settings import build, check
-    from termsift.tables.options import TableOptions
+    from termsift.modelling.repeats import counted_once
+    from termsift.settings import check
     from termsift.tables.reader import read_data
     from termsift_tasks.ranges import Count
 
@@ -146,16 +149,12 @@ def select(
         check("--trust", trust, Count)
     elif trust_out:
         raise TermsiftError("--trust-out has nothing to keep. Add --trust 200.")
-    reading = {"separator": separator, "decimal": decimal, "header_row": header_row}
-    reading |= {"sheet": sheet, "encoding": encoding, "empty_rows": empty_rows}
-    table = build(
-        TableOptions, {**reading, "missing": missing, "time": time, "recordings": recordings}
-    )
+    table = options.table_options(locals())
     lags = _lags("--output-lags", output_lags), _lags("--input-lags", input_lags or output_lags)
     is_series = any(lags) or noise_lags != 0
     if not inputs:
         inputs = [] if is_series and input_lags is None and lags[0] != AUTO else None
-    signals = read_data(file, outputs, inputs, table, is_series=is_series)
+    signals = counted_once(read_data(file, outputs, inputs, table, is_series=is_series), is_series)
     names, values = signals.names, signals.values
     for note in signals.notes:
         print(note, file=sys.stderr)

@@ -87,7 +87,7 @@ def candidate_table(
     first_of = {name: j for j, name in reversed(list(enumerate(names)))}  # quantiles may coincide
     kept = np.array(sorted(first_of.values())[1:])
     index = y.index if hasattr(y, "iloc") else pd.RangeIndex(samples)
-    index = (index if places is None else index[np.argsort(places)])[history:]
+    index = (index if places is None else index[np.unique(places, return_index=True)[1]])[history:]
     columns = stored_columns(candidates.problems(values[None]), 0, kept)
     table = pd.DataFrame(columns.T, index, [names[j] for j in kept], copy=False)
     if isinstance(chosen, Piecewise | Segments):

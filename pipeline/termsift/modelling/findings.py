@@ -54,6 +54,8 @@ def _described(fitted: FittedModel, output: int) -> dict[str, Any]:
         "output": fitted.signals[output],
         "inputs": list(fitted.signals[fitted.outputs :]),
         "equation": str(fitted).splitlines()[output] if fitted.outputs > 1 else str(fitted),
+        "sample_time": fitted.sample_time and fitted.sample_time.step,
+        "sample_time_unit": fitted.sample_time and fitted.sample_time.unit,
         "terms": names,
         "coefficients": coefficients.tolist(),
         "standard_errors_ignoring_selection": list(map(_finite, fitted.standard_errors(output))),

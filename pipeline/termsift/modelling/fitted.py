@@ -11,6 +11,7 @@ import numpy as np
 
 from termsift.settings import check
 from termsift.tables.arrays import as_floats, refuse_infinity, refuse_values
+from termsift.tables.sample_time import SampleTime, check_same_rate
 from termsift.tables.signals import Signals, as_signals
 from termsift_tasks.algebra.problems import stored_columns
 from termsift_tasks.arrays import Floats
@@ -100,6 +101,7 @@ class FittedModel:
     ranges: Ranges
     covariances: list[Floats]  # of `parameters`
     is_table: bool = False  # its candidates were plain columns
+    sample_time: SampleTime | None = None
 
     def __str__(self) -> str:
         """With thresholds and centres written out, and enough digits to give the same free run."""
@@ -136,11 +138,17 @@ class FittedModel:
         names = list(self.signals[: self.outputs])
         if self.outputs > 1 and set(names) <= set(getattr(y, "columns", ())):
             y = y[names]
-        signals = as_signals(u, y, self.input_names)
+        signals = self.at_its_rate(as_signals(u, y, self.input_names))
         if signals.outputs != self.outputs:
             raise TermsiftError(f"y has {signals.outputs} outputs. Give {', '.join(names)}.")
         refuse_infinity(signals.names, signals.values)
         return signals, self.recording(signals.values, start)
+
+    def at_its_rate(self, signals: Signals) -> Signals:
+        """The same signals, which are refused if their sample time is not the model's."""
+        if self.model.longest_lag or any(own.noise.order for own in self.model.equations):
+            check_same_rate(signals.sample_time, self.sample_time, "the model")
+        return signals
 
     def recording(self, values: Floats, start: int = 0, history: int = 0) -> Recording:
         """Its rows are the samples that can be predicted, after the first `history` at least."""
@@ -223,7 +231,7 @@ class FittedModel:
         given = (
             Signals((), np.empty((0, length)), 0)
             if u is None
-            else as_signals(u, None, self.input_names)
+            else self.at_its_rate(as_signals(u, None, self.input_names))
         )
         if length and length != given.values.shape[1]:
             raise TermsiftError(f"samples = {length}, but u has {len(u)}. Leave samples out.")
@@ -255,7 +263,8 @@ class FittedModel:
         if hasattr(y_initial, "iloc"):
             names = list(self.signals[: self.outputs])
             is_named = self.outputs > 1 and set(names) <= set(getattr(y_initial, "columns", ()))
-            initial = as_signals(None, y_initial[names] if is_named else y_initial).values.T
+            given = as_signals(None, y_initial[names] if is_named else y_initial)
+            initial = self.at_its_rate(given).values.T
         initial = np.atleast_1d(initial)
         if initial.size != len(initial) * self.outputs or len(initial) < lag:
             raise TermsiftError(

@@ -15,7 +15,8 @@ from termsift.modelling.noise import NoiseModel, loudest
 from termsift.modelling.result import Selection
 from termsift.settings import build, build_method, check
 from termsift.tables.arrays import as_floats, check_unique, refuse_infinity, refuse_values
-from termsift.tables.signals import Signals, listed
+from termsift.tables.messages import listed
+from termsift.tables.signals import Signals
 from termsift_tasks.algebra.problems import is_ordinary, stored_columns
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.automatic import AUTO, Automatic
@@ -187,6 +188,7 @@ class Fit:
             Ranges.of(self.cleaned),
             covariances,
             isinstance(self.family, Columns),
+            self.signals.sample_time,
         )
 
     @cached_property

@@ -4,11 +4,12 @@ import warnings
 from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metadata_routing import UNUSED
 
 from termsift.compiling import compiling_alongside
 from termsift.modelling.bands import USUAL_LEVEL, Band, band
@@ -16,10 +17,12 @@ from termsift.modelling.findings import findings, model_findings
 from termsift.modelling.fitted import FittedModel, parameters
 from termsift.modelling.fitting import Fit
 from termsift.modelling.noise import NoiseModel
-from termsift.modelling.predictions import Predictions
+from termsift.modelling.predictions import Predictions, run_from_means
 from termsift.modelling.progress import slow_progress
+from termsift.modelling.repeats import counted_once
 from termsift.modelling.residuals import ResidualTests
-from termsift.modelling.saving import load_model, save_model
+from termsift.modelling.saving import load_model, privacy_note, save_model
+from termsift.modelling.scores import r_squared
 from termsift.settings import check, check_keys
 from termsift.tables.signals import Signals, as_signals
 from termsift_tasks.arrays import Floats
@@ -68,7 +71,7 @@ class NARX(RegressorMixin, BaseEstimator):
 
     Attributes:
         terms_: the chosen terms' names.
-        coef_: their coefficients.
+        coef_: their coefficients. Neither can be changed.
 
     Examples:
         >>> rng = np.random.default_rng(0)
@@ -81,6 +84,13 @@ class NARX(RegressorMixin, BaseEstimator):
         >>> model.coef_.round(2).tolist()
         [0.5, 1.0]
     """
+
+    # scikit-learn takes any argument that is not called X or y for metadata.
+    __metadata_request__fit: ClassVar = {"u": UNUSED}
+    __metadata_request__predict: ClassVar = {"u": UNUSED}
+    __metadata_request__score: ClassVar = {"u": UNUSED}
+    terms_: Any
+    coef_: Any
 
     def __init__(
         self,
@@ -117,6 +127,11 @@ class NARX(RegressorMixin, BaseEstimator):
         self.seed = seed
         self.options = options
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("terms_", "coef_"):
+            raise AttributeError(f"{name} is a result of fit, and cannot be set. Fit again.")
+        super().__setattr__(name, value)
+
     def fit(self, u: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose the terms and the noise model, fit their coefficients, and return the model.
 
@@ -133,7 +148,7 @@ class NARX(RegressorMixin, BaseEstimator):
         settings = {key: getattr(self, key) for key in SETTINGS}
         if self.options is not None:
             settings |= check("options", self.options, dict[str, Any])
-        signals = as_signals(u, y)
+        signals = counted_once(as_signals(u, y))
         models_noise = self.noise != "white" and (self.noise or self.algorithm == DEFAULT_ALGORITHM)
         with compiling_alongside("after-the-search") if models_noise else nullcontext():
             fit = Fit(signals, settings, self.seed, sample_weight, slow_progress())
@@ -149,16 +164,20 @@ class NARX(RegressorMixin, BaseEstimator):
                 warnings.warn(remark, category, stacklevel=2)
         return self
 
-    def predict(self, u: Any, y: Any, steps: int = 1, *, start: int = 0) -> Any:
+    def predict(self, u: Any, y: Any = None, steps: int = 1, *, start: int = 0) -> Any:
         """Predict each y[t] from the inputs and from outputs that are at least `steps` samples old.
 
         The result has the shape of `y`. A sample whose lags are missing, as at the start, is a copy
         of the measured one. A missing output whose lags are there is forecast.
 
+        Without `y`, as scikit-learn's scorers call it, it is the free run from the training means.
+
         Examples:
             >>> print(f"{np.std(model.predict(u, y) - y):.2f}")
             0.01
         """
+        if y is None:
+            return self._by_row(*run_from_means(self._model, u, start))
         signals, recording = self._model.read(u, y, start)
         series = self._model.series(signals, recording, check("steps", steps, Count))
         return self._by_row(signals, series)
@@ -234,17 +253,16 @@ class NARX(RegressorMixin, BaseEstimator):
         errors = self._model.rmse(recording, series[:, recording.samples])
         return float(errors[0]) if len(errors) == 1 else errors
 
-    def score(self, u: Any, y: Any) -> float:
+    def score(self, u: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the free run, or of one-step predictions without an input. Outputs count alike.
 
         Examples:
             >>> round(model.score(u, y), 3)
             0.999
         """
-        rmse = np.atleast_1d(self.rmse(u, y, steps=1 if self.n_features_in_ == 0 else None))
-        variances = np.nanvar(self._model.read(u, y)[1].target(slice(len(rmse))), axis=1)
-        pairs = zip(rmse, variances, strict=True)
-        return float(np.mean([1 - error**2 / var if var else error == 0 for error, var in pairs]))
+        signals, recording = self._model.read(u, y)
+        series = self._model.series(signals, recording, 1 if self.n_features_in_ == 0 else None)
+        return r_squared(signals, recording, series, sample_weight)
 
     def residual_tests(self, u: Any, y: Any, lags: int = USUAL_LAGS) -> Any:
         """Whether the one-step errors still correlate with their past or with the inputs.
@@ -337,7 +355,10 @@ class NARX(RegressorMixin, BaseEstimator):
         return model_code(self._model, language, name)
 
     def save(self, path: str | Path) -> None:
-        """Write the settings and the model as JSON. Unlike a pickle, it holds no training data.
+        """Write the settings and the model as JSON.
+
+        It holds each signal's range and mean, and no samples, but for an RBF model: its centres
+        may be training samples, and a warning says so.
 
         Examples:
             >>> model.save("model.json")
@@ -346,6 +367,8 @@ class NARX(RegressorMixin, BaseEstimator):
             ['y', 'u']
         """
         save_model(path, self.get_params(), self._model)
+        if note := privacy_note(self._model):
+            warnings.warn(note, UserWarning, stacklevel=2)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -392,6 +415,13 @@ class NARX(RegressorMixin, BaseEstimator):
     def max_lag_(self) -> int:
         """The model's longest lag: so many samples at the start of a recording only supply lags."""
         return self._model.model.longest_lag
+
+    @property
+    def sample_time_(self) -> float | None:
+        """The step of the training data's clock: in seconds for dates and durations, and otherwise
+        in the clock's unit. It is None without a clock. Data at another rate are refused.
+        """
+        return self._model.sample_time.step if self._model.sample_time else None
 
     @property
     def n_features_in_(self) -> int:
@@ -469,7 +499,10 @@ class NARX(RegressorMixin, BaseEstimator):
         return list(zip(inputs, y_initial, strict=True)) if several else []
 
     def _name(self, by_output: Iterable[tuple[list[str], Floats]]) -> None:
-        self.terms_, self.coef_ = map(_one_or_all, zip(*by_output, strict=True))
+        terms, coefficients = zip(*by_output, strict=True)
+        for own in coefficients:
+            own.flags.writeable = False
+        self.__dict__.update(terms_=_one_or_all(terms), coef_=_one_or_all(coefficients))
 
     def _by_row(self, signals: Signals, series: Floats) -> Any:
         return signals.by_row(series[0] if len(series) == 1 else series)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from termsift.tables.signals import listed
+from termsift.tables.messages import listed
 from termsift_tasks.identification.estimate import Estimate
 from termsift_tasks.identification.model import Noise
 

@@ -10,8 +10,10 @@ import numpy as np
 
 from termsift.modelling.bands import USUAL_LEVEL, band, has_bands
 from termsift.modelling.fitted import FittedModel
-from termsift.tables.signals import Signals
+from termsift.tables.arrays import refuse_infinity
+from termsift.tables.signals import Signals, as_signals
 from termsift_tasks.arrays import Floats
+from termsift_tasks.errors import TermsiftError
 from termsift_tasks.recording import Recording
 
 if TYPE_CHECKING:
@@ -93,8 +95,12 @@ class Predictions:
             for kind, prediction in kinds.items():
                 for end, values in zip(("", "_low", "_high"), prediction, strict=True):
                     columns.append((f"{name}_{kind}{end}", by_row(values[output])))
-        table = pd.DataFrame({place: np.asarray(own) for place, (_, own) in enumerate(columns)})
-        return table.set_axis([name for name, _ in columns], axis=1)  # an output may be `time`
+        table: dict[str, Any] = {}
+        for name, values in reversed(columns):  # so that an output called `row` keeps its name
+            while name in table:
+                name += "_"
+            table[name] = np.asarray(values)
+        return pd.DataFrame(dict(reversed(table.items())))
 
     def _prediction(self, steps: int | None) -> Prediction:
         centre = np.full_like(self.measured, np.nan)
@@ -103,6 +109,21 @@ class Predictions:
             ends = band(self.fitted, self.recording, steps, USUAL_LEVEL)
         centre[:, self.recording.samples] = self.fitted.predict(self.recording, steps)
         return Prediction(centre, *ends)
+
+
+def run_from_means(fitted: FittedModel, u: Any, start: int) -> tuple[Signals, Floats]:
+    """The free run on inputs alone, as if every signal had been at its training mean before."""
+    if u is None:
+        raise TermsiftError("u and y are both None. Give y, from which the model predicts.")
+    given = fitted.at_its_rate(as_signals(u, None, fitted.input_names))
+    refuse_infinity(given.names, given.values)
+    lag, means = fitted.model.longest_lag, fitted.ranges.mean[:, None]
+    values = np.vstack([means[: fitted.outputs].repeat(given.values.shape[1], 1), given.values])
+    if len(values) == len(means):  # or else `recording` refuses them
+        values = np.hstack([means.repeat(lag, 1), values])
+    recording = fitted.recording(values, start - lag)
+    values[: fitted.outputs, recording.samples] = fitted.predict(recording, None)
+    return given, values[: fitted.outputs, lag:]
 
 
 def step_responses(fitted: FittedModel) -> dict[int, Floats]:

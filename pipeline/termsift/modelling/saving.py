@@ -1,4 +1,4 @@
-"""A model as a JSON file, which holds none of its training data."""
+"""A model as a JSON file."""
 
 import json
 from collections.abc import Mapping
@@ -11,11 +11,12 @@ from annotated_types import Ge
 
 from termsift.modelling.fitted import FittedModel, Ranges
 from termsift.settings import build
+from termsift.tables.sample_time import SECONDS, SampleTime
 from termsift_tasks.candidates.family import Lag
 from termsift_tasks.errors import TermsiftError, located
 from termsift_tasks.identification.model import Equation, Model, Noise
-from termsift_tasks.ranges import CountOrZero
-from termsift_tasks.terms import TIME, Factor, Function, term_name
+from termsift_tasks.ranges import CountOrZero, Positive
+from termsift_tasks.terms import RADIAL, TIME, Factor, Function, term_name
 
 FORMAT, FIRST_FORMAT = "termsift NARX model 2", "termsift NARX model 1"
 
@@ -48,6 +49,14 @@ class _File:
     high: Numbers
     samples: CountOrZero
     outputs: tuple[dict[str, Any], ...]
+    sample_time: tuple[Positive, str] | None = None
+
+
+def privacy_note(fitted: FittedModel) -> str:
+    """What to say before a model is passed on, if it holds samples of its training data."""
+    if not any(factor.function in RADIAL for factor in fitted.model.factors):
+        return ""
+    return "The centres of an RBF model may be samples of its training data, and are written out."
 
 
 def save_model(path: str | Path, settings: Mapping[str, Any], fitted: FittedModel) -> None:
@@ -80,6 +89,7 @@ def model_table(settings: Mapping[str, Any], fitted: FittedModel) -> dict[str, A
         has_input_names=fitted.has_input_names,
         **fitted.ranges._asdict(),
         outputs=tuple(map(asdict, outputs)),
+        sample_time=fitted.sample_time,
     )
     return json.loads(json.dumps(asdict(content), default=lambda value: np.array(value).tolist()))
 
@@ -109,8 +119,9 @@ def model_from_table(content: dict[str, Any]) -> tuple[dict[str, Any], FittedMod
     ]
     terms = [list(own.terms) for own in outputs]
     is_table = str(file.settings.get("family")).lower() == "columns"
+    sample_time = SampleTime(*file.sample_time) if file.sample_time else None
     return file.settings, FittedModel(
-        file.signals, file.has_input_names, terms, model, ranges, covariances, is_table
+        file.signals, file.has_input_names, terms, model, ranges, covariances, is_table, sample_time
     )
 
 
@@ -129,6 +140,7 @@ def _check_consistent(file: _File, outputs: list[_Output], model: Model) -> None
     """The kernels do not check their indices."""
     signals = len(file.signals)
     is_whole = 0 < len(outputs) <= signals == len(file.low) == len(file.mean) == len(file.high)
+    is_whole &= not file.sample_time or file.sample_time[1] in ("", *SECONDS)
     for own in outputs:
         sizes = {len(own.covariance), *map(len, own.covariance)}
         is_whole &= len(own.terms) == len(own.factors) == len(own.coefficients)

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from termsift.modelling.fitting import as_weights, identify_one, remembered, streams_of
+from termsift.modelling.repeats import merged_rows
 from termsift.modelling.result import Selection
 from termsift.settings import build_method
-from termsift.tables.arrays import as_floats, check_aligned, check_unique
+from termsift.tables.arrays import as_floats, check_aligned, check_unique, column_names
 from termsift_tasks.algebra.problems import table_problem
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.automatic import KEYS
@@ -39,7 +40,8 @@ def select(
     """Choose the columns of `X` that belong in a linear model of `y`.
 
     NaN, infinity, text, mismatched shapes, and a column whose norm is neither zero nor between
-    1e-100 and 1e100 raise a `TermsiftError` that says where the fault is.
+    1e-100 and 1e100 raise a `TermsiftError` that says where the fault is. A row that
+    was evidently given twice is one row of twice the weight, so that copies prove no terms.
 
     Args:
         X: (rows, columns), an array or a DataFrame. Give no column of ones: termsift adds the
@@ -68,8 +70,7 @@ def select(
         ['1', 'x0', 'x1', 'x4']
     """
     table, target = _table_and_target(X, y)
-    if names is None and hasattr(X, "columns"):
-        names = X.columns.tolist() if hasattr(X.columns, "tolist") else X.columns
+    names = column_names(X) if names is None else names
     labels = None if names is None else list(map(str, names))
     unswitched = getattr(X, "attrs", {}).get(UNSWITCHED)
     options.update(criterion=criterion, constant=constant, n_terms=n_terms, max_terms=max_terms)
@@ -77,6 +78,7 @@ def select(
     weights = None if sample_weight is None else as_weights(sample_weight, len(target))
     if weights is not None and not weights.all():
         table, target, weights = (values[weights > 0] for values in (table, target, weights))
+    table, target, weights = merged_rows(table, target, weights)
     procedure = _procedure(labels, unswitched, table.shape, algorithm, options)
     problems = table_problem(table, target)
     batch = Batch(problems, streams_of(seed)[1], problems.targets[None], weights=weights)

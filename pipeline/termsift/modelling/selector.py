@@ -13,6 +13,7 @@ from termsift.settings import check
 from termsift.tables.arrays import as_floats, check_aligned, refuse_categories
 from termsift_tasks.arrays import Flags
 from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
+from termsift_tasks.terms import CONSTANT
 
 
 class TermSelector(SelectorMixin, BaseEstimator):
@@ -27,7 +28,7 @@ class TermSelector(SelectorMixin, BaseEstimator):
         options: a dict of any other settings of the method.
 
     Attributes:
-        support_: which columns are kept.
+        support_: which columns are kept. A column of ones is kept if the constant is chosen.
         terms_: their names, and `1` for the constant.
         selection_: the whole `Selection`.
 
@@ -78,10 +79,15 @@ class TermSelector(SelectorMixin, BaseEstimator):
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         settings = self.get_params()
         settings |= check("options", settings.pop("options") or {}, dict[str, Any])
+        # PolynomialFeatures adds a column of ones, under the constant's own name.
         names = getattr(self, "feature_names_in_", None)
+        if names is not None:
+            names = [f"column {name}" if name == CONSTANT else name for name in names]
         self.selection_ = select(X, y, names=names, sample_weight=sample_weight, **settings)
-        self.terms_ = self.selection_.terms
-        self.support_ = np.isin(np.arange(1, X.shape[1] + 1), self.selection_.indices)
+        self.terms_, chosen = self.selection_.terms, self.selection_.indices
+        self.support_ = np.isin(np.arange(1, X.shape[1] + 1), chosen)
+        if CONSTANT in self.terms_:
+            self.support_[np.flatnonzero((X == 1).all(axis=0))[:1]] = True
         return self
 
     def _get_support_mask(self) -> Flags:

@@ -4,7 +4,6 @@ The names of a user's columns stand only in comments, as quoted ASCII. The code 
 """
 
 import json
-import keyword
 import re
 from collections.abc import Iterator
 from itertools import groupby
@@ -13,19 +12,13 @@ from typing import NamedTuple
 import jinja2
 
 from termsift.modelling.fitted import FittedModel
+from termsift.presentation.model_names import check_function_name
 from termsift.presentation.text_tables import LATEX, printable
-from termsift_tasks.errors import TermsiftError, unknown
+from termsift_tasks.errors import unknown
 from termsift_tasks.terms import NOISE, RADIAL, RAMPS, RELATIONS, TIME, Factor, Function, Term
 
 SUFFIXES = {".py": "python", ".c": "c", ".m": "matlab", ".tex": "latex"}
 TERMS_IN_LINE = 3  # of LaTeX
-# What the languages keep for themselves, and what the exported code calls.
-RESERVED = re.compile(
-    "auto|case|catch|char|classdef|const|default|do|double|elseif|end|enum|extern|float|function|"
-    "goto|inline|int|long|main|otherwise|parfor|persistent|register|restrict|short|signed|sizeof|"
-    "spmd|static|struct|switch|typedef|union|unsigned|until|void|volatile|f?(abs|max|min)|cos|exp|"
-    "log|pow|sin|sqrt|tanh?|[jy][01n]|error|hasattr|isempty|len|nargin|range|reshape|size|zeros"
-)
 
 
 class Syntax(NamedTuple):
@@ -70,16 +63,8 @@ def model_code(fitted: FittedModel, language: str, name: str) -> str:
         inputs=columns[fitted.outputs :],
         lag=fitted.model.longest_lag,
         sums=sums,
+        sample_time=fitted.sample_time,
     )
-
-
-def check_function_name(name: str) -> None:
-    """It must be a name in all three languages."""
-    is_word = isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,57}", name)
-    if not is_word or keyword.iskeyword(name) or RESERVED.fullmatch(name):
-        raise TermsiftError(
-            f"{name!r} cannot name a function. Use letters, digits and _, as in plant_model."
-        )
 
 
 def _factors(term: Term, syntax: Syntax, fitted: FittedModel) -> Iterator[str]:
@@ -138,7 +123,8 @@ def _latex(fitted: FittedModel) -> str:
         rows = (" ".join(parts[i : i + TERMS_IN_LINE]) for i in range(0, len(parts), TERMS_IN_LINE))
         lines.append(f"{names[output]}{time} &= {next(rows).removeprefix('+ ')}")
         lines += [rf"&\quad {row}" for row in rows]
-    return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
+    comment = f"% The sample time is {fitted.sample_time}.\n" if fitted.sample_time else ""
+    return comment + "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
 
 
 def _latex_name(name: str) -> str:

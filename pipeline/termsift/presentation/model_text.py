@@ -7,6 +7,7 @@ from typing import Any
 
 from termsift.presentation.numbers import cell_text, interval
 from termsift.presentation.text_tables import UNWRAPPED, TextTable, as_html, as_text, printable
+from termsift.tables.sample_time import SampleTime
 
 ERRORS = {
     "rows": "rows",
@@ -107,6 +108,8 @@ def _sentences(found: dict[str, Any]) -> Iterator[str]:
             f"{found['rows']:,} rows. "
             f"Inputs: {textwrap.shorten(inputs, 3 * WIDTH, placeholder=' ...')}."
         )
+    if found["sample_time"]:
+        yield f"The sample time is {SampleTime(found['sample_time'], found['sample_time_unit'])}."
     yield from found.get("notes", ())
 
 

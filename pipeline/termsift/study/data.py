@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import MinLen
 
+from termsift.modelling.repeats import counted_once
 from termsift.settings import build
 from termsift.study.document import Table
 from termsift.study.resimulated import Resimulated
@@ -26,8 +27,8 @@ class DataTable(TableOptions):
     """Measured data, of which each replication fits a subsample.
 
     Attributes:
-        file: a path, relative to the study file. From Python it may be a DataFrame, or a dict of
-            columns.
+        file: a path, relative to the study file. From Python it may be a table of pandas, polars
+            or Arrow, or a dict of columns.
         dataset: in place of `file`, one that is bundled: `"hald_cement"` or `"sunspots_yearly"`.
         output: the name of the column to explain, or a list of several.
         inputs: the names of the columns to explain it with, which may be none. The default is every
@@ -74,6 +75,7 @@ class DataReader:
         )
 
     def _signals(self, data: DataTable, is_series: bool) -> Signals:
+        from termsift.tables.formats import is_in_memory
         from termsift.tables.reader import read_data
 
         if (data.file is None) == (data.dataset is None):
@@ -81,9 +83,10 @@ class DataReader:
         if data.dataset and data.dataset not in bundled_data():
             raise unknown("dataset", data.dataset, bundled_data())
         source = bundled_data()[data.dataset] if data.dataset else data.file
-        if not hasattr(source, "keys"):
+        if not is_in_memory(source):
             source = self.folder / Path(str(source)).expanduser()
-        return read_data(source, data.output, data.inputs, data, is_series=is_series)
+        signals = read_data(source, data.output, data.inputs, data, is_series=is_series)
+        return counted_once(signals, is_series)
 
 
 def digest(values: Floats) -> str:

@@ -11,6 +11,25 @@ from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
 
 
+def as_pandas(data: Any) -> Any:
+    """A table or a column of polars or Arrow as that of pandas, and anything else as it is."""
+    if type(data).__module__.partition(".")[0] not in ("polars", "pyarrow"):
+        return data
+    return (data.collect() if hasattr(data, "collect") else data).to_pandas()
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """The names in a table of pandas, polars or Arrow."""
+    if type(table) is np.ndarray or not hasattr(table, "columns"):
+        return None
+    names = table.columns if hasattr(table, "iloc") else as_pandas(table).columns
+    return names.tolist() if hasattr(names, "tolist") else list(names)
+
+
+def is_category(dtype: Any) -> bool:
+    return str(getattr(dtype, "name", "")).startswith(("category", "dictionary"))
+
+
 def as_floats(values: Any, label: str) -> Floats:
     """A real array, copied only if it must be."""
     if type(values) is np.ndarray and values.dtype == np.float64:
@@ -19,6 +38,7 @@ def as_floats(values: Any, label: str) -> Floats:
         return np.ma.filled(values.astype(np.float64), np.nan)
     if hasattr(values, "toarray"):
         raise TermsiftError(f"{label} is sparse. Pass {label}.toarray().")
+    values = as_pandas(values)
     if hasattr(values, "columns") and hasattr(values, "iloc"):
         return _frame_as_floats(values, label)
     refuse_categories(values, label)
@@ -36,20 +56,24 @@ def _frame_as_floats(frame: Any, label: str) -> Floats:
     array = frame.to_numpy()
     if array.dtype.kind in "fiub":
         return array.astype(np.float64, copy=False)
-    columns = [as_floats(column, f"Column {name!r} of {label}") for name, column in frame.items()]
+    columns = [
+        as_floats(column, f"Column {str(name)!r} of {label}") for name, column in frame.items()
+    ]
     return np.array(columns).T
 
 
 def refuse_categories(data: Any, label: str) -> None:
-    """The codes of a pandas `category` have no scale, even where they are numbers."""
-    if getattr(getattr(data, "dtype", None), "name", None) == "category":
+    """The codes of a category have no scale, even where they are numbers."""
+    data = as_pandas(data)
+    if is_category(getattr(data, "dtype", None)):
         raise TermsiftError(
             f"{label} is categorical. Make indicators of it with pandas.get_dummies(..., "
             "drop_first=True), or use astype(float) if its values are amounts."
         )
     if hasattr(data, "columns") and hasattr(data, "iloc"):
-        for place in np.flatnonzero([dtype.kind == "O" for dtype in data.dtypes.tolist()]):
-            refuse_categories(data.iloc[:, place], f"Column {data.columns[place]!r} of {label}")
+        for place in np.flatnonzero([is_category(dtype) for dtype in data.dtypes.tolist()]):
+            name = str(data.columns[place])
+            refuse_categories(data.iloc[:, place], f"Column {name!r} of {label}")
 
 
 def check_aligned(table: Any, y: Any, label: str) -> None:

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from termsift.tables.signals import listed
+from termsift.tables.messages import listed
+from termsift.tables.sample_time import SampleTime
 from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.errors import TermsiftError
 
 TOLERANCE = 0.5  # of the interval; any more, and a late row could not be told from a lost one
 NOTED_JITTER = 0.15  # months stay within this
-HOUR, DAY = 3600, 86400
+ANOTHER_RATE = 10  # steps in a row that are all too long or too short
+HOUR = 3600
 # One for each common rule by which wall clocks change.
 ZONES = (
     *("America/New_York", "Europe/London", "Europe/Berlin", "Europe/Athens"),
@@ -29,38 +31,51 @@ Label = Callable[[int], str]
 class Clock(NamedTuple):
     name: str  # for messages, such as "column 'date'"
     stamps: pd.Index  # numbers, durations or dates: one for each row
+    unit: str | None = "s"  # empty if it is not known, and None for a count of the rows
     is_time: bool = True  # otherwise it may be a mere count, by which no rows are reordered
 
 
 class Mends(NamedTuple):
-    """How the user says that the rows are evenly spaced as they stand, or names recordings."""
+    """How the user ignores the clock, tells recordings apart, and resamples."""
 
     ignore: str
     separate: str
+    resample: str
+
+
+class Placement(NamedTuple):
+    places: Ints  # each row's sample, with one left vacant at every gap and border
+    notes: list[str]
+    sample_time: SampleTime | None
 
 
 def place_rows(
-    clock: Clock | None, recordings: Ints, label: Label, mends: Mends
-) -> tuple[Ints, list[str]]:
-    """Each row's sample, with one left vacant at every gap and border, and notes on them.
+    clock: Clock | None, recordings: Ints, values: Floats, label: Label, mends: Mends
+) -> Placement:
+    """Put rows in order of time. One that repeats another's time and values gets its place.
 
     Args:
         recordings: a number for each row. Without a clock, each change begins a recording.
         label: names a row.
     """
-    order, notes = np.arange(len(recordings)), list[str]()
-    is_border = np.diff(recordings) != 0
-    is_gap = np.zeros_like(is_border)
-    if clock is not None and len(order) > 1:
-        reading = _Reading(clock, recordings, label, mends)
-        is_border, is_gap = reading.borders_and_gaps()
-        order, notes = reading.order, reading.notes
+    order, notes, sample_time = np.arange(len(recordings)), list[str](), None
+    kept, kinds = _without_copies(clock, recordings, values) if clock else (order, order)
+    if len(kept) < len(order):
+        copies = listed(np.setdiff1d(order, kept).tolist(), label)
+        notes.append(f"Rows that repeat an earlier time and its values count once: {copies}.")
+    is_border = np.diff(recordings[kept]) != 0
+    is_gap, order = np.zeros_like(is_border), order[: len(kept)]
+    if clock and len(kept) > 1:
+        clock = clock._replace(stamps=clock.stamps[kept])
+        reading = _Reading(clock, recordings[kept], lambda row: label(kept[row]), mends)
+        is_border, is_gap, sample_time = reading.steps_found()
+        order, notes = reading.order, notes + reading.notes
     if is_border.any():
-        starts = listed(order[1:][is_border].tolist(), label)
+        starts = listed(kept[order[1:][is_border]].tolist(), label)
         notes.append(f"There are {is_border.sum() + 1} recordings: a new one begins at {starts}.")
     places = np.empty_like(order)
-    places[order] = np.cumsum([0, *(1 + (is_border | is_gap)).tolist()])[: len(order)]
-    return places, notes
+    places[order] = np.cumsum(np.append(0, 1 + (is_border | is_gap)))[: len(order)]
+    return Placement(places[kinds], notes, sample_time)
 
 
 def is_regular(steps: Floats) -> Flags:
@@ -75,6 +90,26 @@ def elapsed(stamps: pd.Index) -> Floats:
         return (stamps - stamps[0]).total_seconds().to_numpy()
     values = stamps.to_numpy(np.int64 if stamps.dtype.kind in "iu" else np.float64)
     return (values - values[0]).astype(np.float64)
+
+
+def _without_copies(clock: Clock, recordings: Ints, values: Floats) -> tuple[Ints, Ints]:
+    """The rows to keep, and each row's place among those. Times that repeat with other values are
+    no overlap of exports, and then all rows stay.
+    """
+    rows = np.arange(len(recordings))
+    if clock.stamps.is_unique or clock.stamps.hasnans:
+        return rows, rows
+    kinds = pd.Series(rows).groupby([recordings, clock.stamps], sort=False).ngroup().to_numpy()
+    kept = np.unique(kinds, return_index=True)[1]
+    are_copies = np.array_equal(values[:, kept[kinds]], values, equal_nan=True)
+    return (kept, kinds) if are_copies else (rows, rows)
+
+
+def _roundest(steps: Floats) -> float:
+    """Their mean, to no more digits than their jitter lets one know."""
+    mean, doubt = steps.mean(), 2 * np.ptp(steps) / len(steps)
+    roundings = [float(f"{mean:.{digits}g}") for digits in range(1, 13)]
+    return next((r for r in roundings if abs(r - mean) <= min(doubt, mean / 100)), roundings[-1])
 
 
 def _interval(steps: Floats) -> float:
@@ -93,16 +128,14 @@ class _Reading:
         self.order = np.argsort(recordings, kind="stable")
         self.notes: list[str] = []
 
-    def borders_and_gaps(self) -> tuple[Flags, Flags]:
-        """For each step from a row to the next in `order`."""
+    def steps_found(self) -> tuple[Flags, Flags, SampleTime | None]:
+        """Which steps between the rows in `order` are borders and gaps, and the usual one."""
         if (self._steps() < 0).sum() > 3 * (self._steps() > 0).sum():
             self._reorder(self.order[::-1], "runs backwards", "reversed")
         if self.clock.stamps.dtype.kind == "M":
             self._allow_for_daylight_saving()
         if self._is_shuffled():
             self._reorder(np.lexsort((self.times, self.recordings)), "is out of order", "sorted")
-        if self.clock.stamps.dtype.kind == "M":
-            self._skip_closed_days()
         steps = self._steps()
         is_border = ~(steps >= 0)
         self._check_repeats(steps, is_border)
@@ -111,8 +144,14 @@ class _Reading:
         if is_gap.any():
             where = listed(self.order[1:][is_gap].tolist(), self.label)
             count = "a gap" if is_gap.sum() == 1 else f"{is_gap.sum():,} gaps"
-            self._note(f"has {count}, before {where}. Lags do not cross a gap")
-        return is_border, is_gap
+            hint = (
+                f". If time stands still in the gaps, as between trading days, {self.mends.ignore}"
+            )
+            hint = hint if is_gap.mean() > 1 / 10 else ""
+            self._note(f"has {count}, before {where}. Lags do not cross a gap{hint}")
+        usual, unit = steps[~is_border & ~is_gap], self.clock.unit
+        has_time = len(usual) and unit is not None
+        return is_border, is_gap, SampleTime(_roundest(usual), unit or "") if has_time else None
 
     def _steps(self, order: Ints | None = None, times: Floats | None = None) -> Floats:
         """NaN from one named recording to the next."""
@@ -154,19 +193,6 @@ class _Reading:
                 continue
             yield elapsed(local)[np.argsort(self.order)]
 
-    def _skip_closed_days(self) -> None:
-        """Daily data may leave out the same days of every week."""
-        if abs(_interval(self._steps()) - DAY) > 2 * HOUR:
-            return
-        days = np.rint((self.times - self.times.min()) / DAY).astype(np.int64)
-        weeks, weekdays = np.divmod(days + self.clock.stamps.min().weekday(), 7)
-        is_closed = np.bincount(weekdays, minlength=7) == 0
-        is_closed[:5] &= len(days) >= 20  # fewer rows may miss a working day by chance
-        skipped = weeks * is_closed.sum() + np.cumsum(is_closed)[weekdays]
-        if np.ptp(skipped):
-            self.times = self.times - DAY * skipped
-            self._note(f"has {7 - is_closed.sum()} days a week. The days between are no gaps")
-
     def _check_repeats(self, steps: Floats, is_border: Flags) -> None:
         """A clock that starts again goes back most of the way. Otherwise rows overlap."""
         times, borders = self.times[self.order], np.flatnonzero(is_border)
@@ -183,12 +209,14 @@ class _Reading:
         if is_border.all():
             return
         ratios, gaps = steps[~is_border] / _interval(steps), is_gap[~is_border]
-        if gaps.mean() > 1 / 2 or (ratios[gaps] < 1).sum() > max(len(ratios) / 10, 2):
+        longest = np.diff(np.flatnonzero(np.r_[True, ~gaps, True])).max() - 1
+        is_early = (ratios[gaps] < 1).sum() > max(len(ratios) / 10, 2)
+        if gaps.mean() > 1 / 2 or is_early or longest >= ANOTHER_RATE:
             first = self.label(self.order[1:][is_gap][0])
             raise self._refusal(
                 f"is not evenly spaced: {gaps.sum():,} of its {len(gaps):,} steps are far from "
                 f"the usual one, first before {first}",
-                "Resample the data",
+                self.mends.resample,
             )
         low, high = ratios[~gaps].min(), ratios[~gaps].max()
         if max(1 - low, high - 1) > NOTED_JITTER:

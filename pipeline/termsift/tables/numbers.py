@@ -1,4 +1,4 @@
-"""From cells of text to numbers."""
+"""From cells to numbers."""
 
 import re
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from termsift.tables.formats import Column
-from termsift.tables.options import TableOptions, option
-from termsift_tasks.arrays import Flags, Floats
+from termsift.tables.columns import Column
+from termsift.tables.messages import option
+from termsift.tables.options import TableOptions
+from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
@@ -20,52 +21,48 @@ GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+"
 EXPONENT = r"(?:e[+-]?\d+)?"
 NUMBER = rf"[+-]?(?:\d+\.?\d*|\.\d+){EXPONENT}"
 # A number in any notation, perhaps with a unit or a currency's sign: not a date, time or label.
-QUANTITY = re.compile(
-    rf"(?!\d+\.\d\d?\.\d+$)[-+($€£<>~ ]*[.,]?\d(?:[\d.,]|{SPACES})*{EXPONENT}\D{{0,6}}"
+QUANTITY = (
+    rf"true|false|(?!\d+\.\d\d?\.\d+$)[-\u2212+($€£<>~ ]*[.,]?\d(?:[\d.,]|{SPACES})*{EXPONENT}"
+    r"\D{0,6}"
 )
-SAMPLED = 100  # cells, to tell numbers from labels
+SAMPLED_FOR_MARK = 2000  # cells of a column; any other that disagrees is refused
 
 
-def present(column: Column, options: TableOptions) -> Column:
-    """In one spelling, and with null for every missing value."""
-    cells = pc.utf8_lower(column.cells)
-    is_missing = pc.is_in(cells, pa.array([*MISSING, *map(str.lower, options.missing)]))
-    for spelling, plain in RESPELLED.items():
-        cells = pc.replace_substring(cells, spelling, plain)
-    return column._replace(cells=pc.if_else(is_missing, None, cells))
+def with_nulls(column: Column, options: TableOptions) -> Column:
+    """The same column, with null for every word that marks a missing value."""
+    if not column.is_text:
+        return column
+    markers = pc.ascii_lower(pa.array([*MISSING, *options.missing]))
+    is_missing = pc.is_in(pc.ascii_lower(column.cells), markers)
+    return column._replace(cells=pc.if_else(is_missing, None, column.cells))
 
 
 def is_numeric(column: Column) -> bool:
     """Whether a column is meant as numbers, so that a cell that is not one is a mistake."""
-    return share_of(QUANTITY, column) > 1 / 10
+    return column.share_of(QUANTITY) > 1 / 10
 
 
-def share_of(pattern: re.Pattern[str], column: Column) -> float:
-    """Roughly what share of a column's values match."""
-    cells = column.cells.drop_null()
-    sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // SAMPLED)).to_pylist()
-    return sum(bool(pattern.fullmatch(cell)) for cell in sample) / max(len(sample), 1)
-
-
-def decimal_mark(columns: Sequence[Column], separator: str | None) -> str:
-    """The mark that the file's numbers prove it to use."""
-    cells = pa.chunked_array([column.cells for column in columns]).drop_null()
+def decimal_mark(columns: Sequence[Column], separator: str | None, options: TableOptions) -> str:
+    """The mark that the user gave, or that the file's numbers prove it to use."""
+    if options.decimal:
+        return options.decimal
+    texts = [column for column in columns if column.is_text]
+    cells = [cell for column in texts for cell in column.sample(SAMPLED_FOR_MARK)]
     # Semicolons come from places where a point groups thousands.
     doubtful = ",." if separator == ";" else ","
-    marked = {mark: cells.filter(pc.match_substring(cells, mark)) for mark in ".,"}
-    if not any(len(marked[mark]) for mark in doubtful):
+    if not any(mark in cell for mark in doubtful for cell in cells):
         return "."
-    grouped = {mark: matches(marked[mark], GROUPED % f"[{mark}]") for mark in marked}
-    proofs = {
-        mark: (matches(marked[mark], rf"[^{mark}]*[{mark}]\d*{EXPONENT}") & ~grouped[mark]).sum()
-        for mark in marked
-    }
+    grouped = {mark: re.compile(GROUPED % f"[{mark}]").fullmatch for mark in ".,"}
+    proofs = {}
+    for mark in grouped:
+        marked = filter(re.compile(rf"[^{mark}]*[{mark}]\d*{EXPONENT}").fullmatch, cells)
+        proofs[mark] = sum(not grouped[mark](cell) for cell in marked)
     if any(proofs.values()):
         return max(proofs, key=proofs.__getitem__)
     for mark in doubtful:
-        for cell in marked[mark].filter(grouped[mark]):
+        for cell in filter(grouped[mark], cells):
             raise TermsiftError(
-                f"In {cell.as_py()!r}, {mark!r} may be a decimal mark or may group thousands. "
+                f"In {cell!r}, {mark!r} may be a decimal mark or may group thousands. "
                 f"Name the decimal mark with {option('decimal')}."
             )
     return "."
@@ -73,13 +70,14 @@ def decimal_mark(columns: Sequence[Column], separator: str | None) -> str:
 
 def to_numbers(column: Column, decimal: str, options: TableOptions) -> Floats:
     """NaN for a missing value. Anything else that is no number is refused."""
+    cells = column.cells
     try:
-        numbers = _with_point(column.cells, decimal).cast(pa.float64())
-    except pa.ArrowInvalid:
-        numbers = _ungrouped(column.cells, decimal, may_group=options.decimal is not None)
+        numbers = (_with_point(cells, decimal) if column.is_text else cells).cast("float64", False)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        numbers = _respelled(column, decimal, may_group=options.decimal is not None)
     values = numbers.to_numpy(zero_copy_only=False)
-    for place in np.flatnonzero(~np.isfinite(values) & np.asarray(column.cells.is_valid())):
-        cell = column.cells[place].as_py()
+    for place in np.flatnonzero(~np.isfinite(values) & column.is_known):
+        cell = str(cells[place])
         mend = (
             f"The decimal mark is taken to be {decimal!r}. Correct the cell, or give "
             f"{option('decimal')}, which lets the other mark group thousands."
@@ -102,15 +100,13 @@ def _with_point(cells: pa.Array, decimal: str) -> pa.Array:
     return pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
 
 
-def _ungrouped(cells: pa.Array, decimal: str, may_group: bool) -> pa.Array:
-    """The slower way, for thousands in groups. It leaves null where a cell is no number."""
+def _respelled(column: Column, decimal: str, may_group: bool) -> pa.Array:
+    """The slower way, as for thousands in groups. It leaves null where a cell is no number."""
+    cells = pc.utf8_lower(column.cells.cast("string"))
+    for spelling, plain in RESPELLED.items():
+        cells = pc.replace_substring(cells, spelling, plain)
     for group in (SPACES, f"[{OTHER_MARK[decimal]}]") if may_group else (SPACES,):
-        is_grouped = matches(cells, GROUPED % group + rf"(?:[{decimal}]\d*)?")
+        is_grouped = column._replace(cells=cells).matches(rf"{GROUPED % group}(?:[{decimal}]\d*)?")
         cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, group, ""), cells)
     cells = _with_point(cells, decimal)
-    return pc.if_else(matches(cells, NUMBER), cells, None).cast(pa.float64())
-
-
-def matches(cells: pa.Array, pattern: str) -> Flags:
-    """Which cells match as a whole."""
-    return np.asarray(pc.match_substring_regex(cells, f"^(?:{pattern})$").fill_null(False))
+    return pc.if_else(column._replace(cells=cells).matches(NUMBER), cells, None).cast("float64")

@@ -1,8 +1,10 @@
 """What a user may have to say about a table's file."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
+from termsift.tables.sample_time import SampleTime, unit_named
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.ranges import CountOrZero
 
@@ -29,7 +31,13 @@ class TableOptions:
             take it as a gap.
         time: the column of the clock, or several such as a date and a time of day. `none` takes the
             rows as evenly spaced.
-        recordings: the column that says which run, site or subject each row belongs to.
+        recordings: the column that says which run, site or subject each row belongs to. `none` says
+            that no column does.
+        tags: in a log with a row for each reading, the column that names the signal. Outputs and
+            inputs are then tags.
+        tag_values: the column of those readings, if there are several and none is called `value`.
+        resample: the step of one even grid for all signals, such as `10s`, `5min` or `1h`. A plain
+            number is in the clock's unit.
     """
 
     separator: str | None = None
@@ -41,6 +49,9 @@ class TableOptions:
     empty_rows: Literal["skip", "gap"] | None = None
     time: tuple[str, ...] = ()
     recordings: str | None = None
+    tags: str | None = None
+    tag_values: str | None = None
+    resample: str | float | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -49,13 +60,21 @@ class TableOptions:
             raise TermsiftError(
                 f"separator = {self.separator!r} is not valid. Use one character, tab or space."
             )
+        if self.resample is not None and not self.step:
+            raise TermsiftError(
+                f"resample = {self.resample!r} is not valid. Give a step such as 10s, 5min or 0.5."
+            )
+        if self.tag_values and not self.tags:
+            raise TermsiftError("tag_values needs the column of the tags. Give tags too.")
+
+    @property
+    def step(self) -> SampleTime | None:
+        """That of the grid, if `resample` gives one."""
+        found = re.fullmatch(r"(\d*\.?\d+(?:e-?\d+)?) *(\w*)", str(self.resample).strip())
+        if not found or not 0 < float(found[1]) < 1e18 or (found[2] and not unit_named(found[2])):
+            return None
+        return SampleTime(float(found[1]), unit_named(found[2]))
 
     @property
     def delimiter(self) -> str | None:
         return self.separator and NAMED_SEPARATORS.get(self.separator.lower(), self.separator)
-
-
-def option(name: str, value: str = "") -> str:
-    """How a message names an option, for the command line and for a study file."""
-    flag = f"--{name.replace('_', '-')} {value}".strip()
-    return f"{flag} (in a study, {name} under [data])"

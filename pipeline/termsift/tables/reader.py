@@ -4,23 +4,27 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 
 from termsift.tables.arrays import check_unique
-from termsift.tables.formats import Column, Table, place_of, read_table
-from termsift.tables.numbers import decimal_mark, is_numeric, matches, present, to_numbers
-from termsift.tables.options import TableOptions, option
-from termsift.tables.signals import Signals, listed
-from termsift.tables.stamps import Skipped, TableClock, counts_rows
-from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift.tables.clock import Clock, Mends, place_rows
+from termsift.tables.columns import Column, Table, column_named, place_of
+from termsift.tables.formats import is_in_memory, read_table
+from termsift.tables.logs import Log, check_one_rate, is_intermittent, on_one_clock
+from termsift.tables.messages import listed, option
+from termsift.tables.numbers import decimal_mark, is_numeric, to_numbers
+from termsift.tables.options import TableOptions
+from termsift.tables.roles import VALUE_NAMES, Roles, counts_rows
+from termsift.tables.rows import Skipped, check_no_sum, sample_rows
+from termsift.tables.signals import RowNames, Signals
+from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError, located
 
-SPREADSHEET_ERROR = "#(?:[A-Z/0]+[!?]|N/A|ERROR)"
-NUMERAL = r"[-+]?[.,]?\d[\d\Wetz]*"  # a number or a date, but no unit such as 1/s
-SUMMARY = r"(?:totals?|sum|mean|average|avg|median|count|min|max|sd|std|stdev)\W*"
-SUBTOTAL = r"(?:sub-?totals?|.+ totals?|totals? .+)\W*"
-MARGIN = 10  # rows at either end, which may hold units or totals
+MENDS = Mends(
+    f"give {option('time', 'none')}",
+    f"name the recordings' column with {option('recordings')}, or that of the tags with --tags",
+    f"Give the step of an even grid with {option('resample', 'STEP')}",
+)
 
 
 def read_data(
@@ -31,131 +35,185 @@ def read_data(
     *,
     is_series: bool = True,
 ) -> Signals:
-    """From a file's path, a DataFrame or a dict of columns.
+    """From a file's path, a table of pandas, polars or Arrow, or a dict of columns.
 
     Args:
-        inputs: None means every other column of numbers. A name that is given keeps the
+        inputs: None means every other column or tag of numbers. A name that is given keeps the
             caller's spelling, whatever its letter case in the file.
         is_series: the rows follow one another in time, so that their clock matters.
     """
     outputs = [outputs] if isinstance(outputs, str) else outputs
     asked = [name.strip() for name in (*outputs, *(inputs or ()))]
-    if options.header_row == 0:
+    if options.header_row == 0 and not options.tags:
         asked = [f"c{name}" if name.isdigit() else name for name in asked]
-    with located("The table" if hasattr(source, "keys") else str(source)):
-        table = read_table(source, asked[0], options)
-        places = [place_of(name, table.columns) for name in asked]
-        if len(set(places)) < len(places):
-            raise TermsiftError(f"A column stands twice among {', '.join(asked)}. Name each once.")
-        columns, skipped = _sample_rows(table, options)
-        columns = _without_margins(columns, places, inputs is None, table.notes)
-        _check_no_summary(columns)
-        chosen = [columns[j]._replace(name=name) for j, name in zip(places, asked, strict=True)]
-        for column in (column for column in chosen if not column.cells.drop_null()):
-            raise TermsiftError(f"The column {column.name!r} has no values. Choose another.")
-        clock = TableClock(columns, chosen, options, is_series)
-        if inputs is None:
-            spare = [column for j, column in enumerate(columns) if j not in places]
-            chosen += _other_inputs(spare, chosen[0], clock, table.notes)
+    with located("The table" if is_in_memory(source) else str(source)):
+        names = [options.tags] if options.tags else asked
+        table = read_table(source, names[0], options)
+        places = _places(names, [column.name for column in table.columns], "column")
+        columns, skipped = sample_rows(table, places, inputs is None or bool(options.tags), options)
+        for place, name in zip(places, names, strict=True):
+            columns[place] = columns[place]._replace(name=name)
+            if not columns[place].is_known.any():
+                raise TermsiftError(f"The column {name!r} has no values. Choose another.")
+        roles = Roles(columns, [columns[j] for j in places], options, is_series)
+        reading = _Reading(table, roles, skipped, len(outputs), takes_all=inputs is None)
+        return reading.by_tag(asked) if options.tags else reading.by_column()
+
+
+def _places(asked: list[str], names: list[str], kind: str) -> list[int]:
+    places = [place_of(name, names, kind) for name in asked]
+    if len(set(places)) < len(places):
+        raise TermsiftError(f"A {kind} stands twice among {', '.join(asked)}. Name each once.")
+    return places
+
+
+class _Reading:
+    """Turns a table's columns or tags into signals on one clock."""
+
+    def __init__(
+        self, table: Table, roles: Roles, skipped: Skipped, outputs: int, takes_all: bool
+    ) -> None:
+        self.notes, self.separator, self.options = table.notes, table.separator, roles.options
+        self.roles, self.skipped, self.outputs, self.takes_all = roles, skipped, outputs, takes_all
+        self.rows = roles.named[0].rows
+        self.recordings = np.zeros(len(self.rows), np.int64)
+        if roles.recordings:
+            self.recordings = roles.recordings.codes()
+        if roles.recordings and not self.options.recordings:
+            self.notes.append(f"The column {roles.recordings.name!r} is taken as the recordings.")
+
+    def by_column(self) -> Signals:
+        roles, step = self.roles, self.options.step
+        roles.check_is_wide(roles.named[0])
+        chosen = [*roles.named, *(self._other_inputs() if self.takes_all else ())]
         names = tuple(column.name for column in chosen)
         check_unique(names)
-        decimal = options.decimal or decimal_mark(chosen, table.separator)
-        values = np.array([to_numbers(column, decimal, options) for column in chosen])
-        _check_no_sum(values[0], columns[0].rows)
-        return clock.place(Signals(names, values, len(outputs), True, (*table.notes,)), skipped)
+        decimal = decimal_mark(chosen, self.separator, self.options)
+        values = np.array([to_numbers(column, decimal, self.options) for column in chosen])
+        check_no_sum(values[0], self.rows)
+        signals = Signals(names, values, self.outputs, row_names=(RowNames(self.rows),))
+        if not (roles.is_series or step):
+            groups = self.recordings if roles.recordings else None
+            return signals._replace(findings=tuple(self.notes), groups=groups)
+        roles.check_no_blocks(chosen[self.outputs :])
+        found = roles.clocks_of(chosen)
+        count = Clock("count of the rows", pd.Index(self.rows), None)
+        clocks = [own.clock if own else count for own in found]
+        if step:
+            logs = zip(names, clocks, values, strict=True)
+            whole = [Log(*log, self.recordings, self.rows) for log in logs]
+            return self._from_logs([log.part(~np.isnan(log.values)) for log in whole])
+        for name, own in zip(names, clocks, strict=True):
+            if own is not clocks[0] and not own.stamps.equals(clocks[0].stamps):
+                raise TermsiftError(
+                    f"{names[0]!r} has the {clocks[0].name}, and {name!r} the {own.name}, which "
+                    f"differs. Align them with {option('resample', 'STEP')}, or name one clock "
+                    "for all with --time."
+                )
+        check_one_rate(names, values, self.outputs)
+        clock, parts = found[0] or (None, None)
+        breaks = len(self.rows) * np.searchsorted(self._breaks(clock), self.rows)
+        row_names = RowNames(self.rows, parts and parts[-1].cells)
+        return self._placed(signals, clock, self.recordings + breaks, row_names)
 
+    def by_tag(self, asked: list[str]) -> Signals:
+        roles, [tags] = self.roles, self.roles.named
+        if not roles.best:
+            raise TermsiftError(f"Tags need a clock. Name its column with {option('time')}.")
+        readings, codes = self._tags_values(), tags.codes()
+        firsts = np.unique(codes, return_index=True)[1]
+        labels = tags.cells.cast("string").fill_null("").take(firsts).to_pylist()
+        names = dict(zip(_places(asked, labels, "tag"), asked, strict=True))
+        if self.takes_all:
+            others = {j: label for j, label in enumerate(labels) if j not in names}
+            names |= {
+                j: n for j, n in others.items() if n and is_numeric(readings.part(codes == j))
+            }
+            if passed := [label for j, label in others.items() if j not in names]:
+                self.notes.append(f"Tags without numbers are not taken: {listed(passed)}.")
+        is_good = np.ones(len(codes), bool)
+        for column in (c for c in roles.free if c.words in ("quality", "status") and c.is_text):
+            is_good &= ~column.matches("bad.*")
+        is_used = np.isin(codes, list(names)) & is_good
+        values, used = np.full(len(codes), np.nan), readings.part(is_used)
+        decimal = decimal_mark([used], self.separator, self.options)
+        values[is_used] = to_numbers(used, decimal, self.options)
+        log = Log("", roles.best.clock, values, self.recordings, self.rows)
+        return self._from_logs([log.part(codes == j)._replace(name=n) for j, n in names.items()])
 
-def _sample_rows(table: Table, options: TableOptions) -> tuple[list[Column], Skipped]:
-    """The columns without their empty rows and comments."""
-    columns, separator = table.columns, table.separator
-    first, rows, is_filled = columns[0].cells, columns[0].rows, _is_filled(columns)
-    is_comment = matches(first, "(?:#|%|//).*") & ~matches(first, SPREADSHEET_ERROR)
-    is_comment &= is_comment.sum() < 0.9 * is_filled.sum()  # labels such as #12 are none
-    is_sample = is_filled & ~is_comment
-    if not is_sample.any():
-        raise TermsiftError(f"There are no rows under the header. Check {option('header_row')}.")
-    if is_comment.any():
-        table.notes.append(f"Passed over as a comment: row {listed(rows[is_comment].tolist())}.")
-    width = max(j for j, column in enumerate(columns, 1) if column.name)
-    is_short = np.asarray(columns[width - 1].cells.is_null()) & (width > 1)
-    # A row of another length than the header's may have its values under the wrong names.
-    is_uneven = is_sample & (_is_filled(columns[width:]) | (is_short & (separator == " ")))
-    for place in np.flatnonzero(is_uneven) if separator else ():
-        count = sum(column.cells[place].is_valid for column in columns)
-        raise TermsiftError(
-            f"Split at {separator!r}, row {rows[place]} has {count} cells and the header has "
-            f"{width} names. Correct the file, or give {option('separator')} or "
-            f"{option('header_row')}."
-        )
-    is_inside = (rows > rows[is_sample][0]) & (rows < rows[is_sample][-1])
-    kinds = (is_comment, ~is_filled & is_short, ~is_filled & ~is_short)
-    skipped = Skipped(*(rows[is_inside & is_kind] for is_kind in kinds))
-    mask, rows = pa.array(is_sample), rows[is_sample]
-    return [present(Column(c.name, c.cells.filter(mask), rows), options) for c in columns], skipped
-
-
-def _without_margins(
-    columns: list[Column], named: list[int], uses_all: bool, notes: list[str]
-) -> list[Column]:
-    """Units above the samples, and remarks below them, hold no numbers."""
-    rows = columns[0].rows
-    start = int(np.any([matches(c.cells[:MARGIN], NUMERAL) for c in columns], axis=0).argmax())
-    above = [set(column.cells[:start].drop_null().to_pylist()) for column in columns]
-    above_others = set().union(*above[: named[0]], *above[named[0] + 1 :])
-    if not any(above) or columns[named[0]].name.lower() in above_others:
-        start = 0  # they are missing values, or a second header
-    stop = 0
-    for column in columns if uses_all else [columns[j] for j in named]:
-        stop += np.flatnonzero(matches(column.cells[stop:], NUMERAL)).max(initial=-1) + 1
-    stop = stop if stop > start else len(rows)
-    if passed := [*rows[:start].tolist(), *rows[stop:].tolist()]:
-        notes.append(f"Passed over for lack of numbers: row {listed(passed)}.")
-    return [Column(c.name, c.cells[start:stop], rows[start:stop]) for c in columns]
-
-
-def _other_inputs(
-    spare: list[Column], output: Column, clock: TableClock, notes: list[str]
-) -> Iterator[Column]:
-    passed = []
-    for column in spare:
-        known = column.cells.filter(output.cells.is_valid()).drop_null()
-        if reason := clock.role_of(column):
-            pass
-        elif not is_numeric(column):
-            reason = f"text such as {known[0].as_py()!r:.30}" if known else "empty"
-        elif counts_rows(column, is_alone=len(spare) == 1):
-            reason = "a label of the rows"
-        elif 2 * len(known) < len(output.cells.drop_null()):
-            reason = f"a value in only {len(known):,} rows"
-        else:
-            yield column
-        if reason and (column.name or known):
-            passed.append(f"{column.name or 'without a name'!r} ({reason})")
-    if passed:
-        notes.append(f"Columns that are not taken as inputs: {', '.join(passed)}.")
-
-
-def _is_filled(columns: list[Column]) -> Flags:
-    lengths = (pc.binary_length(column.cells).fill_null(0).to_numpy() for column in columns)
-    return np.asarray(sum(lengths)) > 0
-
-
-def _check_no_summary(columns: list[Column]) -> None:
-    rows = columns[0].rows
-    for column in (column for column in columns if column is columns[0] or not is_numeric(column)):
-        # A word that also stands further up is a category's name.
-        is_summary = matches(column.cells, SUMMARY)
-        is_summary &= not is_summary[: max(len(rows) - MARGIN, len(rows) // 2)].any()
-        is_subtotal = matches(column.cells, SUBTOTAL) & (column is columns[0])
-        for place in np.flatnonzero(is_summary | is_subtotal):
+    def _tags_values(self) -> Column:
+        spare = [column for column in self.roles.free if not self.roles.of(column)]
+        numeric = [c for c in spare if is_numeric(c) and not counts_rows(c, len(spare) == 1)]
+        found = [column for column in numeric if column.words in VALUE_NAMES] or numeric
+        if self.options.tag_values:
+            found = [column_named(self.options.tag_values, self.roles.columns)]
+        if len(found) != 1:
             raise TermsiftError(
-                f"Row {rows[place]} is labelled {column.cells[place].as_py()!r}, so it is no "
-                "sample. Delete it, or change its label."
+                f"The tags' values may be in {listed([c.name for c in found]) or 'no column'}. "
+                f"Name their column with {option('tag_values')}."
             )
+        if passed := [column.name for column in spare if column is not found[0] and column.name]:
+            self.notes.append(f"The values are in {found[0].name!r}, not in {listed(passed)}.")
+        return found[0]
 
+    def _from_logs(self, logs: list[Log]) -> Signals:
+        names, step = tuple(log.name for log in logs), self.options.step
+        table = on_one_clock(logs, self.outputs, step)
+        values, stamps = np.ascontiguousarray(table.to_numpy().T), table.index.get_level_values(1)
+        if step:
+            self.notes.append(f"The signals were resampled to {len(table):,} rows, {step} apart.")
+        elif self.roles.is_series:
+            check_one_rate(names, values, self.outputs)
+        row_names = RowNames(np.arange(len(table)) + 1, stamps)
+        signals = Signals(names, values, self.outputs, row_names=(row_names,))
+        if not self.roles.is_series:
+            return signals._replace(findings=tuple(self.notes))
+        recordings = table.index.get_level_values(0).to_numpy()
+        return self._placed(signals, logs[0].clock._replace(stamps=stamps), recordings, row_names)
 
-def _check_no_sum(output: Floats, rows: Ints) -> None:
-    """A total may have no label, or one in another language."""
-    last, above = output[-1], np.nan_to_num(output[:-1])
-    if abs(last) > 3 * abs(above).max(initial=0) and np.isclose(last, above.sum(), atol=0):
-        raise TermsiftError(f"Row {rows[-1]} is the sum of those above it. Delete it.")
+    def _placed(
+        self, signals: Signals, clock: Clock | None, recordings: Ints, row_names: RowNames
+    ) -> Signals:
+        placement = place_rows(clock, recordings, signals.values, row_names.of, MENDS)
+        return signals._replace(findings=tuple(self.notes)).placed(placement, row_names)
+
+    def _breaks(self, clock: Clock | None) -> Ints:
+        """The skipped rows that lags must not cross. Where there is a clock, it tells."""
+        comments, blank_lines, empty_rows = self.skipped
+        if self.options.empty_rows == "gap":
+            return np.sort(np.concatenate(self.skipped))
+        if clock:
+            return comments[:0]
+        if self.options.empty_rows is None:
+            for row in empty_rows:
+                raise TermsiftError(
+                    f"Row {row} is empty, and may be a lost sample. Say whether to skip such rows "
+                    f"or to keep lags from crossing them, with {option('empty_rows', 'skip|gap')}."
+                )
+            if len(blank_lines):
+                self.notes.append(f"Lags cross the blank row {listed(blank_lines.tolist())}.")
+        return comments
+
+    def _other_inputs(self) -> Iterator[Column]:
+        roles, has_output, passed = self.roles, self.roles.named[0].is_known, []
+        for column in [*roles.free, *filter(None, [roles.recordings])]:
+            count = int((column.is_known & has_output).sum())
+            # Such a signal is resampled or refused, and never dropped.
+            is_logged = self.options.resample or (
+                roles.is_series and is_intermittent(column.is_known, has_output)
+            )
+            if reason := roles.of(column):
+                pass
+            elif not is_numeric(column):
+                known = column.cells.drop_null()
+                reason = f"text such as {str(known[0])!r:.30}" if known else "empty"
+            elif counts_rows(column, len(roles.free) == 1 or 2 * count < has_output.sum()):
+                reason = "a label of the rows"
+            elif 2 * count < has_output.sum() and not is_logged:
+                reason = f"a value in only {count:,} rows"
+            else:
+                yield column
+            if reason and (column.name or count):
+                passed.append(f"{column.name or 'without a name'!r} ({reason})")
+        if passed:
+            self.notes.append(f"Columns that are not taken as inputs: {', '.join(passed)}.")

@@ -1,15 +1,17 @@
 """One array of signals from a user's inputs and outputs, and the way back to the user's rows."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from termsift.tables.arrays import as_floats, check_aligned
+from termsift.tables.arrays import as_floats, as_pandas, check_aligned, column_names
+from termsift.tables.sample_time import SampleTime, check_same_rate
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.errors import TermsiftError, located
 
-MOST_LISTED = 3
+if TYPE_CHECKING:
+    from termsift.tables.clock import Placement
 
 
 class RowNames(NamedTuple):
@@ -35,6 +37,8 @@ class Signals(NamedTuple):
     places: Ints | None = None  # each row's sample, unless that is its own number
     row_names: tuple[RowNames, ...] = (RowNames(),)
     starts: Ints | None = None  # each recording's first row, if the user gave a list
+    sample_time: SampleTime | None = None
+    groups: Ints | None = None  # in a table without lags, each sample's recording, if named
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -60,23 +64,19 @@ class Signals(NamedTuple):
 
     def start_of_last(self, rows: int) -> int:
         """The sample at which the latest `rows` rows begin."""
-        places = np.arange(self.values.shape[1]) if self.places is None else np.sort(self.places)
+        places = np.arange(self.values.shape[1]) if self.places is None else np.unique(self.places)
         return int(places[max(len(places) - rows, 0)]) if rows else self.values.shape[1]
 
-    def placed(self, places: Ints, row_names: RowNames, findings: Sequence[str]) -> "Signals":
+    def placed(self, placement: "Placement", row_names: RowNames) -> "Signals":
         """With each row moved to its sample."""
-        signals = self._replace(row_names=(row_names,), findings=tuple(findings))
+        places, notes, sample_time = placement
+        findings = (*self.findings, *notes)
+        signals = self._replace(row_names=(row_names,), findings=findings, sample_time=sample_time)
         if np.array_equal(places, np.arange(len(places))):
             return signals
         values = np.full((len(self.values), places.max() + 1), np.nan)
         values[:, places] = self.values
         return signals._replace(values=values, places=places)
-
-
-def listed(items: Sequence[Any], name: Callable[[Any], str] = repr, most: int = MOST_LISTED) -> str:
-    """The first few, for a message."""
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(name, items[:most])) + rest
 
 
 def is_several(y: Any) -> bool:
@@ -107,7 +107,12 @@ def as_signals(u: Any, y: Any, inputs: tuple[str, ...] | None = None) -> Signals
                     f"Give it {len(first.names) - first.outputs} inputs and {first.outputs} "
                     "outputs, as the first has."
                 )
+            check_same_rate(parts[-1].sample_time, _sample_time(parts), "an earlier recording")
     return _joined(parts)
+
+
+def _sample_time(parts: Sequence[Signals]) -> SampleTime | None:
+    return next((part.sample_time for part in parts if part.sample_time), None)
 
 
 def _joined(parts: Sequence[Signals]) -> Signals:
@@ -129,6 +134,7 @@ def _joined(parts: Sequence[Signals]) -> Signals:
         places=np.concatenate(places),
         row_names=tuple(part.row_names[0] for part in parts),
         starts=np.cumsum([0, *map(len, places[:-1])]),
+        sample_time=_sample_time(parts),
     )
 
 
@@ -154,11 +160,11 @@ def _one_table(u: Any, y: Any, inputs: tuple[str, ...] | None) -> Signals:
 
 
 def _on_index(signals: Signals, index: Any) -> Signals:
-    if type(index).__name__ == "RangeIndex" and index.step > 0:
+    if type(index).__name__ == "RangeIndex" and index.step > 0 and index.name is None:
         return signals._replace(row_names=(RowNames(index),))
     from termsift.tables.stamps import place_by_index
 
-    return place_by_index(signals, index)
+    return signals.placed(place_by_index(index, signals.values), RowNames(stamps=index))
 
 
 def _by_name(data: Any, letter: str, wanted: tuple[str, ...] | None) -> tuple[Any, tuple[str, ...]]:
@@ -168,7 +174,7 @@ def _by_name(data: Any, letter: str, wanted: tuple[str, ...] | None) -> tuple[An
         return data, names
     for name in (name for name in wanted if name not in names):
         raise TermsiftError(f"{letter} has no column {name!r}. Give it {', '.join(wanted)}.")
-    return data[list(wanted)], wanted
+    return as_pandas(data)[list(wanted)], wanted
 
 
 def _columns(data: Any, letter: str) -> Floats:
@@ -181,9 +187,8 @@ def _columns(data: Any, letter: str) -> Floats:
 
 
 def _names(data: Any) -> tuple[str, ...]:
-    if type(data) is np.ndarray:
-        return ()
-    names = tuple(data.columns) if hasattr(data, "columns") else (getattr(data, "name", None),)
+    columns = column_names(data)
+    names = (getattr(data, "name", None),) if columns is None else tuple(columns)
     return names if all(isinstance(name, str) and name for name in names) else ()
 
 

@@ -1,44 +1,17 @@
-"""Tables that are not text: pandas objects, and the arrays that NumPy and MATLAB save."""
+"""The arrays that NumPy and MATLAB save, as columns."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet
 
 from termsift_tasks.errors import TermsiftError, unknown
 
-
-def frame_columns(table: Any) -> Iterator[tuple[str, pa.Array]]:
-    """As text that keeps every digit, so that a table is read as its file would be."""
-    try:
-        frame = pd.DataFrame(table)
-    except ValueError:
-        raise TermsiftError("The columns differ in shape. Give each one value a row.") from None
-    if not frame.index.equals(pd.RangeIndex(len(frame))):
-        for level, name in enumerate(frame.index.names):
-            yield str(name or ""), _as_text(frame.index.get_level_values(level).to_series())
-    for name, column in frame.items():
-        yield str(name).strip(), _as_text(column)
-
-
-def _as_text(column: pd.Series) -> pa.Array:
-    if column.dtype == "category":  # whose codes must not pass for amounts
-        column = "category " + column.astype("string")
-    values = column if column.dtype.kind in "fiubM" else column.astype("string")
-    return pa.chunked_array(pa.array(values)).cast(pa.string()).fill_null("nan").combine_chunks()
-
-
-def parquet_frame(path: Path) -> pd.DataFrame:
-    """With its index, and its categories of numbers, which Arrow would not restore."""
-    with path.open("rb") as file:
-        table = pyarrow.parquet.ParquetFile(file).read()
-    saved, frame = (table.schema.pandas_metadata or {}).get("columns", ()), table.to_pandas()
-    names = (column["name"] for column in saved if column["pandas_type"] == "categorical")
-    return frame.astype({name: "category" for name in names if name in frame})
+AS_PLAIN_ARRAYS = (
+    "Save each signal as a plain array, with save -v7, or use writetable for a CSV file."
+)
 
 
 def array_columns(path: Path, output: str) -> tuple[dict[str, Any], list[str]]:
@@ -46,12 +19,20 @@ def array_columns(path: Path, output: str) -> tuple[dict[str, Any], list[str]]:
 
     The columns of a matrix X are X1, X2 and so on. Those of a .npy file are c1, c2 and so on.
     """
-    arrays = dict(_flattened("", _load(path)))
+    loaded = dict(_flattened("", _load(path)))
+    arrays = {name: array for name, array in loaded.items() if not isinstance(array, str)}
+    others = {name: kind for name, kind in loaded.items() if isinstance(kind, str)}
     columns = {name: dict(_split(name, array, len(array))) for name, array in arrays.items()}
     lengths = {key.casefold(): len(c) for named in columns.values() for key, c in named.items()}
     if output.casefold() not in lengths:
-        raise unknown("column", output, [key for named in columns.values() for key in named])
-    rows, kept, passed = lengths[output.casefold()], dict[str, Any](), []
+        names = [key for named in columns.values() for key in named]
+        said = [str(unknown("column", output, names))] if names or not others else []
+        if others:
+            said.append(
+                f"It holds {' and '.join(others.values())}, which cannot be read. {AS_PLAIN_ARRAYS}"
+            )
+        raise TermsiftError(" ".join(said))
+    rows, kept, passed = lengths[output.casefold()], dict[str, Any](), list(others.values())
     for name, array in arrays.items():
         named = dict(_split(name, array, rows))
         for key in named.keys() & kept.keys():
@@ -74,19 +55,28 @@ def _load(path: Path) -> Mapping[str, Any]:
         from scipy.io.matlab import MatReadError, loadmat
 
         try:
-            return loadmat(file, simplify_cells=True)
-        except (MatReadError, NotImplementedError, IndexError, TypeError) as error:
-            raise TermsiftError(f"It cannot be read ({error}). Save it with save -v7.") from None
+            with warnings.catch_warnings(action="ignore"):  # that all its objects have one name
+                return loadmat(file, simplify_cells=True)
+        except NotImplementedError:
+            raise TermsiftError("Version 7.3 is not read. Save it with save -v7.") from None
+        except (MatReadError, IndexError, TypeError) as error:
+            raise ValueError(error) from None
 
 
 def _flattened(prefix: str, arrays: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """A MATLAB struct's fields are struct.field."""
+    """A MATLAB struct's fields are struct.field. What is no plain array is described in words."""
     for name, value in arrays.items():
         if isinstance(value, dict):
             yield from _flattened(f"{prefix}{name}.", value)
+        elif type(value).__name__.startswith("Matlab"):
+            yield prefix + name, "a MATLAB object, such as a table, timeseries or iddata"
+        elif isinstance(value, list) and not name.startswith("__"):
+            yield prefix + name, f"the struct array {prefix + name!r}"
         elif not name.startswith("__"):
             array = value if isinstance(value, np.ndarray) else np.array(str(value))
-            yield prefix + name, np.atleast_1d(array.squeeze())
+            is_nested = array.dtype == object and any(np.size(cell) > 1 for cell in array.flat)
+            cells = f"the cell array {prefix + name!r}"
+            yield prefix + name, cells if is_nested else np.atleast_1d(array.squeeze())
 
 
 def _split(name: str, array: Any, rows: int) -> Iterator[tuple[str, Any]]:

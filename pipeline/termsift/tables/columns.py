@@ -1,0 +1,90 @@
+"""A table's columns, whatever file they came from."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from termsift_tasks.arrays import Flags, Ints
+from termsift_tasks.errors import TermsiftError, unknown
+
+SAMPLED = 100  # cells, by which to tell what a column holds
+
+
+class Column(NamedTuple):
+    name: str
+    cells: pa.Array  # numbers, dates or text; in a text file, null where a row ended early
+    rows: Ints  # their numbers in the file
+
+    @property
+    def is_text(self) -> bool:
+        return pa.types.is_string(self.cells.type)
+
+    @property
+    def is_known(self) -> Flags:
+        return np.asarray(self.cells.is_valid())
+
+    @property
+    def words(self) -> str:
+        return words_of(self.name)
+
+    def part(self, kept: Flags | slice) -> "Column":
+        cells = self.cells[kept] if isinstance(kept, slice) else self.cells.filter(kept)
+        return Column(self.name, cells, self.rows[kept])
+
+    def matches(self, pattern: str) -> Flags:
+        """Which cells match as a whole, in any letter case."""
+        found = pc.match_substring_regex(self.cells.cast("string"), f"(?i)^(?:{pattern})$")
+        return np.asarray(found.fill_null(False))
+
+    def sample(self, count: int = SAMPLED) -> list[str]:
+        """Some values from all over the column, as text in lower case."""
+        cells = self.cells.drop_null()
+        taken = cells.take(np.arange(0, len(cells), 1 + len(cells) // count))
+        return pc.utf8_lower(taken.cast("string")).to_pylist()
+
+    def share_of(self, pattern: str) -> float:
+        """Roughly what share of the values match."""
+        sample = self.sample()
+        return sum(map(bool, map(re.compile(pattern).fullmatch, sample))) / max(len(sample), 1)
+
+    def codes(self) -> Ints:
+        """A number for each row, which counts the different labels as they first appear."""
+        labels = pc.utf8_lower(self.cells.cast("string")).fill_null("")
+        return labels.dictionary_encode().indices.to_numpy().astype(np.int64)
+
+
+class Table(NamedTuple):
+    columns: list[Column]  # under the header
+    notes: list[str]
+    separator: str | None = None  # of a text file
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without its letter case and stray spaces."""
+    return " ".join(name.split()).casefold()
+
+
+def words_of(name: str) -> str:
+    """A name's words in lower case, without a unit in brackets."""
+    spaced = re.sub("(?<=[a-z])(?=Time|Date|I[Dd])", " ", re.split(r"[(\[]", name)[0])
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def place_of(name: str, names: Sequence[str], kind: str = "column") -> int:
+    """The place of the one column or tag that has this name."""
+    places = [j for j, other in enumerate(names) if other == name] or [
+        j for j, other in enumerate(names) if name_key(other) == name_key(name)
+    ]
+    if not (places and name.strip()):
+        raise unknown(kind, name, filter(None, names))
+    if len(places) > 1:
+        raise TermsiftError(f"{len(places)} {kind}s are named {name!r}. Rename all but one.")
+    return places[0]
+
+
+def column_named(name: str, columns: Sequence[Column]) -> Column:
+    return columns[place_of(name, [column.name for column in columns])]

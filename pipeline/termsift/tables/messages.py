@@ -1,0 +1,18 @@
+"""How messages name options and list things."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+MOST_LISTED = 3
+
+
+def option(name: str, value: str = "") -> str:
+    """An option as the command line and a study file spell it."""
+    flag = f"--{name.replace('_', '-')} {value}".strip()
+    return f"{flag} (in a study, {name} under [data])"
+
+
+def listed(items: Sequence[Any], name: Callable[[Any], str] = repr, most: int = MOST_LISTED) -> str:
+    """The first few items, and the number of the others."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(name, items[:most])) + rest
