@@ -1,13 +1,16 @@
-"""Signals over time. NaN is a gap, and several recordings are one with a gap at each border."""
+"""Signals over time. NaN is a missing value, and a break of unknown length is a sample of NaN."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from termsift_tasks.algebra.problems import Problems, take_rows
-from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.term_set import TermSet
+
+FEWEST_WHOLE_ROWS = 1 / 3  # of those whose outputs were measured
 
 
 class Layout(NamedTuple):
@@ -29,6 +32,16 @@ def whole_rows(values: Floats, history: int) -> Ints:
     return np.flatnonzero(gaps_before[history + 1 :] == gaps_before[: -history - 1])
 
 
+def held(values: Floats) -> Floats:
+    """With each missing value replaced by the last one known, or at the start by the first."""
+    is_known = ~np.isnan(values)
+    if is_known.all():
+        return values
+    first = is_known.argmax(axis=-1)[..., None]
+    places = np.maximum.accumulate(np.where(is_known, np.arange(values.shape[-1]), first), axis=-1)
+    return np.take_along_axis(values, places, axis=-1)
+
+
 class Recording:
     """Signals, and the rows of their lagged table that are to be explained.
 
@@ -39,11 +52,25 @@ class Recording:
     """
 
     def __init__(
-        self, values: Floats, history: int, rows: Ints | None = None, start: int = 0
+        self,
+        values: Floats,
+        history: int,
+        rows: Ints | None = None,
+        start: int = 0,
+        breaks: Flags | None = None,
     ) -> None:
         self.values, self.history, self.start, self._rows = values, history, start, rows
         self.samples = np.arange(history, values.shape[1]) if rows is None else history + rows
-        self.rows = len(self.samples)
+        self.rows, self._breaks = len(self.samples), breaks
+
+    @cached_property
+    def breaks(self) -> Flags:
+        """By sample: where time does not run on. Unless given, that is wherever nothing is known."""
+        return np.isnan(self.values).all(axis=0) if self._breaks is None else self._breaks
+
+    @cached_property
+    def held(self) -> Floats:
+        return held(self.values)
 
     @cached_property
     def first_rows(self) -> Ints:
@@ -56,15 +83,47 @@ class Recording:
         runs = np.split(self.samples, self.first_rows[1:])
         return [slice(run[0] - self.history, run[-1] + 1) for run in runs if len(run)]
 
+    def unbroken_rows(self, inputs: Sequence[int]) -> Ints:
+        """All the rows of the lagged table that miss none of these signals, and span no break."""
+        marks = np.where(self.breaks, np.nan, 0)
+        return whole_rows(np.vstack([marks, self.values[list(inputs)]]), self.history)
+
+    def runs(self, inputs: Sequence[int]) -> Ints:
+        """(runs, 2): the first and the end samples of rows that missing outputs do not part."""
+        samples = self.samples
+        if self.rows == samples[-1] - samples[0] + 1:
+            return np.array([[samples[0], samples[-1] + 1]])
+        gaps = (self.breaks | np.isnan(self.values[list(inputs)]).any(axis=0)).cumsum()
+        cuts = np.flatnonzero(np.diff(gaps[samples]))
+        return np.column_stack([samples[np.r_[0, cuts + 1]], samples[np.r_[cuts, -1]] + 1])
+
+    def rows_to_fit(self, read: Sequence[int], outputs: int, may_hide: bool) -> Ints:
+        """The rows that miss no value of the signals that are read.
+
+        If those are few and outputs may be hidden, it is all the rows whose outputs were measured.
+        Least squares then takes held values for their missing lags, and only starts the search.
+        """
+        whole = whole_rows(self.values[list(read)], self.history)
+        if not may_hide:
+            return whole
+        rows = self.unbroken_rows([signal for signal in read if signal >= outputs])
+        rows = rows[~np.isnan(self.values[:outputs, self.history + rows]).any(axis=0)]
+        return whole if len(whole) >= FEWEST_WHOLE_ROWS * len(rows) else rows
+
     def target(self, output: int | slice = 0) -> Floats:
         return self.values[output, self.samples]
 
     def problems(self, terms: TermSet, output: int = 0) -> Problems:
-        problems = terms.problems(self.values[None], output, self.start)
-        return problems if self._rows is None else take_rows(problems, self._rows[None])
+        if self._rows is None:
+            return terms.problems(self.values[None], output, self.start)
+        return take_rows(terms.problems(self.held[None], output, self.start), self._rows[None])
 
     def with_values(self, values: Floats) -> "Recording":
-        return Recording(values, self.history, self._rows, self.start)
+        return Recording(values, self.history, self._rows, self.start, self.breaks)
+
+    def with_samples(self, samples: Ints, history: int | None = None) -> "Recording":
+        history = self.history if history is None else history
+        return Recording(self.values, history, samples - history, self.start, self.breaks)
 
     def by_sample(self, by_row: Floats) -> Floats:
         """Along the last axis, with zero outside the rows."""

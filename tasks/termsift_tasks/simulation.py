@@ -21,6 +21,7 @@ from termsift_tasks.terms import TIME, Factor, Function
 # Time cannot be vectorized, so neighbouring recordings fill the SIMD lanes instead.
 LANES = 32
 TILE_STEPS = 64
+NO_LIMITS = np.empty(0)
 RUNAWAY = 1000  # times the largest measured output
 
 
@@ -32,6 +33,7 @@ class Recursion(NamedTuple):
     outputs: Ints  # the signal that each chosen term adds to
     is_simulated: Flags  # by signal
     starts: Ints  # (1 or recordings): the time of sample 0
+    limits: Floats  # the least and the most that an output may be, or nothing
 
 
 def simulate(
@@ -41,6 +43,7 @@ def simulate(
     first: int,
     outputs: Sequence[int] = (0,),
     start: int | Ints = 0,
+    limits: Floats = NO_LIMITS,
 ) -> None:
     """Overwrite the outputs from sample `first` on. Before sample 0 every signal is zero.
 
@@ -48,13 +51,15 @@ def simulate(
         recordings: (recordings, signals, samples), in C order.
         coefficients: (1 or recordings, outputs × terms), with each output's side by side.
         start: the time of sample 0, in all recordings or in each.
+        limits: the least and the most that an output may be.
     """
     used = np.flatnonzero(coefficients.any(axis=0))
     output, chosen = np.divmod(used, max(len(terms.terms), 1))
     is_simulated = np.zeros(recordings.shape[1], np.bool_)
     is_simulated[list(outputs)] = True
     starts = np.array(start, np.int64, ndmin=1)
-    recursion = Recursion(terms.arrays, chosen, np.array(outputs)[output], is_simulated, starts)
+    signals = np.array(outputs)[output]
+    recursion = Recursion(terms.arrays, chosen, signals, is_simulated, starts, limits)
     weights = np.ascontiguousarray(coefficients[:, used])
     _run_tiles(recordings, recursion, weights, first, terms.history)
 
@@ -98,7 +103,7 @@ def _run_tiles(
             end = min(begin + steps, samples)
             _load(tile, some, recursion.is_simulated, begin, end, history)
             for t in range(history, history + end - begin):
-                step(tile, recursion, weights, product, index, t, begin - history + t)
+                _step(tile, recursion, weights, product, index, t, begin - history + t)
             for signal in range(signals):
                 for lane in range(len(some) if recursion.is_simulated[signal] else 0):
                     output = some[lane, signal, begin:end]
@@ -122,7 +127,7 @@ def _load(
 
 
 @inner_kernel
-def step(
+def _step(
     tile: Floats,
     recursion: Recursion,
     weights: Floats,
@@ -145,7 +150,8 @@ def step(
             signal = terms.signals[term, place]
             if signal == UNUSED:
                 continue
-            if signal == TIME or terms.functions[term, place] != Function.IDENTITY:
+            is_plain = terms.functions[term, place] == Function.IDENTITY and signal != TIME
+            if not is_plain or terms.at[0, term, place] != 0:
                 _write_by_lane(tile, recursion, term, weights[k], index, t, sample, product)
                 value = product
                 break
@@ -156,6 +162,10 @@ def step(
                 vectors.multiply(product, value, factor)
             value = product
         vectors.add_multiple(tile[recursion.outputs[k], t], 1.0, value)
+    for signal in range(len(tile) if len(recursion.limits) else 0):
+        low, high, values = recursion.limits[0], recursion.limits[1], tile[signal, t]
+        for lane in range(len(values) if recursion.is_simulated[signal] else 0):
+            values[lane] = min(max(values[lane], low), high)
 
 
 @inner_kernel

@@ -43,10 +43,12 @@ class TermSet:
         signals, lags, functions = (field.astype(np.int64)[table] for field in fields[:3])
         at, widths = fields[3][table], fields[4][table[:, -1]]
         self.arrays = TermArrays(signals, lags, functions, at[None], widths[None])
+        self.signals_read = sorted({factor.signal for factor in numbers if factor.signal >= 0})
         self._numbers, self._is_time = table, signals == TIME
         self._is_named = (functions >= min(NAMED.values())) & (at == 0) & ~self._is_time
-        self._is_stored = (functions != Function.IDENTITY) & ~self._is_time & ~self._is_named
-        self._are_windows = not (functions.any() or self._is_time.any())
+        is_plain = (functions == Function.IDENTITY) & (at == 0)
+        self._is_stored = ~is_plain & ~self._is_time & ~self._is_named
+        self._are_windows = bool(is_plain.all() and not self._is_time.any())
 
     def placed(self, at: Floats, widths: Floats | None = None) -> Self:
         """The same terms, with each recording's own thresholds or centres."""
@@ -161,7 +163,7 @@ def factor_value(function: int, x: float) -> float:
 
 
 @inner_kernel
-def _factor_slope(function: int, x: float) -> float:
+def factor_slope(function: int, x: float) -> float:
     """The derivative of `factor_value`, which is taken as 0 at a jump."""
     if function == Function.RAMP_AFTER:
         return 1.0 * (x > 0)
@@ -181,7 +183,7 @@ def _factor_slope(function: int, x: float) -> float:
         return math.exp(x)
     if function == Function.LOG:
         return 1 / x
-    return 1.0 * (function == Function.IDENTITY)
+    return 2 * x if is_radial(function) else 1.0 * (function == Function.IDENTITY)
 
 
 @inner_kernel
@@ -196,37 +198,27 @@ def radial_value(function: int, squared_distance: float, width: float) -> float:
 
 
 @inner_kernel
+def radial_slope(function: int, squared_distance: float, width: float) -> float:
+    """The derivative of `radial_value` by the squared distance, which is taken as 0 at a peak."""
+    slope = -radial_value(function, squared_distance, width) / (width * width)
+    if function == Function.GAUSSIAN:
+        return slope
+    return slope / (2 * math.sqrt(squared_distance)) if squared_distance > 0 else 0.0
+
+
+@inner_kernel
 def write_term(
     terms: TermArrays, index: int, term: int, values: Floats, first: int, out: Floats
 ) -> None:
     """One term of recording `index` from sample `first` on, which is also its time."""
-    _write_without(terms, min(index, len(terms.at) - 1), term, -1, values, first, out)
+    write_term_without(terms, min(index, len(terms.at) - 1), term, -1, values, first, out)
 
 
 @inner_kernel
-def write_slope(
-    terms: TermArrays, term: int, place: int, values: Floats, first: int, out: Floats
-) -> None:
-    """The derivative of `write_term` by the lagged signal of one factor, for recording 0."""
-    function, at = terms.functions[term, place], terms.at[0, term, place]
-    window = values[terms.signals[term, place], first - terms.lags[term, place] :]
-    _write_without(terms, 0, term, -1 if is_radial(function) else place, values, first, out)
-    squared_width = terms.widths[0, term] ** 2
-    for row in range(len(out) if function != Function.IDENTITY else 0):
-        x = window[row] - at
-        if function == Function.GAUSSIAN:
-            out[row] *= -2 * x / squared_width
-        elif function == Function.EXPONENTIAL:
-            distance = -squared_width * math.log(out[row])
-            out[row] *= -x / (distance * squared_width) if distance > 0 else 0.0
-        else:
-            out[row] *= _factor_slope(function, x)
-
-
-@inner_kernel
-def _write_without(
+def write_term_without(
     terms: TermArrays, index: int, term: int, left_out: int, values: Floats, first: int, out: Floats
 ) -> None:
+    """`write_term` without the factor at one place."""
     radial = is_radial(terms.functions[term, -1])
     vectors.fill(out, 0.0 if radial else 1.0)
     for place in range(terms.signals.shape[1]):
@@ -237,8 +229,11 @@ def _write_without(
                 out[row] *= factor_value(function, first + row - at)
         elif signal != UNUSED and place != left_out:
             window = values[signal, first - terms.lags[term, place] :]
-            if function == Function.IDENTITY:
+            if function == Function.IDENTITY and at == 0:
                 vectors.multiply_by(out, window)
+            elif function == Function.IDENTITY:
+                for row in range(len(out)):
+                    out[row] *= window[row] - at
             elif radial:
                 for row in range(len(out)):
                     out[row] += (window[row] - at) ** 2

@@ -107,6 +107,8 @@ def factor_name(factor: Factor, signals: Sequence[str]) -> str:
         return f"({compared}{RELATIONS[factor.function]}{number_name(factor.at)})"
     if factor.function != Function.IDENTITY:
         return f"{factor.function.name.lower()}({factor_name(factor.argument, signals)})"
+    if factor.at:
+        return _shifted_name(factor, signals)
     if factor.signal == TIME:
         return "t"
     return f"{signals[factor.signal]}[t{f'-{factor.lag}' if factor.lag else ''}]"

@@ -56,6 +56,7 @@ def apply(
 
     from termsift.compiling import compile_notice
     from termsift.modelling.findings import model_findings
+    from termsift.modelling.fitted import breaks_of
     from termsift.modelling.predictions import Predictions
     from termsift.modelling.saving import load_model
     from termsift.tables.reader import read_data
@@ -81,7 +82,7 @@ def apply(
         values[: len(outputs), np.isnan(signals.values).all(axis=0)] = np.nan
     signals = signals._replace(names=fitted.signals, values=values, outputs=len(outputs))
     with compile_notice():
-        recording = fitted.recording(values, start)
+        recording = fitted.recording(values, start, breaks=breaks_of(signals))
         predicted = Predictions(fitted, signals, recording, is_measured=not initial)
         notes = (*notes, *predicted.remarks())
         for note in notes:

@@ -67,7 +67,7 @@ def _after_the_search() -> None:
     from termsift_tasks.algebra.problems import predictions, table_problem
     from termsift_tasks.candidates.family import Batch
     from termsift_tasks.catalogue import plain_catalogue
-    from termsift_tasks.identification.estimate import Start
+    from termsift_tasks.identification.estimate import Subset
     from termsift_tasks.identification.fitter import Fitter
     from termsift_tasks.identification.procedure import Procedure
     from termsift_tasks.identification.residual_tests import residual_correlations
@@ -80,8 +80,8 @@ def _after_the_search() -> None:
     u, y = _signals()
     batch = Batch(table_problem(u[:, None], y), Streams(0, np.arange(1)), y[None, None])
     task = Procedure(plain_catalogue(["u"], len(y)), Exchange(criterion="mdl")).task(batch, 0, 0)
-    fitter = Fitter(task, False, Orders(0, 1, 0.0, 0.0))
-    trial = fitter.fit(Start(np.array([1]), np.ones(1)))
+    fitter = Fitter([task], "inside", Orders(0, 1, 0.0, 0.0))
+    trial = fitter.fit(Subset(np.array([1]), np.ones(1)), np.ones(1))
     linear_filter(np.ones(1), np.ones(1), y[None])
     residual_correlations(y, task.recording, {})
     predictions(batch.problems, np.ones((1, 2)))

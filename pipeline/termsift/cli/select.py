@@ -61,7 +61,8 @@ def select(
     noise: Annotated[
         str | None,
         text_option(
-            "The noise model: auto, white, coloured, sensor or coloured_sensor. "
+            "The noise model: auto, white, coloured, sensor, coloured_sensor, both or "
+            "coloured_both. "
             "[default: auto for exchange, and otherwise white]",
             "MODEL",
         ),
@@ -135,6 +136,7 @@ def select(
     """
     from termsift.compiling import compile_notice
     from termsift.modelling.findings import findings
+    from termsift.modelling.fitted import breaks_of
     from termsift.modelling.fitting import Fit
     from termsift.modelling.predictions import Predictions
     from termsift.modelling.progress import slow_progress
@@ -178,8 +180,8 @@ def select(
         fit = Fit(
             signals._replace(values=values[:, :fitted]), settings, seed, progress=slow_progress()
         )
-        first = fitted - fit.fitted.model.longest_lag
-        test = fit.fitted.recording(values[:, first:], first) if held_out else None
+        breaks = breaks_of(signals)
+        test = fit.fitted.recording(values, 0, fitted, breaks) if held_out else None
         found = findings(fit, test)
         if test and (remark := fit.fitted.extrapolation(signals, values)):
             print(remark, file=sys.stderr)
@@ -195,7 +197,9 @@ def select(
                 fit, trust, seed=seed, out=trust_out, progress=sys.stderr.isatty()
             )
             found["trust"] = trusted.as_dict()
-        whole = Predictions(fit.fitted, signals, fit.fitted.recording(values), fitted)
+        whole = Predictions(
+            fit.fitted, signals, fit.fitted.recording(values, breaks=breaks), fitted
+        )
         files.write_results(found, whole)
     options.show(found, signals.notes, as_json)
 

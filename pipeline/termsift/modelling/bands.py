@@ -5,17 +5,15 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from annotated_types import Gt, Le
-from scipy.linalg import toeplitz
 from scipy.special import stdtrit
 
 from termsift.modelling.fitted import FittedModel
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.identification.model import Model, Noise
+from termsift_tasks.identification.model import Model
 from termsift_tasks.recording import Recording
-from termsift_tasks.replication.noisy_runs import WARM_UP, NoisyModel
-from termsift_tasks.simulation import linear_filter
+from termsift_tasks.replication.noisy_runs import NoisyModel
 
 USUAL_LEVEL = 0.95
 FEWEST_RUNS, RUNS_OUTSIDE = 1000, 20
@@ -49,31 +47,23 @@ def has_bands(fitted: FittedModel) -> bool:
 
 
 def _one_step(fitted: FittedModel, recording: Recording, level: float) -> Floats:
-    """The variance of the white noise, and of each doubt carried through the prediction's slope."""
-    model, centre = fitted.model, fitted.model.predict(recording, 1)
-    variance = np.square(_white_sds(fitted))[:, None] * np.ones(recording.rows)
+    """The filter's variance, and each coefficient's carried through the prediction's slope."""
+    forecast = fitted.model.forecast(recording)
+    centre, variance = (own[:, recording.samples] for own in forecast[:2])
     for nudged in _nudged(fitted, recording):
         variance += np.square((nudged - centre) / NUDGE)
     reach = stdtrit(_freedom(fitted), (1 + level) / 2)[:, None] * np.sqrt(variance)
-    if any(own.noise.is_sensor for own in model.equations):
-        centre = fitted.predict(recording, 1)  # which is NaN where the run has diverged
     return np.array([centre - reach, centre + reach])
 
 
 def _nudged(fitted: FittedModel, recording: Recording) -> Iterator[Floats]:
     """One-step predictions, with each independent doubt nudged in turn."""
-    model, history = fitted.model, recording.history
+    model = fitted.model
     for output, own in enumerate(model.equations):
         for direction in _coefficient_directions(fitted, output):
             equations = list(model.equations)
             equations[output] = own._replace(coefficients=own.coefficients + NUDGE * direction)
             yield Model(equations).predict(recording, 1)
-        # Its state comes from a run whose start was measured with noise.
-        for direction in _start_directions(own.noise, history) if own.noise.is_sensor else ():
-            values = recording.values.copy()
-            for part in recording.stretches:
-                values[output, part.start : part.start + history] += NUDGE * direction
-            yield model.predict(recording.with_values(values), 1)
 
 
 def _free_run(fitted: FittedModel, recording: Recording, level: float) -> Floats:
@@ -89,8 +79,7 @@ def _free_run(fitted: FittedModel, recording: Recording, level: float) -> Floats
         coefficients.append(own.coefficients + draws @ _coefficient_directions(fitted, output))
     noisy, sds, ends = NoisyModel(fitted.model, len(fitted.signals)), _white_sds(fitted), []
     for part in recording.stretches:
-        values, start = recording.values[:, part], recording.start + part.start
-        for block in noisy.runs(values, start, generator, coefficients, scales * sds):
+        for block in noisy.runs(recording, part, generator, coefficients, scales * sds):
             block[np.isinf(block)] = np.nan  # a run that has diverged lies beyond either end
             low, high = (np.partition(own, outside, axis=0)[outside] for own in (block, -block))
             lost = np.isnan(block).sum(axis=0) > outside
@@ -112,12 +101,6 @@ def _coefficient_directions(fitted: FittedModel, output: int) -> Floats:
     """A method with coefficients of its own has no covariance, and its bands hold only noise."""
     size = len(fitted.terms[output])
     return _directions(np.nan_to_num(fitted.covariances[output][:size, :size]))
-
-
-def _start_directions(noise: Noise, samples: int) -> Floats:
-    response = linear_filter(*noise.polynomials, noise.white_sd * np.eye(1, WARM_UP + samples))[0]
-    by_lag = np.array([response[lag:] @ response[: len(response) - lag] for lag in range(samples)])
-    return _directions(toeplitz(by_lag))
 
 
 def _directions(covariance: Floats) -> Floats:

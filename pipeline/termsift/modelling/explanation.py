@@ -70,7 +70,7 @@ def doubts(fitted: FittedModel, training: Recording) -> Iterator[tuple[str, type
     if sentence:
         yield sentence, DivergenceWarning if is_unstable else None
     is_driven = any(factor.signal >= fitted.outputs for factor in fitted.model.factors)
-    sds = training.target(slice(fitted.outputs)).std(axis=1)
+    sds = np.nanstd(training.target(slice(fitted.outputs)), axis=1)
     for name, error, sd in zip(fitted.signals, errors, sds, strict=False):
         if error == np.inf:
             warning = None if is_unstable else DivergenceWarning

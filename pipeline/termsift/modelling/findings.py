@@ -140,7 +140,7 @@ def _notes(fit: Fit, output: int) -> Iterator[str]:
         yield "With no input, a free run soon forgets its start and need only stay bounded."
     recording = fit.estimates[output].task.recording
     if lost := fit.layout.samples - recording.history - recording.rows:
-        yield f"Gaps and outliers leave out {lost} samples: their own, and those that lack lags."
+        yield f"Gaps, missing values and outliers leave {lost:,} samples out of the fit."
     if fit.reached_cap:
         yield "The model is as large as the default --max-terms allows, and may be overfitted."
 

@@ -14,11 +14,11 @@ from termsift.tables.arrays import as_floats, refuse_infinity, refuse_values
 from termsift.tables.sample_time import SampleTime, check_same_rate
 from termsift.tables.signals import Signals, as_signals
 from termsift_tasks.algebra.problems import stored_columns
-from termsift_tasks.arrays import Floats
+from termsift_tasks.arrays import Flags, Floats
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.model import Equation, Model
 from termsift_tasks.ranges import Count
-from termsift_tasks.recording import Recording
+from termsift_tasks.recording import Recording, held
 from termsift_tasks.simulation import ran_away
 from termsift_tasks.term_set import TermSet
 from termsift_tasks.terms import CONSTANT, NOISE, TIME, term_name
@@ -142,7 +142,7 @@ class FittedModel:
         if signals.outputs != self.outputs:
             raise TermsiftError(f"y has {signals.outputs} outputs. Give {', '.join(names)}.")
         refuse_infinity(signals.names, signals.values)
-        return signals, self.recording(signals.values, start)
+        return signals, self.recording(signals.values, start, breaks=breaks_of(signals))
 
     def at_its_rate(self, signals: Signals) -> Signals:
         """The same signals, which are refused if their sample time is not the model's."""
@@ -150,17 +150,18 @@ class FittedModel:
             check_same_rate(signals.sample_time, self.sample_time, "the model")
         return signals
 
-    def recording(self, values: Floats, start: int = 0, history: int = 0) -> Recording:
+    def recording(
+        self, values: Floats, start: int = 0, history: int = 0, breaks: Flags | None = None
+    ) -> Recording:
         """Its rows are the samples that can be predicted, after the first `history` at least."""
         if len(values) != len(self.signals):
             raise TermsiftError(
                 f"u has {len(values) - self.outputs} inputs, but the model was fitted to "
                 f"{', '.join(self.signals[self.outputs :]) or 'none'}. Give the same ones."
             )
-        recording = self.model.recording(values, start)
+        recording = self.model.recording(values, start, breaks)
         if history > recording.history:
-            rows = recording.samples[recording.samples >= history] - recording.history
-            recording = Recording(values, recording.history, rows, start)
+            recording = recording.with_samples(recording.samples[recording.samples >= history])
         if not recording.rows:
             raise TermsiftError(
                 f"There is nothing to predict: the first {recording.history} samples only supply "
@@ -173,7 +174,7 @@ class FittedModel:
         with np.errstate(all="ignore"):
             predicted = self.model.predict(recording, steps)
             lost = ran_away(predicted[..., None], self._plausible_outputs(recording)[:, None])
-        if steps == 1 and not any(own.noise.is_sensor for own in self.model.equations):
+        if steps == 1:
             return predicted
         lost = np.logical_or.reduce(lost | np.isinf(predicted))  # the limit may have overflowed too
         if steps is None and lost.any():
@@ -248,12 +249,19 @@ class FittedModel:
             ]  # a whole record, to run again
         values = np.vstack([np.zeros((self.outputs, length)), given.values])
         values[: self.outputs, : initial.shape[1]] = initial
-        first = max(initial.shape[1] - self.model.longest_lag, 0)
+        known, lag = initial.shape[1], self.model.longest_lag
+        # Missing outputs are estimated, from a first one that is known.
+        values[: self.outputs, : min(lag, known)] = held(initial)[:, :lag]
         for signal in (signal for signal in self._signals_used() if signal < len(values)):
-            if not np.isfinite(values[signal, first:]).all():
-                column = np.where(np.arange(length) < first, 0, values[signal])
+            column = np.where(
+                np.arange(length) < known - lag,
+                0,
+                held(values[signal]) if signal < self.outputs else values[signal],
+            )
+            if not np.isfinite(column).all():
                 refuse_values(column, "u" if signal >= self.outputs else "y_initial")
-        return given, self.recording(values, start, initial.shape[1])
+        breaks = np.zeros(length, np.bool_)
+        return given, self.recording(values, start, known, breaks)
 
     def _initial(self, y_initial: Any) -> Floats:
         lag, initial = (
@@ -323,6 +331,14 @@ class FittedModel:
         directions = np.exp(1j * np.angle(poles))
         distances = abs(directions[:, None] - directions * np.minimum(abs(poles), 1 - 1e-9))
         return 1 / max(float(distances.prod(axis=1).min()), 1e-100)
+
+
+def breaks_of(signals: Signals) -> Flags:
+    """By sample: whether it stands for a gap in the clock, or for a border between recordings."""
+    breaks = np.full(signals.values.shape[1], signals.places is not None)
+    if signals.places is not None:
+        breaks[signals.places[signals.places < len(breaks)]] = False
+    return breaks
 
 
 def parameters(terms: Sequence[str], equation: Equation) -> tuple[list[str], Floats]:

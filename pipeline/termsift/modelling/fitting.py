@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 import numpy as np
 
 from termsift.modelling import explanation
-from termsift.modelling.fitted import FittedModel, Ranges
+from termsift.modelling.fitted import FittedModel, Ranges, breaks_of
 from termsift.modelling.noise import NoiseModel, loudest
 from termsift.modelling.result import Selection
 from termsift.settings import build, build_method, check
@@ -25,14 +25,14 @@ from termsift_tasks.candidates.family import Batch, Family
 from termsift_tasks.candidates.polynomial import Columns, Polynomial
 from termsift_tasks.catalogue import plain_catalogue
 from termsift_tasks.errors import TermsiftError, unknown
-from termsift_tasks.identification.estimate import Estimate, Start
+from termsift_tasks.identification.estimate import Estimate, Subset
 from termsift_tasks.identification.free_runs import free_run_errors
 from termsift_tasks.identification.model import Model
 from termsift_tasks.identification.procedure import Identification, Procedure
 from termsift_tasks.identification.structure import AutomaticProcedure, Progress, procedure_for
 from termsift_tasks.identification.uncertainty import covariance
 from termsift_tasks.ranges import CountOrZero, Seed
-from termsift_tasks.recording import Layout, Recording, whole_rows
+from termsift_tasks.recording import Layout, Recording
 from termsift_tasks.rivals.rival import Rival
 from termsift_tasks.search.rules import reported_score
 from termsift_tasks.streams import Streams
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+HIDDEN = ' If the output is seldom measured, fit it with noise = "auto".'
 USUAL = {"output_lags": 4, "input_lags": 4, "degree": 1}  # for "auto", outside polynomials
 
 
@@ -136,10 +137,12 @@ class Fit:
         values, self.signals = signals.values, signals
         self.layout = Layout.of(signals.names, values, signals.outputs)
         self.family, history, read = _family(self.layout, settings)
-        rows, weights = None, None
+        self.breaks, rows, weights, may_hide = breaks_of(signals), None, None, True
         if not np.isfinite(values).all():
             refuse_infinity(signals.names, values)
-            rows = whole_rows(values[read], history)
+            may_hide = _procedure(self.layout, values.shape[1], settings).models_noise
+            whole = Recording(values, history, breaks=self.breaks)
+            rows = whole.rows_to_fit(read, signals.outputs, may_hide)
         if sample_weight is not None:
             places = np.arange(values.shape[1]) if signals.places is None else signals.places
             weights = np.zeros(values.shape[1])
@@ -152,13 +155,14 @@ class Fit:
             raise TermsiftError(
                 f"{self.layout.samples} samples with lags up to {history}{gaps} leave "
                 f"{max(count, 0)} rows to fit. Use more samples or shorter lags."
+                + ("" if rows is None or may_hide else HIDDEN)
             )
         self.procedure = _procedure(self.layout, count, settings)
         placing, searching = streams_of(seed)
         batch = self.family.batch(
             values[None], self.layout, placing, None if rows is None else rows[None]
         )
-        batch = batch._replace(streams=searching, weights=weights)
+        batch = batch._replace(streams=searching, weights=weights, breaks=self.breaks)
         self.identified = identify_one(self.procedure, batch, progress)
         self.estimates = self.identified.estimates(0)
         self.terms = [estimate.names for estimate in self.estimates]
@@ -178,13 +182,12 @@ class Fit:
         method = self.procedure.method
         if isinstance(method, Rival) and not method.refit:  # they would be those of least squares
             covariances = [np.full_like(own, np.nan) for own in covariances]
-        equations = [own.equation._replace(noise=own.sized_noise()) for own in self.estimates]
         names, has_input_names = self.signals.names, self.signals.has_input_names
         return FittedModel(
             names,
             has_input_names,
             self.terms,
-            Model(equations),
+            Model([own.equation for own in self.estimates]),
             Ranges.of(self.cleaned),
             covariances,
             isinstance(self.family, Columns),
@@ -201,13 +204,13 @@ class Fit:
 
     @cached_property
     def training(self) -> Recording:
-        """The rows that every output was fitted to."""
-        first, *others = (estimate.task.recording for estimate in self.estimates)
-        samples, history = (
-            functools.reduce(np.intersect1d, (own.samples for own in others), first.samples),
-            max(own.history for own in (first, *others)),
-        )
-        return Recording(self.cleaned, history, samples[samples >= history] - history)
+        """The rows that the model can predict, but for those without a weight."""
+        history = max(estimate.task.recording.history for estimate in self.estimates)
+        recording = self.fitted.recording(self.cleaned, 0, history, self.breaks)
+        samples, weights = recording.samples, self.estimates[0].task.weights
+        if weights is not None:
+            samples = samples[weights[samples] > 0]
+        return recording.with_samples(samples, recording.history or history)
 
     @cached_property
     def noises(self) -> list[NoiseModel]:
@@ -241,7 +244,7 @@ class Fit:
         estimate, *others = self.estimates
         if others or not estimate.task.can_simulate:
             return False
-        task, start = estimate.task, Start(estimate.chosen, estimate.coefficients)
+        task, start = estimate.task, Subset(estimate.chosen, estimate.coefficients)
         with np.errstate(all="ignore"):
             squares = np.square(free_run_errors(task, [start])).mean()
         return task.weights is None and bool(squares < task.problems.targets.var())
@@ -267,7 +270,7 @@ class Fit:
         models = [self.estimates[output], *self.estimates[output].rivals]
         with np.errstate(all="ignore"):
             runs = [
-                np.square(free_run_errors(m.task, [Start(m.chosen, m.coefficients)])).mean()
+                np.square(free_run_errors(m.task, [Subset(m.chosen, m.coefficients)])).mean()
                 for m in models
             ]
         return pd.DataFrame(

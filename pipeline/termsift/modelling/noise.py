@@ -12,13 +12,15 @@ class NoiseModel:
     """What is left of the output beside the model's terms. `print` says it in words.
 
     Attributes:
-        name: `white` or `coloured` inside the recursion, or `sensor` or `coloured_sensor`.
-        sd: the noise's standard deviation.
+        name: `white` or `coloured` inside the recursion, `sensor` or `coloured_sensor`, or `both`
+            or `coloured_both`.
+        sd: the noise's standard deviation, in both places together.
         autoregression: a1, a2, ... in v[t] = a1 v[t-1] + a2 v[t-2] + ... + e[t].
         moving_average: the coefficients of e[t-1], e[t-2], ... from `noise_lags`.
         white_sd: the standard deviation of the white noise e.
         loudest: the largest sd of the noise over its smallest, if that changes, and otherwise 1.
         outliers: the rows that were set aside.
+        sensor_share: the share of the variance that the sensor adds.
     """
 
     name: str
@@ -28,11 +30,14 @@ class NoiseModel:
     white_sd: float = float("nan")
     loudest: float = 1.0
     outliers: tuple[int, ...] = ()
+    sensor_share: float = 0.0
 
     @classmethod
     def of(cls, noise: Noise, loudest: float = 1.0, outliers: tuple[int, ...] = ()) -> "NoiseModel":
         colour = tuple(noise.autoregression.tolist()), tuple(noise.moving_average.tolist())
-        return cls(noise.name, noise.sd, *colour, noise.white_sd, loudest, outliers)
+        return cls(
+            noise.name, noise.sd, *colour, noise.white_sd, loudest, outliers, noise.sensor_share
+        )
 
     @property
     def order(self) -> int:
@@ -41,8 +46,14 @@ class NoiseModel:
 
     def __str__(self) -> str:
         colour = f"coloured noise of order {self.order}" if self.order else "white noise"
-        place = "added by the sensor" if self.name.endswith("sensor") else "inside the equation"
-        text = f"{colour} {place}, with sd {self.sd:.3g}"
+        shares = {
+            "inside the equation": 1 - self.sensor_share,
+            "added by the sensor": self.sensor_share,
+        }
+        places = (
+            f"{at}, with sd {self.sd * share**0.5:.3g}" for at, share in shares.items() if share
+        )
+        text = f"{colour} {', and '.join(places)}"
         if self.loudest > 1:
             text += f", up to {self.loudest:.3g} times as loud in some rows as in others"
         return text + (f", and outliers in rows {listed(self.outliers)}" if self.outliers else "")

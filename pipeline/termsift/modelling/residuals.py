@@ -33,7 +33,10 @@ class ResidualTests:
         self, fitted: FittedModel, recording: Recording, output: int = 0, lags: int = USUAL_LAGS
     ) -> None:
         residuals = fitted.model.residuals(recording)[output]
-        if residuals @ residuals <= 1e-24 * np.nansum(recording.target(output) ** 2):
+        is_known = ~np.isnan(recording.target(output))
+        residuals = residuals[is_known]
+        recording = recording.with_samples(recording.samples[is_known])
+        if residuals @ residuals <= 1e-24 * np.sum(recording.target(output) ** 2):
             residuals = np.zeros_like(residuals)  # rounding errors have patterns of their own
         inputs = {name: s for s, name in enumerate(fitted.signals) if s >= fitted.outputs}
         self.correlations = residual_correlations(residuals, recording, inputs, lags)

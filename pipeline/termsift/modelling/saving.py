@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from annotated_types import Ge
+from annotated_types import Ge, Le
 
 from termsift.modelling.fitted import FittedModel, Ranges
 from termsift.settings import build
 from termsift.tables.sample_time import SECONDS, SampleTime
 from termsift_tasks.candidates.family import Lag
 from termsift_tasks.errors import TermsiftError, located
+from termsift_tasks.identification.kalman import DEEPEST
 from termsift_tasks.identification.model import Equation, Model, Noise
-from termsift_tasks.ranges import CountOrZero, Positive
+from termsift_tasks.ranges import CountOrZero, Positive, PositiveOrZero
 from termsift_tasks.terms import RADIAL, TIME, Factor, Function, term_name
 
-FORMAT, FIRST_FORMAT = "termsift NARX model 2", "termsift NARX model 1"
+FIRST_FORMAT, SECOND_FORMAT, FORMAT = (f"termsift NARX model {number}" for number in (1, 2, 3))
 
 SavedFactor = tuple[Annotated[int, Ge(TIME)], Lag, Function, float, float]
 Numbers = tuple[float, ...]
@@ -32,9 +33,12 @@ class _Output:
     covariance: tuple[tuple[float | None, ...], ...]
     moving_average: Numbers
     autoregression: Numbers = ()
-    is_sensor: bool = False
+    sensor_share: Annotated[float, Ge(0), Le(1)] = 0.0
     noise_sd: float | None = None
     white_sd: float | None = None
+    start_map: tuple[Numbers, ...] = ()
+    mean: float
+    variance: PositiveOrZero
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +54,7 @@ class _File:
     samples: CountOrZero
     outputs: tuple[dict[str, Any], ...]
     sample_time: tuple[Positive, str] | None = None
+    estimates_starts: bool = True
 
 
 def privacy_note(fitted: FittedModel) -> str:
@@ -73,11 +78,14 @@ def model_table(settings: Mapping[str, Any], fitted: FittedModel) -> dict[str, A
             covariance=_with_nulls(covariance),
             moving_average=tuple(noise.moving_average),
             autoregression=tuple(noise.autoregression),
-            is_sensor=noise.is_sensor,
+            sensor_share=noise.sensor_share,
             noise_sd=_with_nulls(noise.sd),
             white_sd=_with_nulls(noise.white_sd),
+            start_map=noise.start_map.tolist(),
+            mean=mean,
+            variance=variance,
         )
-        for names, (terms, coefficients, noise), covariance in zip(
+        for names, (terms, coefficients, noise, mean, variance), covariance in zip(
             fitted.terms, fitted.model.equations, fitted.covariances, strict=True
         )
     ]
@@ -90,6 +98,7 @@ def model_table(settings: Mapping[str, Any], fitted: FittedModel) -> dict[str, A
         **fitted.ranges._asdict(),
         outputs=tuple(map(asdict, outputs)),
         sample_time=fitted.sample_time,
+        estimates_starts=fitted.model.estimates_starts,
     )
     return json.loads(json.dumps(asdict(content), default=lambda value: np.array(value).tolist()))
 
@@ -100,6 +109,8 @@ def load_model(path: str | Path) -> tuple[dict[str, Any], FittedModel]:
             content = json.loads(Path(path).read_bytes())
             if content["format"] == FIRST_FORMAT:
                 content = _from_first_format(content)
+            if content["format"] == SECOND_FORMAT:
+                content = _from_second_format(content)
             if content["format"] != FORMAT:
                 raise ValueError(f"its format is not {FORMAT!r}")
         except (ValueError, LookupError, TypeError) as error:
@@ -111,7 +122,7 @@ def model_from_table(content: dict[str, Any]) -> tuple[dict[str, Any], FittedMod
     """The settings and the model that `model_table` was given."""
     file = build(_File, content)
     outputs = [build(_Output, output) for output in file.outputs]
-    model = Model(list(map(_equation, outputs)))
+    model = Model(list(map(_equation, outputs)), file.estimates_starts)
     _check_consistent(file, outputs, model)
     ranges = Ranges(np.array(file.low), np.array(file.mean), np.array(file.high), file.samples)
     covariances = [
@@ -133,7 +144,11 @@ def _equation(saved: _Output) -> Equation:
     terms = tuple(tuple(Factor(*factor) for factor in term) for term in saved.factors)
     sds = np.array([saved.noise_sd, saved.white_sd], float).tolist()
     colour = np.array(saved.moving_average), np.array(saved.autoregression)
-    return Equation(terms, np.array(saved.coefficients), Noise(*colour, saved.is_sensor, *sds))
+    if any(len(row) != len(saved.start_map) for row in saved.start_map):
+        raise TermsiftError("Its start_map is not square. Save the model again.")
+    start_map = np.reshape(saved.start_map, (len(saved.start_map),) * 2)
+    noise = Noise(*colour, saved.sensor_share, sds[0], sds[1], start_map)
+    return Equation(terms, np.array(saved.coefficients), noise, saved.mean, saved.variance)
 
 
 def _check_consistent(file: _File, outputs: list[_Output], model: Model) -> None:
@@ -144,6 +159,7 @@ def _check_consistent(file: _File, outputs: list[_Output], model: Model) -> None
     for own in outputs:
         sizes = {len(own.covariance), *map(len, own.covariance)}
         is_whole &= len(own.terms) == len(own.factors) == len(own.coefficients)
+        is_whole &= len(own.start_map) <= min(model.output_lag, DEEPEST)
         is_whole &= sizes == {len(own.terms) + len(own.moving_average)}
     for factor in model.factors:
         is_whole &= factor.signal < signals and (
@@ -168,4 +184,13 @@ def _from_first_format(old: dict[str, Any]) -> dict[str, Any]:
     largest = np.array(old["largest"], float)
     ranges = {"low": (-largest).tolist(), "mean": [0] * len(largest), "high": old["largest"]}
     kept = {key: old[key] for key in ("equation", "settings", "signals", "has_input_names")}
-    return kept | ranges | {"format": FORMAT, "samples": 0, "outputs": [output]}
+    return kept | ranges | {"format": SECOND_FORMAT, "samples": 0, "outputs": [output]}
+
+
+def _from_second_format(old: dict[str, Any]) -> dict[str, Any]:
+    """Its noise was in one place, and its free runs started from the measurements as they were."""
+    outputs = [dict(own) for own in old["outputs"]]
+    for own, low, mean, high in zip(outputs, old["low"], old["mean"], old["high"], strict=False):
+        share = float(own.pop("is_sensor", False))
+        own |= {"sensor_share": share, "mean": mean, "variance": (high - low) ** 2 / 16}
+    return old | {"format": FORMAT, "outputs": outputs, "estimates_starts": False}

@@ -154,6 +154,8 @@ class CellBuilder:
         }
         for key in (key for key in ("noise", "measurement_noise") if table.get(key) is not None):
             table[key] = _distribution({"distribution": "normal"} | as_table(table[key], key), key)
+        if isinstance(table.get("initial"), dict):
+            table["initial"] = _distribution(table["initial"], "initial")
         return build(System, table)
 
     def _family(self, table: Table, source: Source) -> Family:

@@ -44,11 +44,11 @@ class Resimulated(Measured):
         model, outputs, recordings = self._fitted.model, self.outputs, super().record(streams)[0]
         coefficients = [own.coefficients[None] for own in model.equations]
         sds = np.array([[own.noise.white_sd for own in model.equations]])
-        stretches = model.recording(self.values).stretches
+        recording = model.recording(self.values)
         for values, state in zip(recordings, streams.states("noise"), strict=True):
             generator = as_generator(state)
-            for part in stretches:
-                runs = self._noisy.runs(values[:, part], part.start, generator, coefficients, sds)
+            for part in recording.stretches:
+                runs = self._noisy.runs(recording, part, generator, coefficients, sds)
                 values[:outputs, part][:, model.longest_lag :] = np.concatenate([*runs], axis=2)[0]
         is_gap = np.isnan(self.values)
         measured = np.where(is_gap, 0, recordings)[:, :outputs]

@@ -45,9 +45,14 @@ def least_squares(columns: Floats, target: Floats) -> Regression:
 
 def inverse_gram(basis: Basis, terms: slice) -> Floats:
     """Its block for the last terms of a basis: their covariance, if the errors' variance is 1."""
-    lengths = basis.lengths[terms]
-    inverse = np.linalg.inv(np.tril(basis.triangle[terms, terms]) / lengths[:, None]) / lengths
+    inverse = inverse_triangle(basis, terms)
     return np.einsum("ki,kj->ij", inverse, inverse)
+
+
+def inverse_triangle(basis: Basis, terms: slice) -> Floats:
+    """Row k has the coefficients that combine these terms into the k-th of their basis vectors."""
+    lengths = basis.lengths[terms]
+    return np.linalg.inv(np.tril(basis.triangle[terms, terms]) / lengths[:, None]) / lengths
 
 
 def reduce_rows(problems: Problems, allowed: Flags) -> Problems:

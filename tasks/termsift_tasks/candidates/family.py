@@ -13,7 +13,7 @@ from termsift_tasks.algebra.problems import Problems, take_rows
 from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError, unknown
-from termsift_tasks.recording import Layout, whole_rows
+from termsift_tasks.recording import Layout, held, whole_rows
 from termsift_tasks.sources.source import Source
 from termsift_tasks.streams import Streams
 from termsift_tasks.terms import LONGEST_LAG, Factor, factor_name
@@ -43,6 +43,7 @@ class Batch(NamedTuple):
     candidates: Candidates | None = None  # None for a user's ready-made table
     rows: Ints | None = None  # (recordings, fitted) of the lagged table, unless all are fitted
     weights: Floats | None = None  # by sample, for a batch of one
+    breaks: Flags | None = None  # by sample, as in `Recording`
 
     @property
     def roots(self) -> Floats | None:
@@ -73,8 +74,9 @@ class Family(ABC):
         self, recordings: Floats, layout: Layout, streams: Streams, rows: Ints | None = None
     ) -> Batch:
         candidates = self.place(recordings, layout, streams)
-        problems = candidates.problems(recordings)
-        problems = problems if rows is None else take_rows(problems, rows)
+        if rows is None:
+            return Batch(candidates.problems(recordings), streams, recordings, candidates)
+        problems = take_rows(candidates.problems(held(recordings)), rows)
         return Batch(problems, streams, recordings, candidates, rows)
 
     def signals_read(self, layout: Layout) -> list[int]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from termsift_tasks.arrays import Floats
 from termsift_tasks.catalogue import Catalogue
-from termsift_tasks.identification.estimate import Estimate, Start, Task
+from termsift_tasks.identification.estimate import Estimate, Subset, Task
 from termsift_tasks.identification.finalists import SWING, WIDE_SWING, Finalist, forward_steps
 from termsift_tasks.identification.free_runs import free_run_errors, stays_bounded
 from termsift_tasks.term_set import TermSet
@@ -24,7 +24,7 @@ NEGLIGIBLE = 0.02  # how far the run may move when terms are dropped
 
 class Average(NamedTuple):
     task: Task
-    start: Start
+    start: Subset
     members: int
 
 
@@ -48,9 +48,9 @@ def average(ranked: list[Finalist]) -> Average | None:
     return start and Average(task, start, len(members))
 
 
-def _mean(coefficients: Floats) -> Start:
+def _mean(coefficients: Floats) -> Subset:
     chosen = np.flatnonzero(coefficients.any(axis=0))
-    return Start(chosen, coefficients[:, chosen].mean(axis=0))
+    return Subset(chosen, coefficients[:, chosen].mean(axis=0))
 
 
 def _joint_task(finalists: list[Finalist]) -> Task:
@@ -79,7 +79,7 @@ def _joint_task(finalists: list[Finalist]) -> Task:
     )
 
 
-def _shortened(task: Task, mean: Start, swing: float) -> Start | None:
+def _shortened(task: Task, mean: Subset, swing: float) -> Subset | None:
     """The fewest of its terms, fitted to its own predictions, that run as it does."""
     predicted = Estimate(task, *mean, np.inf, np.inf).fitted()
     copying = task._replace(problems=task.problems._replace(targets=predicted[None]))

@@ -21,7 +21,7 @@ from termsift_tasks.candidates.automatic import KEYS
 from termsift_tasks.candidates.family import Candidates
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.identification.model import Equation, Noise
-from termsift_tasks.recording import Recording
+from termsift_tasks.recording import Recording, whole_rows
 from termsift_tasks.search.criteria import size_penalties
 from termsift_tasks.search.exchange import BUDGET, SMALL, Exchange
 from termsift_tasks.search.method import Method
@@ -41,11 +41,21 @@ PILOT_TERMS = 5
 QUICK_STEPS, QUICK_RUNNERS_UP = 150, 3
 
 
-class Start(NamedTuple):
-    """Terms, in the candidates' order, and coefficients from which to fit them."""
+class Subset(NamedTuple):
+    """Some of the candidates, in their order, with coefficients."""
 
     chosen: Ints
     coefficients: Floats
+
+    def carried_to(self, chosen: Ints) -> "Subset":
+        """These coefficients for other terms, with zero for each that is new."""
+        return Subset(chosen, (self.coefficients * (chosen[:, None] == self.chosen)).sum(axis=1))
+
+    def replacing(self, candidates: range, others: "Subset") -> "Subset":
+        """With other terms in place of those among some candidates."""
+        before, after = np.searchsorted(self.chosen, (candidates.start, candidates.stop))
+        pairs = zip(self, others, strict=True)
+        return Subset(*(np.concatenate([old[:before], new, old[after:]]) for old, new in pairs))
 
 
 class Task(NamedTuple):
@@ -61,6 +71,7 @@ class Task(NamedTuple):
     output: int = 0
     roots: Floats | None = None  # by row: the square root of its weight
     weights: Floats | None = None  # by sample: the user's, which `roots` includes
+    outputs: int = 1  # of the recording, whose other signals are inputs
 
     @property
     def terms(self) -> TermSet:
@@ -70,6 +81,24 @@ class Task(NamedTuple):
     @property
     def can_simulate(self) -> bool:
         return isinstance(self.candidates, TermSet) and self.candidates.history > 0
+
+    @property
+    def moments(self) -> tuple[float, float]:
+        """The output's mean and variance."""
+        target = self.problems.targets[0]
+        mean = target.sum() / len(target)
+        return mean, np.square(target - mean).sum() / len(target)
+
+    @property
+    def lacks_outputs(self) -> bool:
+        """Whether some lagged value of its output is missing, where time runs on."""
+        recording, output = self.recording, self.output
+        if recording.rows + recording.history == recording.values.shape[1]:
+            return bool(np.isnan(recording.values[output, : recording.history]).any())
+        is_missing = np.isnan(recording.values[output]) & ~recording.breaks
+        return bool(
+            is_missing[recording.samples[0] - recording.history : recording.samples[-1]].any()
+        )
 
     def feeds_back(self, chosen: Ints | slice = slice(None)) -> bool:
         """Whether any of these candidates reads the output."""
@@ -115,23 +144,41 @@ class Task(NamedTuple):
         return self._replace(rules=rules._replace(max_size=largest))
 
     def on_rows(self, kept: Ints, values: Floats) -> "Task":
-        """On some of its rows, of a recording that may have new gaps."""
-        recording, rules = self.recording, self.rules
-        rows = recording.samples[kept] - recording.history
-        return self._replace(
-            recording=Recording(values, recording.history, rows, recording.start),
-            problems=take_rows(self.problems, kept[None]),
-            roots=None if self.roots is None else self.roots[kept],
-            rules=rules._replace(
-                rows=len(kept),
-                max_size=max(min(rules.max_size, len(kept) - 1), rules.min_size, len(rules.forced)),
-                size_penalties=size_penalties(
-                    self.method.criterion, len(kept), rules.offered.sum()
-                ),
-            ),
-        )
+        """On some of its rows, of a recording that may lack more values."""
+        recording = self.recording.with_values(values).with_samples(self.recording.samples[kept])
+        roots = None if self.roots is None else self.roots[kept]
+        return self._on(recording, take_rows(self.problems, kept[None]), roots)
 
-    def least_squares(self, subsets: Iterable[Ints]) -> list[Start]:
+    def with_hidden_lags(self) -> "Task":
+        """With the rows too that lack nothing but lags of the output, which a filter can supply."""
+        recording, history = self.recording, self.recording.history
+        if not (self.feeds_back() and self.lacks_outputs):
+            return self
+        read = self.terms.signals_read
+        samples = history + recording.unbroken_rows([s for s in read if s != self.output])
+        samples = np.setdiff1d(samples, history + whole_rows(recording.values[read], history))
+        is_added = (samples < recording.samples[-1]) & ~np.isnan(
+            recording.values[self.output, samples]
+        )
+        if self.weights is not None:
+            is_added &= self.weights[samples] > 0
+        samples = np.union1d(recording.samples, samples[is_added])
+        if len(samples) == recording.rows:
+            return self
+        recording = recording.with_samples(samples)
+        roots = None if self.weights is None else np.sqrt(self.weights[samples])
+        return self._on(recording, recording.problems(self.terms, self.output), roots)
+
+    def _on(self, recording: Recording, problems: Problems, roots: Floats | None) -> "Task":
+        rules, rows = self.rules, recording.rows
+        rules = rules._replace(
+            rows=rows,
+            max_size=max(min(rules.max_size, rows - 1), rules.min_size, len(rules.forced)),
+            size_penalties=size_penalties(self.method.criterion, rows, rules.offered.sum()),
+        )
+        return self._replace(recording=recording, problems=problems, roots=roots, rules=rules)
+
+    def least_squares(self, subsets: Iterable[Ints]) -> list[Subset]:
         """For each distinct subset of an allowed size."""
         sizes = range(self.rules.min_size, self.rules.max_size + 1)
         distinct = dict.fromkeys(tuple(sorted(s.tolist())) for s in subsets if len(s) in sizes)
@@ -141,7 +188,7 @@ class Task(NamedTuple):
         fit = fit_alternatives if max(map(len, distinct)) > 2 * PILOT_TERMS else fit_subsets
         models = fit(problems, self.rules, padded_lists(list(distinct)))
         pairs = zip(models.selected, models.coefficients, strict=True)
-        return [Start(np.flatnonzero(chosen), values[chosen]) for chosen, values in pairs]
+        return [Subset(np.flatnonzero(chosen), values[chosen]) for chosen, values in pairs]
 
 
 class Estimate(NamedTuple):
@@ -164,7 +211,8 @@ class Estimate(NamedTuple):
 
     @property
     def equation(self) -> Equation:
-        return Equation(self.task.terms.placed_terms(self.chosen), self.coefficients, self.noise)
+        terms = self.task.terms.placed_terms(self.chosen)
+        return Equation(terms, self.coefficients, self.sized_noise(), *self.task.moments)
 
     @property
     def names(self) -> list[str]:
@@ -177,12 +225,13 @@ class Estimate(NamedTuple):
 
     def sized_noise(self) -> Noise:
         """With the standard deviations that its errors show."""
+        if not math.isnan(self.noise.sd):
+            return self.noise
         errors = self.errors() if self.task.roots is None else self.errors() / self.task.roots
         freedom = max(len(errors) - len(self.chosen) - self.noise.order, 1)
         white_sd = math.sqrt(np.square(errors).sum() / freedom)
         sd = white_sd * math.hypot(1, *self.noise.moving_average)
-        is_known = len(self.noise.autoregression)
-        return self.noise._replace(sd=self.noise.sd if is_known else sd, white_sd=white_sd)
+        return self.noise._replace(sd=sd, white_sd=white_sd)
 
     def places_in(self, catalogue: Catalogue) -> Ints:
         """Its terms among other candidates, of which the last stands for any that is missing."""
@@ -194,6 +243,18 @@ class Estimate(NamedTuple):
     def met(self, kind: str) -> list[Ints]:
         lists = (terms[terms != NO_TERM] for terms in self.alternatives.get(kind, ()))
         return [terms for terms in lists if len(terms)]
+
+    def lead(self) -> float:
+        """By how much its score beats the next model that the search met and that is no larger."""
+        met, own = (
+            [*self.met("runners_up"), *self.met("by_size")[len(self.chosen) - 2 :]],
+            set(self.chosen.tolist()),
+        )
+        others = [t.tolist() for t in met if len(t) <= len(own) and set(t.tolist()) != own]
+        if not others:
+            return np.inf
+        problems = weighted(self.task.problems, self.task.roots)
+        return fit_subsets(problems, self.task.rules, padded_lists(others)).score.min() - self.score
 
     def pilot(self) -> "Estimate":
         """A model whose errors show the noise. Many terms may have fitted the loud rows away."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from termsift_tasks.arrays import Floats, Ints
-from termsift_tasks.identification.estimate import Start, Task, weighted
+from termsift_tasks.identification.estimate import Subset, Task, weighted
 from termsift_tasks.identification.fitter import Fitter, Trial
 from termsift_tasks.identification.free_runs import anchored, free_run_errors, stays_bounded
 from termsift_tasks.identification.whitening import NO_COLOUR
@@ -36,7 +36,7 @@ OPTIMISM = {False: 1.0, True: 2.0}  # by whether it was fitted to the free run
 
 class Finalist(NamedTuple):
     task: Task  # on all the rows
-    start: Start
+    start: Subset
     fits_free_run: bool
     held_out: float  # the mean squared error of its free run on rows that it was not fitted to
     expected: float  # the same on all rows, corrected for the fit
@@ -59,7 +59,7 @@ class Contest:
         self._earlier = {id(task): _earlier_rows(task, first) for task in tasks}
         self._anchor: Finalist | None = None
 
-    def rate(self, task: Task, starts: list[Start], fits_free_run: bool) -> list[Finalist]:
+    def rate(self, task: Task, starts: list[Subset], fits_free_run: bool) -> list[Finalist]:
         held_out = np.square(free_run_errors(task, starts, self.first)).mean(axis=1)
         rows = zip(starts, held_out, _expected_errors(task, starts, fits_free_run), strict=True)
         return [Finalist(task, start, fits_free_run, *errors) for start, *errors in rows]
@@ -89,8 +89,8 @@ class Contest:
         self._anchor = _best_bounded(plain)
         refitted = []
         for finalist in _first_of_each(plain, _kind)[:REFITTED]:
-            trial = self._fitter(finalist.task).fit_somehow(finalist.start, ITERATIONS)
-            refitted += self.rate(finalist.task, [trial.start], True)
+            trial = fit_free_run(self._fitter(finalist.task), finalist.start)
+            refitted += self.rate(finalist.task, [trial.subset], True)
         nonlinear = [f for f in _by_merit(plain + refitted) if _degree(f) > 1] or plain
         for finalist in _first_of_each(nonlinear, _degree)[:GROWN]:
             leader = _best_bounded(plain + refitted) or plain[0]
@@ -103,14 +103,16 @@ class Contest:
         linear = earlier.among(np.array(task.catalogue.degrees) <= 1) or earlier
         small = (terms for terms in forward_steps(linear) if len(terms) <= LARGEST_SEED)
         seeds = self.rate(task, earlier.least_squares(small), False)
-        trials = [fitter.fit_somehow(seed.start, ITERATIONS) for seed in seeds[2:] or seeds]
-        rated = _by_merit(self.rate(task, [trial.start for trial in trials], True))
-        trial: Trial | None = fitter.fit(rated[0].start, iterations=0) if rated else None
+        trials = [fit_free_run(fitter, seed.start) for seed in seeds[2:] or seeds]
+        rated = _by_merit(self.rate(task, [trial.subset for trial in trials], True))
+        trial: Trial | None = (
+            fitter.fit(rated[0].start, np.ones(1), iterations=0) if rated else None
+        )
         yield from rated
         lowest, misses = np.inf, 0
         while trial and misses < PATIENCE:
             if trial := fitter.grow(trial, 1 + len(trial.chosen) // 4, ITERATIONS):
-                (finalist,) = self.rate(task, [trial.start], True)
+                (finalist,) = self.rate(task, [trial.subset], True)
                 misses = 0 if finalist.merit < 0.95 * lowest else misses + 1
                 lowest = min(lowest, finalist.merit)
                 yield finalist
@@ -121,12 +123,12 @@ class Contest:
         fitted = task if on_all_rows else self._earlier[id(task)]
         if self._anchor:
             fitted = anchored(fitted, self._anchor.task, self._anchor.start)
-        return Fitter(fitted, True, NO_COLOUR, trusts_start=True)
+        return Fitter([fitted], "sensor", NO_COLOUR, trusts_start=True)
 
     def _on_all_rows(self, finalist: Finalist) -> Finalist | None:
         task, start = finalist.task, finalist.start
         if finalist.fits_free_run:
-            start = self._fitter(task, on_all_rows=True).fit_somehow(start, ITERATIONS).start
+            start = fit_free_run(self._fitter(task, on_all_rows=True), start).subset
         else:
             (start,) = task.least_squares([start.chosen])
         is_sturdy = stays_bounded(task, start, WIDE_SWING)
@@ -140,6 +142,16 @@ class Contest:
             expected=factor * expected,
             is_sturdy=is_sturdy,
         )
+
+
+def fit_free_run(fitter: Fitter, start: Subset) -> Trial:
+    """If the start diverges, with less and less of its feedback."""
+    is_fed = (fitter.task.terms.arrays.signals[start.chosen] == fitter.task.output).any(axis=1)
+    for share in (1, 0.9, 0.5, 0.0):
+        weaker = Subset(start.chosen, start.coefficients * share**is_fed)
+        if (trial := fitter.fit(weaker, np.ones(1), iterations=ITERATIONS)).score < np.inf:
+            break
+    return trial
 
 
 def subsets(task: Task) -> Iterator[Ints]:
@@ -159,7 +171,7 @@ def forward_steps(task: Task) -> Iterator[Ints]:
         yield np.concatenate([task.rules.forced, entered[:size]])
 
 
-def _expected_errors(task: Task, starts: list[Start], fits_free_run: bool) -> Floats:
+def _expected_errors(task: Task, starts: list[Subset], fits_free_run: bool) -> Floats:
     """The free runs' mean squares on all rows, raised by what fitting them may have taken off.
 
     That is Akaike's correction, for as many rows as the errors have independent stretches.

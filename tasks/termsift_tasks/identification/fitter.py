@@ -1,30 +1,33 @@
-"""Fit a task's models under one noise model, and move from one model to better ones."""
+"""Fit models under one place of the noise, and move from one model to better ones."""
 
+import functools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from termsift_tasks.algebra.least_squares import inverse_gram
+from termsift_tasks.algebra.least_squares import inverse_gram, inverse_triangle, least_squares
 from termsift_tasks.algebra.problems import Problem, Problems, window_problems
 from termsift_tasks.algebra.qr import SMALLEST_RSS
-from termsift_tasks.arrays import Ints
-from termsift_tasks.identification import prediction_error
-from termsift_tasks.identification.estimate import Estimate, Start, Task
+from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.identification import likelihood
+from termsift_tasks.identification.estimate import EXACT_FIT, Estimate, Subset, Task
+from termsift_tasks.identification.kalman import DEEPEST, Measurements
+from termsift_tasks.identification.likelihood import LONGEST_STRIDE, Fit, Observations, Stop
 from termsift_tasks.identification.model import Noise
-from termsift_tasks.identification.prediction_error import Fit, Observations, Stop
 from termsift_tasks.identification.starts import without_common_factors
-from termsift_tasks.identification.whitening import Orders
+from termsift_tasks.identification.whitening import Orders, depths_of
+from termsift_tasks.recording import Recording
 from termsift_tasks.search.forward import LOWEST_SCORE, select_forward
 from termsift_tasks.search.forward import Stop as ForwardStop
 from termsift_tasks.search.results import fit_subsets, padded_lists
 from termsift_tasks.search.rules import Rules
-from termsift_tasks.term_set import TermSet
+from termsift_tasks.term_set import TermArrays, TermSet
 
 # These are in the criterion's units.
 SENSOR_PENALTY = 3.0  # so that white noise wins where the two cannot be told apart
-TOLERANCE, FINAL_TOLERANCE = 0.05, 1e-7
+TOLERANCE, FINAL_TOLERANCE = 0.05, 1e-6
 NEAR = 10.0  # a proposal that promises to come this near to the best model is fitted
 HOPELESS = 30.0
 
@@ -32,8 +35,16 @@ ITERATIONS, FINAL_ITERATIONS = 15, 50
 ROUNDS = 8
 SHORTLISTS = (30, 200)  # the fewest and the most candidates in a linearized table
 TABLE_VALUES = 2**22
-TRUSTED = 1e3  # as the root of a weight
-NO_TERMS = TermSet([], 0)
+NUDGE = 1e-4  # of a standard error
+NO_TERMS = TermSet([()], 0)
+NOTHING_HIDDEN = Measurements(
+    np.empty((1, 0)), 0, 0, np.empty((0, 2), np.int64), np.empty((1, 0)), np.zeros(1), np.zeros(1)
+)
+ONLY_EVALUATE = Stop(-1, 0.0, np.inf)
+
+Place = Literal["inside", "sensor", "both"]
+PLACES: tuple[Place, ...] = ("inside", "sensor", "both")  # in the order of NOISE_MODELS
+NEAR_ENDS = (-3.0, 2.0)  # the log-ratios at which a second noise is first tried
 
 
 class Trial(NamedTuple):
@@ -41,68 +52,87 @@ class Trial(NamedTuple):
 
     score: float  # infinite if the model diverges
     fitter: "Fitter"
-    start: Start
-    order: int  # of its noise
+    subset: Subset
+    noise: Floats  # the log-ratios and the scales, as in `likelihood.Fit`
+    order: int  # the highest of its noises' autoregressions
+    is_filtered: bool  # the filter's gain lasts, and depends on the model
 
     @property
     def chosen(self) -> Ints:
-        return self.start.chosen
+        return self.subset.chosen
 
 
 class Fitter:
-    """For one place of the noise. Each fit chooses the order of its colour from `orders`.
+    """For the outputs of some tasks together, which are neighbours and have the same candidates.
 
-    With `trusts_start`, a free run starts from the measured outputs, as a user's will.
+    Candidate j of the i-th task has the number i × candidates + j. Each fit chooses the order of
+    its colour from `orders`. With `trusts_start`, noise at the sensor leaves a plain free run from
+    the measured outputs.
     """
 
     def __init__(
-        self, task: Task, is_sensor: bool, orders: Orders, trusts_start: bool = False
+        self,
+        tasks: Sequence[Task],
+        place: Place,
+        orders: Orders,
+        trusts_start: bool = False,
+        shared: "Fitter | None" = None,
     ) -> None:
-        self.task, self.is_sensor, self.orders = task, is_sensor, orders
-        self.simulates = is_sensor and task.feeds_back()
-        self.data = _observations(task, self.simulates, TRUSTED if trusts_start else 1.0)
+        self.tasks, self.place, self.orders, self.trusts_start = tasks, place, orders, trusts_start
+        self.task, self.candidates = tasks[0], len(tasks[0].rules.free)
+        self.hides = len(tasks) > 1 or (
+            self.task.feeds_back() and (place != "inside" or self.task.lacks_outputs)
+        )
+        self.data = (
+            shared.data
+            if shared and shared.hides == self.hides
+            else _observations(tasks, self.hides)
+        )
+        if self.hides and place != "inside" and orders.highest:
+            self.data = _without_starts(self.data)
+        self.terms = (self.task.terms if self.hides else NO_TERMS).arrays
+        import os
+
+        self.ridge = float(os.environ.get("RIDGE", 0)) * trusts_start
         self.expanded: set[bytes] = set()
         self._best: tuple[Trial, Fit, int] | None = None
         self._expected: dict[bytes, float] = {}
 
-    def fit(self, start: Start, to_beat: float = np.inf, iterations: int = ITERATIONS) -> Trial:
-        """A fit gives up early if it cannot come near `to_beat`."""
-        penalty = self._penalty(start.chosen)
-        return self._descend(start, Stop(iterations, TOLERANCE, to_beat - penalty + HOPELESS))[0]
+    def fit(
+        self,
+        subset: Subset,
+        like: Trial | Floats,
+        to_beat: float = np.inf,
+        iterations: int = ITERATIONS,
+    ) -> Trial:
+        """It sets out with the noise of another trial, or with noise of a given variance.
 
-    def fit_somehow(self, start: Start, iterations: int = ITERATIONS) -> Trial:
-        """If the start diverges, with less and less of its feedback."""
-        trial = self.fit(start, iterations=iterations)
-        for share in (0.9, 0.5, 0.0) if self.simulates else ():
-            if trial.score == np.inf:
-                is_fed = (self.data.terms.signals[start.chosen] == self.task.output).any(axis=1)
-                trial = self.fit(
-                    Start(start.chosen, start.coefficients * share**is_fed), np.inf, iterations
-                )
-        return trial
+        A fit gives up early if it cannot come near `to_beat`.
+        """
+        noise = np.empty((2, len(self.tasks)))
+        noise[:] = like.noise if isinstance(like, Trial) else [0 * like, like]
+        if self.place == "both" and self.hides:
+            noise[0] = noise[0].clip(*NEAR_ENDS) if np.isinf(noise[0, 0]) else noise[0]
+        else:
+            noise[0] = -np.inf if self.place == "sensor" else np.inf
+        hopeless = to_beat - self._penalty(subset.chosen) + HOPELESS
+        return self._descend(subset, noise, Stop(iterations, TOLERANCE, hopeless))[0]
 
     def improve(self, best: Trial, rounds: int = ROUNDS) -> Trial:
         """Search on the model's sensitivities, and fit what that proposes, until nothing gains."""
         for _ in range(rounds):
-            key, origin = best.chosen.tobytes(), best
+            key = best.chosen.tobytes()
             if best.score == np.inf or key in self.expanded:
                 break
             self.expanded.add(key)
             self._expected[key] = best.score
-            for start, promised in self._proposals(origin):
-                key = start.chosen.tobytes()
-                # A model that was tried may have started badly.
-                if promised < min(best.score + NEAR, self._expected.get(key, np.inf) - NEAR / 2):
-                    trial = self.fit(start, best.score)
-                    if trial.score == np.inf:
-                        trial = self.fit(_carried_over(origin.start, start.chosen), best.score)
-                    self._expected[key] = min(trial.score, promised)
-                    best = trial if trial.score < best.score else best
+            for output in range(len(self.tasks)):
+                best = self._improve_output(best, output)
         return best
 
     def grow(self, origin: Trial, count: int, iterations: int) -> Trial | None:
-        """With the terms added that promise most, or None if there are none."""
-        if (table := self._table(origin, [])) is None:
+        """With the terms added that promise most, or None if there are none. For one output."""
+        if (table := self._table(origin, 0, [])) is None:
             return None
         listed, problems, rules = table[:3]
         is_own = np.isin(listed, origin.chosen)
@@ -115,44 +145,90 @@ class Fitter:
         ]
         if len(chosen) <= len(origin.chosen):
             return None
-        grown = self.fit(_carried_over(origin.start, chosen), iterations=iterations)
+        grown = self.fit(origin.subset.carried_to(chosen), origin, iterations=iterations)
         return grown if grown.score < np.inf else None
 
-    def estimate(self, trial: Trial, iterations: int = FINAL_ITERATIONS) -> Estimate | None:
-        """The trial, fitted to the end, with its noise and its covariance. None if that fails.
-
-        A run that stayed bounded from fitted first outputs may diverge from the measured ones.
-        """
+    def estimates(self, trial: Trial, iterations: int = FINAL_ITERATIONS) -> list[Estimate] | None:
+        """By output: the trial, fitted to the end, with its noise and covariance."""
         fit, stop = self._linearized(trial)[0], Stop(iterations, FINAL_TOLERANCE, np.inf)
-        criterion, size = prediction_error.descend(self.data, fit, self.orders, stop)
-        self._best = None
+        criterion, size = likelihood.descend(self.data, fit, self.orders, stop)
+        self._best, count = None, len(trial.chosen)
         if criterion == np.inf:
             return None
-        count, order = len(fit.chosen), fit.whitener.order[0]
-        rows = np.searchsorted(fit.run.samples, self.data.samples)
-        rss = float(np.square(fit.whitened).sum())
-        variance = rss / max(len(rows) - count - order, 1)
-        noise = Noise(
-            autoregression=fit.whitener.predictors[order, :order].copy(),
-            is_sensor=self.is_sensor,
-            sd=math.sqrt(np.square(fit.errors).mean()),
-        )
-        return Estimate(
-            self.task,
-            fit.chosen,
-            fit.coefficients,
-            rss,
-            criterion + self._penalty(fit.chosen),
-            noise=noise,
-            whitened=fit.whitened[rows],
-            covariance=variance * inverse_gram(fit.basis, slice(max(size - count, 0), size)),
-        )
+        # A gain that lasts depends on the coefficients, which the sensitivities leave out.
+        if iterations and trial.is_filtered:
+            criterion, covariance = self._polish(fit, size, criterion)
+        else:
+            freedom = max(len(self.data.samples) - size, 1)
+            variance = np.square(fit.whitened).sum() / freedom
+            covariance = variance * inverse_gram(fit.basis, slice(size - count, size))
+        score = (criterion + self._penalty(trial.chosen)) / len(self.tasks)
+        return [self._estimate(fit, i, score, covariance) for i in range(len(self.tasks))]
 
-    def _descend(self, start: Start, stop: Stop) -> tuple[Trial, Fit, int]:
-        fit = prediction_error.new_fit(self.data, *start, self.simulates)
-        criterion, size = prediction_error.descend(self.data, fit, self.orders, stop)
-        score, fitted = criterion + self._penalty(start.chosen), Start(fit.chosen, fit.coefficients)
-        result = Trial(score, self, fitted, int(fit.whitener.order[0])), fit, size
+    def _improve_output(self, origin: Trial, output: int) -> Trial:
+        best = origin
+        for subset, promised in self._proposals(origin, output):
+            key = subset.chosen.tobytes()
+            # A model that was tried may have started badly.
+            if promised < min(best.score + NEAR, self._expected.get(key, np.inf) - NEAR / 2):
+                trial = self.fit(subset, origin, best.score)
+                if trial.score == np.inf:
+                    trial = self.fit(origin.subset.carried_to(subset.chosen), origin, best.score)
+                self._expected[key] = min(trial.score, promised)
+                best = trial if trial.score < best.score else best
+        return best
+
+    def _descend(self, subset: Subset, noise: Floats, stop: Stop) -> tuple[Trial, Fit, int]:
+        owners, chosen = np.divmod(subset.chosen, self.candidates)
+        depth = 0
+        if self.hides and not self.trusts_start:
+            depth = min(
+                int(
+                    _hidden_lags(self.task.terms, self.task.output, len(self.tasks))[chosen].max(
+                        initial=1
+                    )
+                ),
+                DEEPEST,
+            )
+        model = chosen, owners, subset.coefficients
+        lagged = self.terms
+        if depth:
+            lagged = _as_traced(
+                self.task.terms,
+                self.task.output,
+                len(self.tasks),
+                len(self.data.measured.values),
+                depth,
+            )
+        fit = likelihood.new_fit(self.data, self.terms, lagged, model, noise, depth)
+        if self.ridge:
+            if likelihood.descend(self.data, fit, self.orders, Stop(0, 0.0, np.inf))[0] < np.inf:
+                e = fit.errors
+                n = len(e)
+                L = 2 * math.isqrt(n)
+                long_run = max(
+                    L * (e[: n - n % L].reshape(-1, L).mean(1) ** 2).mean(), (e * e).mean()
+                )
+                self.level = min(getattr(self, "level", np.inf), long_run)
+                fit.ridge[:] = (
+                    self.ridge
+                    * np.sqrt(self.level / self.task.moments[1] / n)
+                    * fit.basis.lengths[: len(chosen)]
+                    * (
+                        ((self.terms.signals[chosen] >= 0).sum(1) > 1)
+                        | self.terms.functions[chosen].any(1)
+                    )
+                )
+        criterion, size = likelihood.descend(self.data, fit, self.orders, stop)
+        score = criterion + self._penalty(subset.chosen)
+        fitted = Subset(subset.chosen, fit.filter.equations.coefficients)
+        noise = np.array([fit.log_ratios, fit.scales])
+        is_filtered = (
+            self.place != "inside"
+            and self.hides
+            and bool(fit.trace.has_gain[self.data.samples[-1]])
+        )
+        result = Trial(score, self, fitted, noise, int(fit.orders.max()), is_filtered), fit, size
         if self._best is None or score < self._best[0].score:
             self._best = result
         return result
@@ -161,88 +237,225 @@ class Fitter:
         """A fit takes memory for every row, so only the best one is kept."""
         if self._best and self._best[0] is trial:
             return self._best[1:]
-        return self._descend(trial.start, Stop(ITERATIONS, TOLERANCE, np.inf))[1:]
+        return self._descend(trial.subset, trial.noise, Stop(ITERATIONS, TOLERANCE, np.inf))[1:]
 
     def _penalty(self, chosen: Ints) -> float:
-        return self.task.score(chosen, self.task.rules.rows) + SENSOR_PENALTY * self.is_sensor
+        penalty = 0.0
+        for output, task in enumerate(self.tasks):
+            own = chosen if len(self.tasks) == 1 else self._terms_of(chosen, output)
+            penalty += task.score(own, task.rules.rows) + SENSOR_PENALTY * (self.place != "inside")
+            penalty += math.log(task.rules.rows) * (self.place == "both")
+        return penalty
 
-    def _proposals(self, origin: Trial) -> Iterator[tuple[Start, float]]:
-        """Each with the score that the linearization promises."""
-        rules, deflated = self.task.rules, without_common_factors(self.task, origin.chosen)
-        if (table := self._table(origin, deflated)) is None:
+    def _terms_of(self, chosen: Ints, output: int) -> Ints:
+        return chosen[chosen // self.candidates == output] % self.candidates
+
+    def _proposals(self, origin: Trial, output: int) -> Iterator[tuple[Subset, float]]:
+        """For one output's terms, each with the score that the linearization promises."""
+        task, shift = self.tasks[output], output * self.candidates
+        deflated = without_common_factors(task, self._terms_of(origin.chosen, output))
+        if (table := self._table(origin, output, deflated)) is None:
             return
-        listed, problems, narrow_rules, rss = table
-        narrow = self.task._replace(problems=problems, rules=narrow_rules, roots=None).quickly()
+        listed, problems, rules, rss = table
+        narrow = task._replace(problems=problems, rules=rules, roots=None).quickly()
         found = narrow.search()
         subsets = [found.chosen, *found.met("runners_up")]
-        subsets += [np.flatnonzero(np.isin(listed, chosen)) for chosen in deflated]
-        models = fit_subsets(
-            problems, narrow.rules, padded_lists([terms.tolist() for terms in subsets])
-        )
+        # Where the gain lasts it depends on the terms, and a smaller model may do better than
+        # the table promises. That is also so for a model with another order of dynamics.
+        doubted = [np.searchsorted(listed, chosen) for chosen in deflated]
+        if origin.is_filtered:
+            doubted += [own for own in found.met("by_size") if len(own) < len(found.chosen)][-2:]
+        subsets += doubted
+        models = fit_subsets(problems, rules, padded_lists([own.tolist() for own in subsets]))
+        base = origin.score - self._penalty(origin.chosen)
         for place, selected in enumerate(models.selected):
-            chosen = listed[selected]
-            if rules.min_size <= len(chosen) <= rules.max_size:
-                change = rules.rows * math.log(models.rss[place] / rss)
-                change += self._penalty(chosen) - self._penalty(origin.chosen)
-                # The linearization says little about a model with another order of dynamics.
-                change = min(change, 0) if place >= len(subsets) - len(deflated) else change
-                yield Start(chosen, models.coefficients[place, selected]), origin.score + change
+            if task.rules.min_size <= models.size[place] <= task.rules.max_size:
+                subset = Subset(shift + listed[selected], models.coefficients[place, selected])
+                if len(self.tasks) > 1:
+                    subset = origin.subset.replacing(range(shift, shift + self.candidates), subset)
+                promised = base + rules.rows * math.log(models.rss[place] / rss)
+                promised += self._penalty(subset.chosen)
+                is_doubted = place >= len(subsets) - len(doubted)
+                yield subset, min(promised, origin.score) if is_doubted else promised
 
     def _table(
-        self, origin: Trial, wanted: list[Ints]
+        self, origin: Trial, output: int, wanted: list[Ints]
     ) -> tuple[Ints, Problems, Rules, float] | None:
         """The selection near a model: its candidates, problem and rules, and the model's RSS."""
-        rules, (fit, size) = self.task.rules, self._linearized(origin)
-        if size < len(fit.chosen):
+        rules, rows = self.tasks[output].rules, len(self.data.samples)
+        if output == len(self.tasks) - 1:
+            fit, size = self._linearized(origin)
+        else:
+            order = np.argsort(origin.chosen // self.candidates == output, kind="stable")
+            reordered = Subset(origin.chosen[order], origin.subset.coefficients[order])
+            kept, (_, fit, size) = self._best, self._descend(reordered, origin.noise, Stop(0, 0, 0))
+            self._best = kept
+        if size < len(origin.chosen):
             return None
-        penalties = np.where(rules.free, rules.term_penalties, np.inf)
-        for chosen in wanted:
-            penalties[chosen] = -np.finfo(float).max
-        width = int(np.clip(TABLE_VALUES // rules.rows, *SHORTLISTS))
-        listed, table, target = prediction_error.linearized_table(
-            self.data, fit, size, penalties, width
+        equations, is_listed = fit.filter.equations, np.zeros(self.candidates, np.bool_)
+        own = equations.owners == output
+        is_listed[np.concatenate([equations.chosen[own], *wanted])] = True
+        others = np.flatnonzero(rules.free & ~is_listed)
+        width = min(max(TABLE_VALUES // rows, SHORTLISTS[0]), SHORTLISTS[1])
+        if len(others) > width:
+            gains = likelihood.promises(self.data, fit, size, output, others)
+            others = others[np.argsort(rules.term_penalties[others] - gains, kind="stable")[:width]]
+        is_listed[others] = True
+        listed = np.flatnonzero(is_listed)
+        present = Subset(equations.chosen[own], equations.coefficients[own]).carried_to(listed)
+        table, target = likelihood.linearized_table(
+            self.data, fit, size, listed, np.full(len(listed), output), present.coefficients
         )
         offsets = np.arange(len(listed))[:, None] * len(target)
-        problems = window_problems(table[None], offsets, target[None])
-        rss = max(float(np.square(fit.whitened).sum()), SMALLEST_RSS)
-        return listed, problems, self._rules_for(listed), rss
-
-    def _rules_for(self, listed: Ints) -> Rules:
-        rules = self.task.rules
-        return rules._replace(
+        narrow_rules = rules._replace(
             forced=np.flatnonzero(~rules.free[listed]),
             free=rules.free[listed],
             offered=rules.offered[listed],
             max_size=min(rules.max_size, len(listed)),
+            rows=rows,
             size_penalties=rules.size_penalties[: len(listed) + 1],
             term_penalties=rules.term_penalties[listed],
         )
+        rss = max(float(np.square(fit.whitened).sum()), SMALLEST_RSS)
+        return listed, window_problems(table[None], offsets, target[None]), narrow_rules, rss
+
+    def _polish(self, fit: Fit, size: int, criterion: float) -> tuple[float, Floats]:
+        """Steps on exact slopes, from differences. Returns the criterion and the covariance."""
+        coefficients, ratios = fit.filter.equations.coefficients, fit.log_ratios
+        free, rows = len(ratios) * (self.place == "both"), len(self.data.samples)
+        kept = np.r_[:free, size - len(coefficients) : size]
+        # Each direction moves the errors by about one standard error, however collinear the terms.
+        sd = math.sqrt(max(np.square(fit.whitened).mean(), SMALLEST_RSS))
+        directions = sd * inverse_triangle(fit.basis, slice(size))[np.ix_(kept, kept)]
+
+        def errors_at(parameters: Floats) -> tuple[float, Floats]:
+            ratios[:free], coefficients[:] = parameters[:free], parameters[free:]
+            value = likelihood.descend(self.data, fit, self.orders, ONLY_EVALUATE)[0]
+            squares = max(np.square(fit.whitened).sum(), SMALLEST_RSS)
+            # Their sum of squares is to carry the whole criterion.
+            length = np.exp(min(value - criterion, rows) / (2 * rows))
+            return value, fit.whitened * length * math.sqrt(rows / squares)
+
+        parameters = np.append(ratios[:free], coefficients)
+        lowest, errors = errors_at(parameters)
+        for _ in range(ITERATIONS):
+            nudged = [errors_at(parameters + NUDGE * own)[1] for own in directions]
+            slopes = np.nan_to_num(errors - np.reshape(nudged, (len(kept), len(errors)))) / NUDGE
+            slopes[:, rows : rows + free] = directions[:, :free] / LONGEST_STRIDE
+            step, before = least_squares(slopes, errors), lowest
+            for length in (1, 1 / 3, 1 / 9):
+                moved = parameters + length * np.einsum("k,kj->j", step.coefficients, directions)
+                value, found = errors_at(moved)
+                if value < lowest:
+                    parameters, lowest, errors = moved, value, found
+                    break
+            if before - lowest < TOLERANCE / 10:
+                break
+        errors_at(parameters)
+        own = directions[:, free:]
+        return lowest, np.einsum("ki,kl,lj->ij", own, np.nan_to_num(step.covariance), own)
+
+    def _estimate(self, fit: Fit, output: int, score: float, covariance: Floats) -> Estimate:
+        task, equations, data = self.tasks[output], fit.filter.equations, self.data
+        is_own, order = equations.owners == output, fit.orders[output]
+        rows = slice(*data.first_rows[output : output + 2])
+        whitened, errors, roots = fit.whitened[rows], fit.errors[rows], data.roots[rows]
+        whitened = whitened / fit.norms[output]
+        # The errors are as large as typical innovations, which also hold the doubt about the state.
+        typical = max(np.square(errors * roots).mean(), SMALLEST_RSS)
+        share = fit.found_scales[output] / typical if self.hides else 1.0
+        freedom = max(len(errors) - is_own.sum() - order, 1)
+        noise = Noise(
+            autoregression=fit.predictors[output, order, :order].copy(),
+            sensor_share=1 / (1 + math.exp(fit.log_ratios[output])),
+            sd=math.sqrt(share * np.square(errors).mean()),
+            white_sd=math.sqrt(share * np.square(whitened / roots).sum() / freedom),
+        )
+        states = fit.trace.values[len(data.measured.values) :][output :: len(self.tasks)]
+        if self.hides and task.lacks_outputs:
+            values = task.recording.values
+            filled = np.where(np.isnan(values), fit.trace.values[: len(values)], values)
+            problems = task.recording.with_values(filled).problems(task.terms, task.output)
+            task = task._replace(problems=problems)
+        return Estimate(
+            task,
+            equations.chosen[is_own],
+            equations.coefficients[is_own],
+            float(np.square(whitened).sum()),
+            score,
+            noise=noise.smoothing(states[:, data.samples[rows]]) if self.hides else noise,
+            whitened=whitened,
+            covariance=covariance[np.ix_(is_own, is_own)],
+        )
 
 
-def _carried_over(old: Start, chosen: Ints) -> Start:
-    """The old coefficients, and zero for each new term."""
-    return Start(chosen, (old.coefficients * (chosen[:, None] == old.chosen)).sum(axis=1))
+@functools.lru_cache(maxsize=64)
+def _hidden_lags(terms: TermSet, first: int, outputs: int) -> Ints:
+    """By term and factor: the lag of a hidden output, or else 0."""
+    signals = terms.arrays.signals
+    return np.where((signals >= first) & (signals < first + outputs), terms.arrays.lags, 0)
 
 
-def _observations(task: Task, simulates: bool, start_root: float) -> Observations:
-    recording, (values, offsets, stride, targets) = task.recording, task.problems
-    return Observations(
-        Problem(values[0], offsets, stride, targets[0]),
-        recording.samples,
-        np.ones(recording.rows) if task.roots is None else task.roots,
-        (task.terms if simulates else NO_TERMS).arrays,
-        np.require(recording.values if simulates else np.empty((1, 0)), requirements=["C", "W"]),
-        task.output * simulates,
-        np.array([0, *(_restarts(task) if simulates else ()), recording.rows]),
-        start_root,
+@functools.lru_cache(maxsize=64)
+def _as_traced(terms: TermSet, first: int, outputs: int, signals: int, depth: int) -> TermArrays:
+    """The candidates as `likelihood.Trace` has them."""
+    arrays, lags = terms.arrays, _hidden_lags(terms, first, outputs)
+    is_tracked = (lags > 0) & (lags <= depth)
+    slots = (depth - lags) * outputs + arrays.signals - first
+    return arrays._replace(
+        signals=np.where(is_tracked, signals + slots, arrays.signals),
+        lags=np.where(is_tracked, 0, arrays.lags),
     )
 
 
-def _restarts(task: Task) -> Ints:
-    """The rows at which a simulation must start again. It runs through gaps in its own output."""
-    recording = task.recording
-    if recording.rows == recording.samples[-1] - recording.samples[0] + 1:
-        return np.empty(0, np.int64)
-    read = {signal for signal in np.unique(task.terms.arrays.signals).tolist() if signal >= 0}
-    is_gap = np.isnan(recording.values[sorted(read - {task.output}) or [task.output]]).any(axis=0)
-    return 1 + np.flatnonzero(np.diff(is_gap.cumsum()[recording.samples]))
+def _observations(tasks: Sequence[Task], hides: bool) -> Observations:
+    values, offsets, stride, targets = tasks[0].problems
+    samples = [task.recording.samples for task in tasks]
+    roots = np.concatenate(
+        [np.ones(t.recording.rows) if t.roots is None else t.roots for t in tasks]
+    )
+    squares = np.array([np.square(task.problems.targets).sum() for task in tasks])
+    return Observations(
+        _measurements(tasks) if hides else NOTHING_HIDDEN,
+        Problem(values[0], offsets, stride, targets[0]),
+        np.concatenate(samples),
+        roots,
+        np.concatenate([depths_of(own) for own in samples]),
+        roots,
+        np.cumsum([0, *map(len, samples)]),
+        np.maximum(EXACT_FIT * squares, SMALLEST_RSS),
+    )
+
+
+def _measurements(tasks: Sequence[Task]) -> Measurements:
+    """Each task has its own output's outliers as gaps. An output that is not hidden is held."""
+    first, recording = tasks[0], tasks[0].recording
+    values, loudness = np.array(recording.values), np.ones((len(tasks), recording.values.shape[1]))
+    if first.outputs > len(tasks):
+        values[: first.outputs] = recording.held[: first.outputs]
+    for task, own in zip(tasks, loudness, strict=True):
+        values[task.output] = task.recording.values[task.output]
+        if task.roots is not None:
+            own[:] = np.interp(np.arange(len(own)), task.recording.samples, task.roots**-2.0)
+    if len(tasks) > 1:
+        values[first.outputs :] = np.max(
+            [t.recording.values[first.outputs :] for t in tasks], axis=0
+        )
+        samples = np.unique(np.concatenate([task.recording.samples for task in tasks]))
+        recording = recording.with_values(values).with_samples(samples)
+    runs = recording.runs(
+        [signal for signal in first.terms.signals_read if signal >= first.outputs]
+    )
+    means, variances = np.array([task.moments for task in tasks]).T.copy()
+    return Measurements(values, first.output, recording.history, runs, loudness, means, variances)
+
+
+def _without_starts(data: Observations) -> Observations:
+    """A run's first innovations are mostly the error of its start, and lack the sensor's colour.
+
+    A spare mode of a false model could absorb them. So under colour the other rows stand for them.
+    """
+    runs = data.measured.runs
+    first, end = runs[np.searchsorted(runs[:, 0], data.samples, "right") - 1].T
+    counts = data.samples - first >= np.minimum(2 * data.measured.history, (end - first) // 10)
+    return data._replace(coloured_roots=data.roots * counts / math.sqrt(counts.mean()))

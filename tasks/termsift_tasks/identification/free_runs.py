@@ -7,7 +7,7 @@ import numpy as np
 
 from termsift_tasks.algebra.problems import LARGEST
 from termsift_tasks.arrays import Floats
-from termsift_tasks.identification.estimate import Start, Task
+from termsift_tasks.identification.estimate import Subset, Task
 from termsift_tasks.recording import Recording
 from termsift_tasks.simulation import LANES, simulate
 from termsift_tasks.terms import TIME
@@ -20,7 +20,7 @@ GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 BOUND = 2.0  # times the output's range, from its middle
 
 
-def free_run_errors(task: Task, starts: Sequence[Start], first: int = 0) -> Floats:
+def free_run_errors(task: Task, starts: Sequence[Subset], first: int = 0) -> Floats:
     """(models, rows from sample `first` on), weighted. Infinite for a model that runs away."""
     whole = task.recording
     rows = whole.samples[whole.samples >= first] - whole.history
@@ -42,7 +42,7 @@ def free_run_errors(task: Task, starts: Sequence[Start], first: int = 0) -> Floa
     return errors if task.weights is None else errors * np.sqrt(task.weights[recording.samples])
 
 
-def stays_bounded(task: Task, start: Start, swing: float | None = None) -> bool:
+def stays_bounded(task: Task, start: Subset, swing: float | None = None) -> bool:
     """From measured states all over the data, and on other inputs that swing so many times as far.
 
     Without a swing, only the measured inputs are tried.
@@ -56,7 +56,7 @@ def stays_bounded(task: Task, start: Start, swing: float | None = None) -> bool:
     return all(abs(run - middle).max() <= reach for run in runs)
 
 
-def anchored(task: Task, guide: Task, start: Start) -> Task:
+def anchored(task: Task, guide: Task, start: Subset) -> Task:
     """With more rows, of little weight: a bounded model's free run on wider inputs.
 
     A polynomial that is fitted to the data alone may do anything just beyond them.
@@ -85,7 +85,7 @@ def _longest_stretch(recording: Recording) -> Floats:
     return recording.values[:, max(recording.stretches, key=lambda part: part.stop - part.start)]
 
 
-def _by_candidate(task: Task, starts: Sequence[Start]) -> Floats:
+def _by_candidate(task: Task, starts: Sequence[Subset]) -> Floats:
     coefficients = np.zeros((len(starts), len(task.catalogue)))
     for own, start in zip(coefficients, starts, strict=True):
         own[start.chosen] = start.coefficients

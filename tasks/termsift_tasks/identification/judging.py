@@ -13,7 +13,7 @@ import numpy as np
 
 from termsift_tasks.arrays import Flags
 from termsift_tasks.identification.averaging import average
-from termsift_tasks.identification.estimate import Estimate, Start, Task
+from termsift_tasks.identification.estimate import Estimate, Subset, Task
 from termsift_tasks.identification.finalists import FRAGILE, SWING, Contest, Finalist, subsets
 from termsift_tasks.identification.fitter import Fitter
 from termsift_tasks.identification.free_runs import free_run_errors, stays_bounded
@@ -50,7 +50,7 @@ def may_be_true(estimate: Estimate) -> bool:
     is_even = _is_even(estimate)
     if is_even and estimate.noise.name == "white":
         return True
-    start = Start(estimate.chosen, estimate.coefficients)
+    start = Subset(estimate.chosen, estimate.coefficients)
     with np.errstate(all="ignore"):
         free_run = np.square(free_run_errors(task, [start])).mean()
     if task.weights is None and free_run < WIDE_LEAD * estimate.sized_noise().white_sd ** 2:
@@ -96,7 +96,7 @@ def hold_contest(winner: Estimate, tasks: Sequence[Task], outputs: int, lead: fl
     first = int(samples[int((1 - HELD_OUT) * len(samples))])
     own = (_without_others(_unweighted(task), outputs) for task in tasks)
     with np.errstate(all="ignore"):
-        start = Start(winner.chosen, winner.coefficients)
+        start = Subset(winner.chosen, winner.coefficients)
         is_alone = outputs == 1 or not _reads_others(task, outputs)[winner.chosen].any()
         # A short model may be the truth, which itself need not stay bounded on other inputs.
         is_short = len(winner.chosen) <= SHORT
@@ -128,16 +128,21 @@ def _best_of(ranked: list[Finalist]) -> Estimate:
     return (_with_sensor_noise if fits_free_run else _with_white_noise)(task, start)
 
 
-def _with_white_noise(task: Task, start: Start) -> Estimate:
+def _with_white_noise(task: Task, start: Subset) -> Estimate:
     estimate = Estimate(task, *start, 0.0, 0.0)
     rss = float(np.square(estimate.errors()).sum())
     return estimate._replace(rss=rss, score=task.score(start.chosen, rss))
 
 
-def _with_sensor_noise(task: Task, start: Start) -> Estimate:
+def _with_sensor_noise(task: Task, start: Subset) -> Estimate:
     """A free run's errors are coloured. Prediction can use that, and the standard errors widen."""
     white, coloured = (
-        (fitter := Fitter(task, True, orders, True)).estimate(fitter.fit(start, iterations=0), 0)
+        (
+            (fitter := Fitter([task], "sensor", orders, True)).estimates(
+                fitter.fit(start, np.ones(1), iterations=0), 0
+            )
+            or [None]
+        )[0]
         for orders in (NO_COLOUR, Orders(0, HIGHEST_ORDER, 0.0, math.log(task.rules.rows)))
     )
     if not (white and coloured):  # in free run, one of its terms depends on the others
@@ -155,7 +160,7 @@ def _best_bounded(winner: Estimate, outputs: int) -> Estimate:
     for model in sorted(models, key=lambda model: model.score):
         if model.rss > FAR_WORSE * winner.rss:
             break
-        if stays_bounded(task, Start(model.chosen, model.coefficients)):
+        if stays_bounded(task, Subset(model.chosen, model.coefficients)):
             return model._replace(reason="replaced", rivals=(winner,))
     return winner._replace(reason="unbounded")
 

@@ -5,30 +5,33 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from termsift_tasks.algebra.problems import predictions
-from termsift_tasks.arrays import Floats
+from termsift_tasks.arrays import Flags, Floats
+from termsift_tasks.identification.forecasting import Colours, Forecast, forecast
+from termsift_tasks.identification.kalman import DEEPEST, Equations, Measurements, new_filter
 from termsift_tasks.recording import Recording
 from termsift_tasks.simulation import free_run, linear_filter, simulate
 from termsift_tasks.term_set import TermSet
 from termsift_tasks.terms import TIME, Factor, Term
 
-VALUES_AT_ONCE = 2**20
-NOISE_MODELS = ("white", "coloured", "sensor", "coloured_sensor")
+NOISE_MODELS = ("white", "coloured", "sensor", "coloured_sensor", "both", "coloured_both")
+NOISE_FREE = 1e-12  # as a share of the output's variance, which is the least that a filter assumes
 
 
 class Noise(NamedTuple):
     """The disturbance v[t] = a1 v[t-1] + a2 v[t-2] + ... + c1 e[t-1] + c2 e[t-2] + ... + e[t].
 
-    e is white. v enters the recursion, or with `is_sensor` is added to its result.
+    e is white. A share of the variance is added by the sensor, and the rest enters the recursion.
     """
 
     moving_average: Floats = np.empty(0)  # c
     autoregression: Floats = np.empty(0)  # a
-    is_sensor: bool = False
+    sensor_share: float = 0.0
     sd: float = np.nan  # of v
     white_sd: float = np.nan  # of e
+    # From the last few measurements to the true outputs, if those move less than the noise.
+    start_map: Floats = np.empty((0, 0))
 
     @property
     def order(self) -> int:
@@ -36,18 +39,13 @@ class Noise(NamedTuple):
 
     @property
     def name(self) -> str:
-        return NOISE_MODELS[2 * self.is_sensor + bool(self.order)]
+        place = 0 if self.sensor_share == 0 else 1 if self.sensor_share == 1 else 2
+        return NOISE_MODELS[2 * place + bool(self.order)]
 
     @property
     def polynomials(self) -> tuple[Floats, Floats]:
         """The numerator and the denominator of the filter from e to v."""
         return np.append(1, self.moving_average), np.append(1, -self.autoregression)
-
-    def memory(self, disturbance: int, residual: int) -> "Equation":
-        """What is known of v[t] beforehand, from the signals that hold v and e."""
-        terms = [(Factor(disturbance, 1 + k),) for k in range(len(self.autoregression))]
-        terms += [(Factor(residual, 1 + k),) for k in range(len(self.moving_average))]
-        return Equation(tuple(terms), np.append(self.autoregression, self.moving_average))
 
     def whiten(self, disturbance: Floats, recording: Recording) -> Floats:
         """e from v, by row. Each stretch starts from rest."""
@@ -56,6 +54,28 @@ class Noise(NamedTuple):
         inverse, stretches = self.polynomials[::-1], np.split(disturbance, recording.first_rows[1:])
         return np.hstack([linear_filter(*inverse, v[None])[0] for v in stretches])
 
+    def smoothed(self, measured: Floats) -> Floats:
+        """The true outputs that the start map gives for the last of these, along the last axis."""
+        first = measured.shape[-1] - len(self.start_map)
+        true = np.einsum("ij,...j->...i", self.start_map, measured[..., first:])
+        return np.concatenate([measured[..., :first], true], axis=-1)
+
+    def smoothing(self, states: Floats) -> "Noise":
+        """With the start map for true outputs such as these, given as (lags, rows).
+
+        Their level stays as measured. So does every change that is larger than the sensor's noise,
+        and the others shrink as in Wiener's filter.
+        """
+        lags, sensor = len(states), self.sensor_share * self.white_sd**2
+        if lags < 2 or not sensor > 0:
+            return self
+        changes = states - states.mean(axis=0)
+        moments = np.einsum("it,jt->ij", changes, changes) / changes.shape[1] + 2 * sensor / lags
+        variances, directions = np.linalg.eigh(moments)
+        shrunk = np.where(variances < sensor, sensor / (sensor + np.maximum(variances, 0)), 0)
+        start_map = np.eye(lags) - np.einsum("ik,k,jk->ij", directions, shrunk, directions)
+        return self._replace(start_map=start_map) if shrunk.any() else self
+
 
 class Equation(NamedTuple):
     """One output as the sum of its terms and of a disturbance."""
@@ -63,45 +83,143 @@ class Equation(NamedTuple):
     terms: tuple[Term, ...]
     coefficients: Floats
     noise: Noise = Noise()
-
-    def plus(self, other: "Equation") -> "Equation":
-        return Equation(self.terms + other.terms, np.append(self.coefficients, other.coefficients))
+    mean: float = 0.0  # this and the next are the output's in training
+    variance: float = 1.0
 
 
 class Model:
     """An equation for each output. Results have shape (outputs, rows)."""
 
-    def __init__(self, equations: Sequence[Equation]) -> None:
+    def __init__(self, equations: Sequence[Equation], estimates_starts: bool = True) -> None:
+        """Without `estimates_starts`, a free run sets out from the last measurements alone."""
+        self.estimates_starts = estimates_starts
         self.equations, self.outputs = tuple(equations), len(equations)
         self.factors = {f for own in equations for term in own.terms for f in term}
         self.longest_lag = max((factor.lag for factor in self.factors), default=0)
-        self._sensed = [i for i, own in enumerate(equations) if own.noise.is_sensor]
+        self.output_lag = max((f.lag for f in self.factors if self._is_output(f)), default=0)
+        self.has_sensor_noise = any(own.noise.sensor_share for own in equations)
         self._term_sets: dict[int, TermSet] = {}
 
-    def recording(self, values: Floats, start: int = 0) -> Recording:
-        """With a row for every sample that it has the lags to predict."""
+    def recording(self, values: Floats, start: int = 0, breaks: Flags | None = None) -> Recording:
+        """With a row for every sample that it can predict. Missing outputs do not end a run."""
         history, is_gap = self.longest_lag, np.isnan(values)
+        whole = Recording(values, history, None, start, breaks)
         if not is_gap.any():
-            return Recording(values, history, start=start)
-        lacks_lags = np.zeros(max(values.shape[1] - history, 0), np.bool_)
+            return whole
+        lacking = is_gap.copy()
+        lacking[: self.outputs] = whole.breaks
+        rows = np.ones(whole.rows, np.bool_)
         for signal, lag in {factor[:2] for factor in self.factors if factor.signal != TIME}:
-            lacks_lags |= is_gap[signal, history - lag :][: len(lacks_lags)]
-        return Recording(values, history, np.flatnonzero(~lacks_lags), start)
+            rows &= ~lacking[signal, history - lag :][: len(rows)]
+        if self.output_lag:
+            # A run needs all its lags from one recording, and a measurement to start from.
+            rows &= np.isin(np.arange(len(rows)), whole.unbroken_rows([]))
+            can_start = ~is_gap[: self.outputs, history - self.output_lag :].any(axis=0)
+            places = np.arange(len(rows))
+            latest_start = np.maximum.accumulate(np.where(rows & can_start[places], places, -1))
+            rows &= latest_start > np.maximum.accumulate(np.where(rows, -1, places))
+        return Recording(values, history, np.flatnonzero(rows), start, whole.breaks)
 
     def predict(self, recording: Recording, steps: int | None) -> Floats:
         """From outputs measured at least `steps` earlier. None is a free run."""
         if steps is None:
-            return self._simulated(recording, range(self.outputs)).target(slice(self.outputs))
-        states, fitted, disturbances = self._explain(recording)
-        residuals = self._whiten(disturbances, recording)
-        if steps == 1:
-            return fitted + (disturbances - residuals)
-        known = np.vstack([states.values, *map(recording.by_sample, (disturbances, residuals))])
-        return self._ahead(recording, known, steps)
+            return self.free_run(recording)
+        is_plain = not any(own.noise.order for own in self.equations) and not self.has_sensor_noise
+        if steps == 1 and is_plain and not np.isnan(recording.values[: self.outputs]).any():
+            problems = recording.problems(self.term_set(recording.history))
+            return np.vstack([predictions(problems, own[None]) for own in self.coefficients])
+        return self.forecast(recording, steps).predicted[:, recording.samples]
 
     def residuals(self, recording: Recording) -> Floats:
-        """The one-step errors. A missing output counts as no disturbance."""
-        return self._whiten(self._explain(recording)[2], recording)
+        """The one-step errors, which are zero where an output is missing."""
+        errors = recording.target(slice(self.outputs)) - self.predict(recording, 1)
+        return np.where(np.isnan(recording.target(slice(self.outputs))), 0, errors)
+
+    def forecast(self, recording: Recording, steps: int = 1) -> Forecast:
+        """All that the filter gives, by sample."""
+        outputs, noises = self.outputs, [own.noise for own in self.equations]
+        terms = self.term_set(recording.history).arrays
+        terms = terms._replace(at=terms.at - recording.start * (terms.signals == TIME))
+        owners, chosen = np.nonzero(self.coefficients)
+        means, variances = np.array([own[3:] for own in self.equations], float).T.copy()
+        sds = np.array([(noise.sd, noise.white_sd, noise.sensor_share) for noise in noises]).T
+        has_colour = np.array([noise.order > 0 for noise in noises])
+        totals = np.where(has_colour, sds[0], sds[1]) ** 2
+        totals = np.fmax(totals, NOISE_FREE * variances + 1e-200)
+        equations = Equations(
+            terms,
+            chosen,
+            owners,
+            self.coefficients[owners, chosen],
+            totals * (1 - sds[2]),
+            totals * sds[2],
+        )
+        values = np.require(recording.values, requirements=["C", "W"])
+        runs = np.array(
+            [(part.start + recording.history, part.stop) for part in recording.stretches]
+        )
+        loudness = np.ones((outputs, values.shape[1]))
+        measured = Measurements(values, 0, recording.history, runs, loudness, means, variances)
+        white_shares = np.nan_to_num(sds[1] ** 2 / totals, nan=1.0).clip(NOISE_FREE)
+        depth = min(max(self.output_lag, 1), DEEPEST)
+        colours = Colours(
+            *self._colours(), white_shares, self._start_maps(min(self.output_lag, depth))
+        )
+        return forecast(
+            new_filter(measured, equations, depth, outputs), colours, min(steps, len(values.T) + 1)
+        )
+
+    def free_run(self, recording: Recording) -> Floats:
+        """Each stretch starts from the state that the measurements before it give."""
+        history, outputs = recording.history, self.outputs
+        terms, coefficients = self.term_set(history), self.coefficients.reshape(1, -1)
+        runs = []
+        for part in recording.stretches:
+            run = recording.values[None, :, part].copy()
+            run[0, :outputs, :history], levels = self.start_of(recording, part)
+            simulate(
+                run, terms, coefficients, history, range(outputs), recording.start + part.start
+            )
+            runs.append(run[0, :outputs, history:] + levels[:, None])
+        return np.hstack(runs)
+
+    def start_of(self, recording: Recording, part: slice) -> tuple[Floats, Floats]:
+        """The true outputs that supply a stretch's first lags, and the level of each.
+
+        They are filtered from all the measurements that lead up to the stretch without a break.
+        """
+        outputs, first = self.outputs, part.start + recording.history
+        lags = slice(part.start, first)
+        starts = recording.values[:outputs, lags]
+        if not (self.output_lag and (self.has_sensor_noise or np.isnan(starts).any())):
+            return starts, np.zeros(outputs)
+        if part.start and part == recording.stretches[0]:
+            before = self.recording(
+                recording.values[:, :first], recording.start, recording.breaks[:first]
+            )
+            if before.rows and before.samples[-1] == first - 1 and self.estimates_starts:
+                found = self.forecast(before)
+                return found.states[:, lags], found.levels[:, -1]
+        pairs = zip(self.equations, recording.held[:outputs, lags], strict=True)
+        return np.array([own.noise.smoothed(start) for own, start in pairs]), np.zeros(outputs)
+
+    def _colours(self) -> Floats:
+        noises = [own.noise for own in self.equations]
+        padded = np.zeros((2, self.outputs, max(noise.order for noise in noises)))
+        for output, noise in enumerate(noises):
+            padded[0, output, : len(noise.autoregression)] = noise.autoregression
+            padded[1, output, : len(noise.moving_average)] = noise.moving_average
+        return padded
+
+    def _start_maps(self, depth: int) -> Floats:
+        maps = np.tile(np.eye(depth), (self.outputs, 1, 1))
+        for own, (_, _, noise, *_) in zip(maps, self.equations, strict=True):
+            if 0 < (lags := len(noise.start_map)) <= depth:
+                own[-lags:, -lags:] = noise.start_map
+        return maps
+
+    def _is_output(self, factor: Factor) -> bool:
+        return 0 <= factor.signal < self.outputs
 
     def poles(self, point: Floats, scales: Floats) -> Floats:
         """Their magnitudes, with the dynamics linearized where each signal rests at `point`."""
@@ -109,7 +227,7 @@ class Model:
 
     def complex_poles(self, point: Floats, scales: Floats) -> np.ndarray:
         outputs, lags = self.outputs, self.longest_lag
-        if not any(0 <= factor.signal < outputs for factor in self.factors):
+        if not self.output_lag:
             return np.zeros(1)
         size, nudges = outputs * lags, np.tile(1e-4 * scales[:outputs] + 1e-100, lags)
         lag, signal = np.divmod(np.arange(size), outputs)
@@ -138,57 +256,3 @@ class Model:
             return np.zeros((self.outputs, 1))
         is_own = np.repeat(np.arange(self.outputs), sizes) == np.arange(self.outputs)[:, None]
         return np.where(is_own, np.hstack([own.coefficients for own in self.equations]), 0.0)
-
-    def _simulated(self, recording: Recording, outputs: Sequence[int]) -> Recording:
-        """With these outputs in free run. Each stretch starts again from measured ones."""
-        history, values = recording.history, recording.values.copy()
-        terms, coefficients = self.term_set(history), self.coefficients[outputs].reshape(1, -1)
-        for part in recording.stretches:
-            run = recording.values[None, :, part].copy()
-            simulate(run, terms, coefficients, history, outputs, recording.start + part.start)
-            values[:, part.start + history : part.stop] = run[0, :, history:]
-        return recording.with_values(values)
-
-    def _explain(self, recording: Recording) -> tuple[Recording, Floats, Floats]:
-        """The signals without sensor noise, the sums of the terms, and the disturbances left."""
-        states = self._simulated(recording, self._sensed) if self._sensed else recording
-        problems = states.problems(self.term_set(recording.history))
-        fitted = np.vstack([predictions(problems, own[None]) for own in self.coefficients])
-        targets = recording.target(slice(self.outputs))
-        return states, fitted, np.where(np.isnan(targets), 0, targets - fitted)
-
-    def _whiten(self, disturbances: Floats, recording: Recording) -> Floats:
-        pairs = zip(self.equations, disturbances, strict=True)
-        return np.array([own.noise.whiten(disturbance, recording) for own, disturbance in pairs])
-
-    def _ahead(self, recording: Recording, known: Floats, steps: int) -> Floats:
-        """The end of a run of `steps` from each start, with the noise to come as zero.
-
-        `known` has the signals without sensor noise, then each output's v, then each one's e.
-        """
-        history, count, signals = recording.history, self.outputs, len(recording.values)
-        memory = max(history, *(own.noise.order for own in self.equations))
-        noises = [
-            own.noise.memory(signals + i, signals + count + i)
-            for i, own in enumerate(self.equations)
-        ]
-        plants = [
-            own if own.noise.is_sensor else own.plus(noise)
-            for own, noise in zip(self.equations, noises, strict=True)
-        ]
-        joint, outputs = Model(plants + noises), [*range(count), *range(signals, signals + count)]
-        terms, coefficients = joint.term_set(memory), joint.coefficients.reshape(1, -1)
-        # The first rows of a stretch have no earlier start than the free run's.
-        ends = self._simulated(recording, range(count)).values[:count]
-        for part in (p for p in recording.stretches if p.stop - p.start >= history + steps):
-            padded = np.pad(known[:, part], [(0, 0), (memory - history, 0)])
-            windows = sliding_window_view(padded, memory + steps, axis=1).transpose(1, 0, 2)
-            lasts = np.arange(part.stop - len(windows), part.stop)
-            for some in np.array_split(range(len(windows)), 1 + windows.size // VALUES_AT_ONCE):
-                runs = np.ascontiguousarray(windows[some])
-                runs[:, signals + count :, memory:] = 0
-                starts = recording.start + lasts[some] + 1 - memory - steps
-                simulate(runs, terms, coefficients, memory, outputs, starts)
-                runs[:, self._sensed, -1] += runs[:, [signals + i for i in self._sensed], -1]
-                ends[:, lasts[some]] = runs[:, :count, -1].T
-        return ends[:, recording.samples]

@@ -14,16 +14,17 @@ from termsift_tasks.algebra.problems import stored_columns
 from termsift_tasks.algebra.repeats import distinct_rows
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.identification.estimate import Estimate, Task
-from termsift_tasks.identification.fitter import NEAR, Fitter, Trial
+from termsift_tasks.identification.estimate import Estimate, Subset, Task
+from termsift_tasks.identification.fitter import NEAR, PLACES, Fitter, Trial
+from termsift_tasks.identification.model import NOISE_MODELS
 from termsift_tasks.identification.starts import lower_degrees, without_common_factors
 from termsift_tasks.identification.whitening import HIGHEST_ORDER, Orders, order_of_colour
 from termsift_tasks.term_set import TermSet
 
 LARGEST_SMALL_START = 6  # terms
+LARGEST_JOINT = 15  # terms of an output
 FIRST_ITERATIONS = 4
 FEWEST_ROWS = 20  # to tell one noise model from another
-LOUD = 0.05  # the errors' variance, as a share of the output's
 # These are in the criterion's units.
 COLOUR_PENALTY = 1.0
 STRICT_COLOUR_PENALTY = 6.0  # where no lagged output competes to explain the colour
@@ -34,30 +35,72 @@ FAR = 0.5  # for each row
 
 def search_noise_models(estimate: Estimate) -> Estimate:
     """From the winner under white noise."""
-    task, is_auto = estimate.task, estimate.task.method.noise == "auto"
-    if is_auto and _must_be_white(estimate):
+    task = estimate.task.with_hidden_lags()
+    is_auto, is_whole = task.method.noise == "auto", not (task.feeds_back() and task.lacks_outputs)
+    if is_auto and (task.rules.rows < FEWEST_ROWS or (is_whole and _must_be_white(estimate))):
         return estimate
-    search = _Search(estimate, _fitters(task))
+    if is_auto and estimate.is_exact and task is not estimate.task:
+        return estimate
+    to_beat = estimate.score if is_auto and is_whole else np.inf
+    search = _Search(estimate, _fitters([task]), to_beat)
     search.fit_first_starts()
-    if not is_auto or search.casts_doubt():
+    if search.to_beat == np.inf or search.casts_doubt():
         search.improve()
-    to_beat = estimate.score if is_auto else np.inf
-    for trial in sorted(search.trials, key=lambda trial: trial.score):
-        if trial.score < to_beat and (not is_auto or _differs(trial, task)):
-            found = trial.fitter.estimate(trial)
-            if found and found.score < to_beat:
-                return found._replace(alternatives=estimate.alternatives, rivals=(estimate,))
+    if found := _best_estimates(search.trials, to_beat):
+        return found[0]._replace(alternatives=estimate.alternatives, rivals=(estimate,))
     if is_auto:
         return estimate
     raise TermsiftError(f'No model can be fitted with noise = "{task.method.noise}". Use auto.')
 
 
+def search_together(apart: list[Estimate]) -> list[Estimate]:
+    """For several outputs, each of whose equations was fitted to the others' measured values.
+
+    Those carry noise that the plant never saw. So the search goes on with all of them hidden.
+    """
+    tasks, is_auto = [own.task for own in apart], apart[0].task.method.noise == "auto"
+    fitters = [fitter for fitter in _fitters(tasks) if fitter.place != "inside"]
+    if not fitters or any(own.is_exact or len(own.chosen) > LARGEST_JOINT for own in apart):
+        return apart
+    to_beat = sum(own.score for own in apart) if is_auto else np.inf
+    start = Subset(
+        np.concatenate([i * fitters[0].candidates + own.chosen for i, own in enumerate(apart)]),
+        np.concatenate([own.coefficients for own in apart]),
+    )
+    variances = np.array([own.sized_noise().sd ** 2 for own in apart])
+    trials = [fitter.fit(start, variances) for fitter in fitters]
+    best = min(trials, key=lambda trial: trial.score)
+    if best.score < to_beat + FAR * len(best.fitter.data.samples):
+        trials += _improved(best, fitters, to_beat)
+    return _best_estimates(trials, to_beat) or apart
+
+
+def _best_estimates(trials: list[Trial], to_beat: float) -> list[Estimate] | None:
+    for trial in sorted(trials, key=lambda trial: trial.score):
+        if trial.score < to_beat and (to_beat == np.inf or _differs(trial)):
+            found = trial.fitter.estimates(trial)
+            if found and sum(own.score for own in found) < to_beat:
+                return found
+    return None
+
+
+def _improved(trial: Trial, fitters: list[Fitter], to_beat: float) -> list[Trial]:
+    """Under its own noise, and then under each other noise that comes near."""
+    trials = [best := trial.fitter.improve(trial)]
+    for other in fitters:
+        if best.chosen.tobytes() not in other.expanded and best.score < np.inf:
+            moved = other.fit(best.subset, best, best.score)
+            is_near = moved.score < min(best.score, to_beat) + NEAR / 2
+            trials.append(other.improve(moved) if is_near else moved)
+            best = min(trials, key=lambda trial: trial.score)
+    return trials
+
+
 class _Search:
-    def __init__(self, white: Estimate, fitters: list[Fitter]) -> None:
-        self.white, self.task, self.fitters = white, white.task, fitters
+    def __init__(self, white: Estimate, fitters: list[Fitter], to_beat: float) -> None:
+        self.white, self.task, self.fitters, self.to_beat = white, white.task, fitters, to_beat
         self.deflated = without_common_factors(self.task, white.chosen)
         self.trials: list[Trial] = []
-        self.to_beat = white.score if self.task.method.noise == "auto" else np.inf
         self._started: set[bytes] = set()
 
     @property
@@ -76,32 +119,29 @@ class _Search:
     def casts_doubt(self) -> bool:
         """White errors do not clear the winner: delayed copies of its terms may whiten them."""
         white, task = self.white, self.task
-        # Least squares passes over lagged outputs that are very noisy.
-        is_loud = white.rss > LOUD * task.rules.rows * task.problems.targets[0].var()
-        may_feed_back = task.feeds_back(white.chosen) or self.deflated or is_loud
-        may_be_sensed = may_feed_back and _reads_input(task, white.chosen)
-        if self.deflated and max(self.task.catalogue.degrees[j] for j in white.chosen) > 1:
+        if self.deflated and max(task.catalogue.degrees[j] for j in white.chosen) > 1:
             return True
         for trial in self.trials:
             within = SMALLER_WITHIN if len(trial.chosen) < len(white.chosen) else 0.0
-            if trial.fitter.simulates and not trial.order and may_be_sensed:
-                within = max(within, WHITE_RUN_WITHIN)
+            if trial.fitter.place == "sensor" and not trial.order and task.feeds_back(trial.chosen):
+                within = WHITE_RUN_WITHIN
             if trial.score < white.score + within:
                 return True
-        return False
+        return task.feeds_back(white.chosen) and white.lead() < NEAR
 
     def improve(self) -> None:
         """The best start, and a second one if the result may still be a stand-in for the truth."""
-        if self.best.score == np.inf:
-            start = self.task.least_squares([self.white.chosen])[0]
-            self.trials += [fitter.fit_somehow(start) for fitter in self.fitters]
         if self.best.score == np.inf:
             self._fit(lower_degrees(self.task), are_shrinking=False)
         if self.best.score == np.inf:
             return
         self._improve(self.best)
         lead = self.to_beat - self.best.score
-        if lead < SENSOR_WITHIN or without_common_factors(self.task, self.best.chosen):
+        if (
+            lead < SENSOR_WITHIN
+            or self.best.is_filtered
+            or without_common_factors(self.task, self.best.chosen)
+        ):
             self._fit(lower_degrees(self.task), are_shrinking=False)
             best, terms = self.best, set(self.best.chosen.tolist())
             others = [
@@ -113,32 +153,26 @@ class _Search:
             ]
             if others:
                 self._improve(min(others, key=lambda trial: trial.score))
-        # Stand-ins that suit one-step errors can leave every free run behind at first.
-        runs = [t for t in self.trials if t.fitter.simulates and not t.fitter.expanded]
-        if runs and self.to_beat - self.best.score < SENSOR_WITHIN:
-            nearest = min(runs, key=lambda trial: trial.score)
-            if nearest.score < self.best.score + SMALLER_WITHIN:
-                self._improve(nearest)
 
     def _fit(self, subsets: Iterable[Ints], are_shrinking: bool = True) -> None:
+        variance = np.array([self.white.rss / self.task.rules.rows / 2])
         for start in self.task.least_squares(subsets):
             if start.chosen.tobytes() not in self._started:
                 self._started.add(start.chosen.tobytes())
                 lowest = min([self.to_beat, *(trial.score for trial in self.trials)])
-                new = [fitter.fit(start, lowest, FIRST_ITERATIONS) for fitter in self.fitters]
+                new = [
+                    own.fit(
+                        start, variance, lowest, FIRST_ITERATIONS // (1 + (own.place == "both"))
+                    )
+                    for own in self.fitters
+                ]
                 self.trials += new
                 behind = float(min(trial.score for trial in new)) - float(lowest)
                 if are_shrinking and FAR * self.task.rules.rows < behind < np.inf:
                     break
 
     def _improve(self, trial: Trial) -> None:
-        improved = trial.fitter.improve(trial)
-        self.trials.append(improved)
-        for other in self.fitters:
-            if improved.chosen.tobytes() not in other.expanded and improved.score < np.inf:
-                moved = other.fit(improved.start, improved.score)
-                is_near = moved.score < min(self.best.score, self.to_beat) + NEAR
-                self.trials.append(other.improve(moved) if is_near else moved)
+        self.trials += _improved(trial, self.fitters, min(self.best.score, self.to_beat))
 
 
 def _orders(task: Task, lowest: int, highest: int = HIGHEST_ORDER) -> Orders:
@@ -146,29 +180,25 @@ def _orders(task: Task, lowest: int, highest: int = HIGHEST_ORDER) -> Orders:
     return Orders(lowest, highest, penalty, math.log(task.rules.rows))
 
 
-def _fitters(task: Task) -> list[Fitter]:
-    name = task.method.noise
-    if name.endswith("sensor"):
-        if task.recording.history and not isinstance(task.candidates, TermSet):
-            raise TermsiftError("Your own candidates cannot be simulated, as sensor noise needs.")
-        return [Fitter(task, True, _orders(task, 0, 0) if name == "sensor" else _orders(task, 1))]
-    coloured = Fitter(task, False, _orders(task, 1))
-    if name == "coloured" or not task.feeds_back():
-        return [coloured]
-    # Without an input, a free run soon forgets its start and says nothing.
-    return [Fitter(task, True, _orders(task, 0)), coloured] if _reads_input(task) else [coloured]
-
-
-def _reads_input(task: Task, chosen: Ints | slice = slice(None)) -> bool:
-    if not task.can_simulate:
-        return False
-    signals = task.terms.arrays.signals[chosen]
-    return bool(((signals >= 0) & (signals != task.output)).any())
+def _fitters(tasks: list[Task]) -> list[Fitter]:
+    task, name = tasks[0], tasks[0].method.noise
+    if name == "auto":
+        inside = Fitter(
+            tasks, "inside", _orders(task, 1 - (task.feeds_back() and task.lacks_outputs))
+        )
+        if not task.feeds_back():
+            return [inside]
+        sensor = Fitter(tasks, "sensor", _orders(task, 0), shared=inside)
+        return [sensor, inside, Fitter(tasks, "both", _orders(task, 0, 0), shared=sensor)]
+    place, is_coloured = PLACES[NOISE_MODELS.index(name) // 2], name.startswith("coloured")
+    if place != "inside" and task.recording.history and not isinstance(task.candidates, TermSet):
+        raise TermsiftError("Your own candidates cannot be simulated, as sensor noise needs.")
+    return [Fitter(tasks, place, _orders(task, 1) if is_coloured else _orders(task, 0, 0))]
 
 
 def _must_be_white(estimate: Estimate) -> bool:
     task, target = estimate.task, estimate.task.problems.targets[0]
-    if task.rules.rows < FEWEST_ROWS or estimate.is_exact:
+    if estimate.is_exact:
         return True
     if task.feeds_back():
         return False
@@ -202,9 +232,10 @@ def _is_sorted(estimate: Estimate) -> bool:
     return bool((jumps > spreads).sum() >= (jumps < spreads / 2).sum())
 
 
-def _differs(trial: Trial, task: Task) -> bool:
+def _differs(trial: Trial) -> bool:
     """A linear autoregression with coloured noise is only a longer one with white noise."""
-    if not task.feeds_back():
+    task = trial.fitter.task
+    if not (task.feeds_back() and trial.order) or len(trial.fitter.tasks) > 1:
         return True
     signals = task.terms.arrays.signals[trial.chosen]
     is_linear = (

@@ -9,12 +9,11 @@ from termsift_tasks.algebra.problems import Problems, one_problem
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.catalogue import Catalogue
-from termsift_tasks.identification.coupling import denoise_other_outputs
 from termsift_tasks.identification.estimate import Estimate, Task, estimate_of, weighted
 from termsift_tasks.identification.judging import judge_by_free_run
 from termsift_tasks.identification.model import Model
 from termsift_tasks.identification.moving_average import fit_moving_average, force_lagged_errors
-from termsift_tasks.identification.noise_search import search_noise_models
+from termsift_tasks.identification.noise_search import search_noise_models, search_together
 from termsift_tasks.identification.offsets import search_without_offsets
 from termsift_tasks.identification.outliers import set_aside_outliers
 from termsift_tasks.identification.variance import allow_for_variance
@@ -102,9 +101,8 @@ class Procedure:
 
     def task(self, batch: Batch, index: int, output: int) -> Task:
         candidates, rows = batch.candidates, None if batch.rows is None else batch.rows[index]
-        recording = Recording(
-            self.signals_of(batch, index), candidates.history if candidates else 0, rows
-        )
+        history = candidates.history if candidates else 0
+        recording = Recording(self.signals_of(batch, index), history, rows, 0, batch.breaks)
         problems = one_problem(batch.problems, index)
         return Task(
             recording,
@@ -117,6 +115,7 @@ class Procedure:
             output,
             batch.roots,
             batch.weights,
+            self.outputs,
         )
 
     def refine(self, estimates: list[Estimate]) -> list[Estimate]:
@@ -127,7 +126,7 @@ class Procedure:
         for stage in self.stages(is_dynamic):
             estimates = list(map(stage, estimates))
         if self.models_noise and is_dynamic and self.outputs > 1:
-            estimates = denoise_other_outputs(estimates)
+            estimates = search_together(estimates)
         return estimates
 
 

@@ -85,11 +85,17 @@ class _Choice:
         self.streams, self.outputs = batch.streams.of(slice(index, index + 1)), self.layout.outputs
         assert batch.candidates is not None
         self.is_fitted = np.ones(self.layout.samples, np.bool_)  # by sample
+        self.rows = self.layout.samples
         if batch.rows is not None:
-            self.is_fitted[batch.candidates.history :] = False
-            self.is_fitted[batch.candidates.history + batch.rows[index]] = True
-        self.rows = int(self.is_fitted.sum())
-        self.judges = automatic.judges(batch)
+            history = batch.candidates.history
+            # A row that only lacked lags here may have them among other candidates.
+            self.is_fitted[history + whole_rows(self.values, history)] = False
+            self.is_fitted[history + batch.rows[index]] = True
+            self.rows = history + len(batch.rows[index])
+            if batch.weights is not None:
+                self.is_fitted &= batch.weights > 0
+        self.judges, self.may_hide = automatic.judges(batch), automatic.models_noise
+        self.breaks = Recording(self.values, 0, breaks=batch.breaks).breaks
 
     def best(self) -> list[Estimate]:
         self.progress("finding the dead times")
@@ -149,9 +155,8 @@ class _Choice:
         if family.terms(self.layout) is estimate.task.candidates or estimate.is_exact:
             return 0.0
         own, history = estimate.task.recording, family.history(self.layout)
-        is_kept = np.isin(
-            own.samples, history + whole_rows(own.values[family.signals_read(self.layout)], history)
-        )
+        rows = self._rows(history, family.signals_read(self.layout), own.values)
+        is_kept = np.isin(own.samples, history + rows)
         terms, rows = family.terms(self.layout), own.samples[is_kept] - history
         problems = Recording(own.values, history, rows).problems(terms)
         problems = problems._replace(targets=estimate.errors()[None, is_kept].copy())
@@ -195,10 +200,11 @@ class _Choice:
             values[None], self.layout, self.streams, None if is_whole else rows[None, :most_rows]
         )
         procedure = _procedure(family, self.layout, min(len(rows), most_rows), self.method)
-        return procedure, batch._replace(weights=self.weights)
+        return procedure, batch._replace(weights=self.weights, breaks=self.breaks)
 
     def _rows(self, history: int, signals: Sequence[int], values: Floats) -> Ints:
-        rows = whole_rows(values[list(signals)], history)
+        whole = Recording(values, history, breaks=self.breaks)
+        rows = whole.rows_to_fit(signals, self.outputs, self.may_hide)
         return rows[self.is_fitted[history + rows]]
 
     def _keeps_rows(self, family: Polynomial) -> bool:
@@ -228,19 +234,35 @@ class _Choice:
             )
         return [wider] if wider != usual and self._keeps_rows(wider) else []
 
+    def _without_outliers(self) -> Floats:
+        """Those that a short linear model finds. One wrong sample can hide every dead time."""
+        if not (self.may_hide and self.method.noise == "auto"):
+            return self.values
+        family = Polynomial(output_lags=2, input_lags=2)
+        if not self._keeps_rows(family):
+            return self.values
+        values = self.values
+        rows = self._rows(2, family.signals_read(self.layout), values)
+        procedure = _procedure(family, self.layout, len(rows), SCREEN)
+        batch = family.batch(values[None], self.layout, self.streams, rows[None])
+        for estimate in procedure.search(batch._replace(breaks=self.breaks)).first_estimates(0):
+            is_lost = np.isnan(set_aside_outliers(estimate).task.recording.values)
+            values = np.where(is_lost, np.nan, values)
+        return values
+
     def _screen(self) -> tuple[list[int], set[Factor]]:
         """Each input's first lag, and the lags that matter in a long linear model with squares."""
         signals, inputs = range(len(self.values)), range(self.outputs, len(self.values))
         longest = min(LONGEST_DEAD_TIME, self.rows // SAMPLES_PER_DEAD_TIME)
-        read = self.family.signals_read(self.layout)
+        read, values = self.family.signals_read(self.layout), self._without_outliers()
         while (
             longest
-            and len(rows := self._rows(longest, read, self.values)) < FEWEST_ROWS_KEPT * self.rows
+            and len(rows := self._rows(longest, read, values)) < FEWEST_ROWS_KEPT * self.rows
         ):
             longest //= 2
         if longest < 2:
             return [1] * len(inputs), set()
-        centred = self.values - np.nanmean(self.values[:, longest + rows], axis=1, keepdims=True)
+        centred = values - np.nanmean(values[:, longest + rows], axis=1, keepdims=True)
         recording = Recording(centred, longest, rows[: 4 * PROBED_ROWS])
         past: list[Term] = [
             (Factor(s, lag),)

@@ -33,6 +33,7 @@ NO_COLOUR = Orders(0, 0, 0.0, 0.0)
 class Whitener(NamedTuple):
     depths: Ints  # by row: how many rows directly precede it
     roots: Floats  # by row: the square root of its weight
+    coloured_roots: Floats  # the same if there is colour, when some rows may be left out
     order: Ints  # one element
     predictors: Floats  # row p: the coefficients of order p, for the lags 1 to p
     gains: Floats  # by order: the factor that gives its errors the variance of the last order's
@@ -40,28 +41,33 @@ class Whitener(NamedTuple):
     backward: Floats
 
 
-@kernel
-def new_whitener(samples: Ints, roots: Floats) -> Whitener:
-    rows, depths = len(samples), np.zeros(len(samples), np.int64)
-    for row in range(1, rows):
-        if samples[row] == samples[row - 1] + 1:
-            depths[row] = depths[row - 1] + 1
-    predictors, gains = np.zeros((HIGHEST_ORDER + 1, HIGHEST_ORDER)), np.zeros(HIGHEST_ORDER + 1)
-    order = np.zeros(1, np.int64)
-    return Whitener(depths, roots, order, predictors, gains, np.zeros(rows), np.zeros(rows))
+def depths_of(samples: Ints) -> Ints:
+    """By row: how many rows directly precede it."""
+    rows = np.arange(len(samples))
+    if samples[-1] - samples[0] + 1 == len(samples):
+        return rows
+    return rows - np.maximum.accumulate(rows * (np.diff(samples, prepend=-2) != 1))
 
 
-@kernel
 def order_of_colour(errors: Floats, samples: Ints, orders: Orders) -> int:
-    whitener = new_whitener(samples, np.ones(len(errors)))
-    fit_whitener(whitener, errors, orders)
-    return whitener.order[0]
+    rows, order, roots = len(errors), np.zeros(1, np.int64), np.ones(len(errors))
+    predictors, gains = np.zeros((HIGHEST_ORDER + 1, HIGHEST_ORDER)), np.zeros(HIGHEST_ORDER + 1)
+    whitener = Whitener(
+        depths_of(samples), roots, roots, order, predictors, gains, np.empty(rows), np.empty(rows)
+    )
+    _fit_alone(whitener, errors, orders)
+    return int(order[0])
+
+
+@kernel
+def _fit_alone(whitener: Whitener, errors: Floats, orders: Orders) -> float:
+    return fit_whitener(whitener, errors, orders)
 
 
 @inner_kernel
 def fit_whitener(whitener: Whitener, errors: Floats, orders: Orders) -> float:
     """Take the order with the lowest criterion, and return what the criterion owes to it."""
-    depths, roots, _, predictors, gains, forward, backward = whitener
+    depths, _, roots, _, predictors, gains, forward, backward = whitener
     vectors.copy(forward, errors)
     vectors.copy(backward, errors)
     best, lowest, owed, log_determinant, gains[0] = 0, 0.0, 0.0, 0.0, 1.0
@@ -103,7 +109,7 @@ def whiten(whitener: Whitener, column: Floats, out: Floats) -> None:
             for lag in range(depths[row]):
                 error -= whitener.predictors[depths[row], lag] * column[row - 1 - lag]
             out[row] = whitener.gains[depths[row]] * error
-    vectors.multiply_by(out, whitener.roots)
+    vectors.multiply_by(out, whitener.coloured_roots if order else whitener.roots)
 
 
 @sum_kernel

@@ -1,73 +1,102 @@
 """What a model would record if it were true: its free run, with fresh noise of its own kind."""
 
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from termsift_tasks.arrays import Floats
-from termsift_tasks.identification.model import VALUES_AT_ONCE, Equation, Model
+from termsift_tasks.identification.model import Equation, Model, Noise
+from termsift_tasks.recording import Recording
 from termsift_tasks.simulation import linear_filter, simulate
 from termsift_tasks.terms import Factor
 
+VALUES_AT_ONCE = 2**20
 WARM_UP = 500  # samples of coloured noise before a run, so that it does not start from rest
 
 
+class _Source(NamedTuple):
+    """One output's noise in one place."""
+
+    output: int
+    is_sensor: bool
+    noise: Noise
+    size: float  # its sd, as a share of both places' together
+
+
 class NoisyModel:
-    """Its signals are the model's, then each output's disturbance v, then each one's white e."""
+    """Its signals are the model's, then each source's disturbance v, then each one's white e."""
 
     def __init__(self, model: Model, signals: int) -> None:
         self.model, self.signals = model, signals
-        self.noises = [own.noise for own in model.equations]
-        count, disturbances = model.outputs, []
-        for i, noise in enumerate(self.noises):
-            white = Equation(((Factor(signals + count + i),),), np.ones(1))
-            disturbances.append(noise.memory(signals + i, signals + count + i).plus(white))
-        plants = [
-            own if own.noise.is_sensor else own.plus(disturbance)
-            for own, disturbance in zip(model.equations, disturbances, strict=True)
+        self.sources = [
+            _Source(output, is_sensor, own.noise, math.sqrt(share))
+            for output, own in enumerate(model.equations)
+            for is_sensor, share in (
+                (False, 1 - own.noise.sensor_share),
+                (True, own.noise.sensor_share),
+            )
+            if share
         ]
+        plants, disturbances = list(model.equations), []
+        for signal, (output, is_sensor, noise, _) in enumerate(self.sources, signals):
+            white = signal + len(self.sources)
+            terms = [(Factor(signal, 1 + k),) for k in range(len(noise.autoregression))]
+            terms += [(Factor(white, k),) for k in range(1 + len(noise.moving_average))]
+            weights = np.concatenate([noise.autoregression, noise.polynomials[0]])
+            disturbances.append(Equation(tuple(terms), weights))
+            if not is_sensor:
+                own = plants[output]
+                plants[output] = Equation(
+                    (*own.terms, *terms), np.append(own.coefficients, weights)
+                )
         self._joint = Model(plants + disturbances)
-        self._sensed = [i for i, noise in enumerate(self.noises) if noise.is_sensor]
 
     def runs(
         self,
-        values: Floats,
-        start: int,
+        recording: Recording,
+        part: slice,
         generator: np.random.Generator,
         coefficients: list[Floats],
         white_sds: Floats,
     ) -> Iterator[Floats]:
-        """(runs, outputs, samples) after the measured history, some samples at a time.
+        """(runs, outputs, samples) after the history of one stretch, some samples at a time.
 
         Args:
-            values: (signals, samples) of one stretch, whose first sample has the time `start`.
             coefficients: for each output, (runs, its terms).
             white_sds: (runs, outputs).
         """
-        count, signals, history = self.model.outputs, self.signals, self.model.longest_lag
-        memory, sensors = self._joint.longest_lag, [signals + i for i in self._sensed]
+        outputs, signals, count = self.model.outputs, self.signals, len(self.sources)
+        history, memory = recording.history, max(self._joint.longest_lag, recording.history)
         terms, weights = self._joint.term_set(memory), self._weights(coefficients)
-        simulated = [*range(count), *range(signals, signals + count)]
+        simulated = [*range(outputs), *range(signals, signals + count)]
+        sds = np.column_stack([white_sds[:, own.output] * own.size for own in self.sources])
+        sensed = [(own.output, i) for i, own in enumerate(self.sources, signals) if own.is_sensor]
 
         def white(samples: int) -> Floats:
-            return white_sds[..., None] * generator.standard_normal((*white_sds.shape, samples))
+            return sds[..., None] * generator.standard_normal((*sds.shape, samples))
 
-        past = np.zeros((len(white_sds), signals + 2 * count, memory))
-        past[:, :signals, memory - history :] = values[:, :history]
-        before = white(memory + WARM_UP * any(noise.order for noise in self.noises))
-        for i, noise in enumerate(self.noises if memory else ()):
-            past[:, signals + i] = linear_filter(*noise.polynomials, before[:, i])[:, -memory:]
+        values, (start, levels) = recording.values[:, part], self.model.start_of(recording, part)
+        past = np.zeros((len(sds), signals + 2 * count, memory))
+        past[:, :signals, memory - history :] = np.vstack([start, values[outputs:, :history]])
+        before = white(memory + WARM_UP * any(own.noise.order for own in self.sources))
+        for i, own in enumerate(self.sources if memory else ()):
+            past[:, signals + i] = linear_filter(*own.noise.polynomials, before[:, i])[:, -memory:]
             past[:, signals + count + i] = before[:, i, -memory:]
-        past[:, self._sensed] -= past[:, sensors]  # the sensor's noise is in the measured start too
+        for output, signal in sensed:  # the sensor's noise is in the measured start too
+            past[:, output] -= self.model.equations[output].noise.smoothed(past[:, signal])
         length = max(VALUES_AT_ONCE // (len(past) * past.shape[1]), memory, 1)
         for first in range(history, values.shape[1], length):
             given = values[:, first : first + length]
             block = np.pad(past, [(0, 0), (0, 0), (0, given.shape[1])])
             block[:, :signals, memory:] = given
             block[:, signals + count :, memory:] = white(given.shape[1])
-            simulate(block, terms, weights, memory, simulated, start + first - memory)
-            past, recorded = block[..., given.shape[1] :], block[:, :count, memory:].copy()
-            recorded[:, self._sensed] += block[:, sensors, memory:]
+            time = recording.start + part.start + first - memory
+            simulate(block, terms, weights, memory, simulated, time)
+            past, recorded = block[..., given.shape[1] :], block[:, :outputs, memory:].copy()
+            for output, signal in sensed:
+                recorded[:, output] += block[:, signal, memory:] + levels[output]
             yield recorded
 
     def _weights(self, coefficients: list[Floats]) -> Floats:

@@ -182,7 +182,7 @@ VARIABLES = {
         "int8",
         "the noise model that was chosen",
         kind="category",
-        categories=("white", "coloured", "sensor", "coloured_sensor"),
+        categories=("white", "coloured", "sensor", "coloured_sensor", "both", "coloured_both"),
         group="Noise",
         shown=(),
     ),

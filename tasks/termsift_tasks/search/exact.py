@@ -45,6 +45,9 @@ class Proof:
         return int(self.tree.progress["nodes"][0])
 
     @property
+    def search_revision(self) -> int:
+        return 2
+
     def seconds(self) -> float:
         return float(self.tree.progress["seconds"][0])
 
@@ -112,7 +115,6 @@ class Exact(Method):
     """
 
     algorithm: ClassVar[str] = "exact"
-    revision: ClassVar[int] = 2
     reports: ClassVar[tuple[str, ...]] = ("proven", "total_evaluations")
 
     criterion: str = "graded"
@@ -144,6 +146,9 @@ class Exact(Method):
             reports={"proven": proven, "total_evaluations": nodes},
             on_request={"by_size": functools.partial(self._by_size, searched, rules, streams)},
         )
+
+    def search_revision(self) -> int:
+        return 2
 
     def seconds(self, rules: Rules) -> float:
         candidates = int(rules.free.sum())

@@ -67,7 +67,6 @@ class Exchange(Method):
     """
 
     algorithm: ClassVar[str] = "exchange"
-    revision: ClassVar[int] = 2
 
     criterion: str = "graded"
     noise: NoiseSetting = "auto"
@@ -92,6 +91,9 @@ class Exchange(Method):
             chosen, runners_up, by_size = self._search(problems, rules, streams, first_terms)
         alternatives = {"runners_up": runners_up, "by_size": by_size}
         return SearchResult(fit_subsets(problems, rules, chosen), alternatives=alternatives)
+
+    def search_revision(self) -> int:
+        return 2
 
     def seconds(self, rules: Rules) -> float:
         limits = self._limits(rules)

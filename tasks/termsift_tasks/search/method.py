@@ -23,7 +23,9 @@ LARGEST_UNASKED_MODEL = 500
 EFFORT_REPORTS = ("iterations", "evaluations", "total_iterations", "total_evaluations")
 
 Constant = Literal["forced", "candidate", "absent"]
-NoiseSetting = Literal["auto", "white", "coloured", "sensor", "coloured_sensor"]
+NoiseSetting = Literal[
+    "auto", "white", "coloured", "sensor", "coloured_sensor", "both", "coloured_both"
+]
 ChooseBy = Literal["simulation", "criterion"]
 
 
@@ -49,7 +51,7 @@ class Method(ABC):
         functions: in a study, replaces that key of `[candidates]` for this method alone.
         noise: the model of the noise, under which terms are chosen and fitted. `"white"` is plain
             least squares. Coloured noise is correlated over time, and a sensor's spoils the record
-            without moving the plant. `"auto"` chooses among the four, and in a time series also
+            without moving the plant. `"both"` has noise in both places. `"auto"` chooses among them, and in a time series also
             deals with outliers, large offsets and changing variance.
         noise_lags: adds the past errors `e[t-1]` to `e[t-N]` as linear terms, beside `n_terms`, in
             place of a noise model. Like `criterion = "press"`, it goes only with least squares.
@@ -97,7 +99,12 @@ class Method(ABC):
 
     @property
     def revision(self) -> int:
-        """Raised with any change that alters its stored numbers. A subclass may set its own."""
+        """Raised with any change that alters its stored numbers."""
+        is_staged = self.noise != "white" or self.choose_by == "simulation"
+        return self.search_revision() + 2 * is_staged
+
+    def search_revision(self) -> int:
+        """That of the search alone."""
         return 2 if self.criterion == "graded" else 1
 
     @abstractmethod

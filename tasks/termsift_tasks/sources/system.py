@@ -23,11 +23,13 @@ from termsift_tasks.term_set import UNUSED, TermArrays, TermSet
 from termsift_tasks.terms import NOISE, TIME, Function, Sum, Term, output_term_name, term_name
 
 MOST_OUTPUTS = 100
+BEYOND_BALANCE = 10.0
+FLAT = 1e-12  # an output's range, as a share of its size
 
 
 @dataclass(frozen=True, kw_only=True)
 class System(Source):
-    """A simulated system. It starts from rest, at t = -`burn_in`, and is recorded from t = 0.
+    """A simulated system. It starts at t = -`burn_in`, and is recorded from t = 0.
 
     Attributes:
         equation: the output at time `t`, in terms of its own past, the inputs and the noise `e`.
@@ -37,10 +39,14 @@ class System(Source):
         noise: the distribution of `e`, which enters the equation and so moves the system.
         measurement_noise: a distribution that is added to the recorded output, as by a sensor, and
             is never fed back.
+        initial: the outputs before it starts, which are otherwise 0. Give one number, or a
+            distribution from which each is drawn. A list has a single output's lags, the oldest
+            first, or else a number for each output.
         burn_in: samples that are simulated first, and dropped.
         divergence_limit: a replication has diverged if its output passes this multiple of the
             system's drive: the sum of the magnitudes of the terms without the output, with each
-            signal at its root mean square.
+            signal at its root mean square, and of the initial outputs. Without inputs, it may also
+            reach ten times the size at which a power of the output catches up with the output.
     """
 
     equation: str | Annotated[tuple[str, ...], Len(1, MOST_OUTPUTS)]
@@ -48,6 +54,7 @@ class System(Source):
     inputs: dict[str, Distribution] = field(default_factory=dict)
     noise: Distribution | None = None
     measurement_noise: Distribution | None = None
+    initial: float | tuple[float, ...] | Distribution | None = None
     burn_in: CountOrZero = 0
     divergence_limit: Positive = 1e6
 
@@ -65,10 +72,32 @@ class System(Source):
             raise TermsiftError(f"inputs.{name} has snr_db or spikes, which only noise can have.")
         for noise in filter(None, (self.noise, self.measurement_noise)):
             noise.check_ratio()
-        if self.noise and self.noise.is_relative and not self.inputs:
+        if self.noise and self.noise.is_relative and not self.inputs and self.initial is None:
             raise TermsiftError(
                 "Without an input the output is nothing but noise, so that noise cannot have "
                 "snr_db or spikes. Give its scale, and move spikes to measurement_noise."
+            )
+        self._check_start()
+
+    def _check_start(self) -> None:
+        initial, lags = self.initial, self._output_lag
+        if isinstance(initial, Distribution) and initial.is_relative:
+            raise TermsiftError("initial has snr_db or spikes, which only noise can have.")
+        wanted = lags if self._outputs == 1 else self._outputs
+        if isinstance(initial, tuple) and len(initial) != wanted:
+            each = "lag of the output" if self._outputs == 1 else "output"
+            raise TermsiftError(
+                f"initial has {len(initial)} numbers. Give {wanted}, one for each {each}."
+            )
+        if self.inputs or self.noise or not lags:
+            return
+        with np.errstate(all="ignore"):
+            outputs = self.noise_free(Streams(0, np.arange(1)))[0]
+            is_flat = np.ptp(outputs, axis=1) <= FLAT * abs(outputs).max(axis=1)
+        if is_flat.all() and np.isfinite(outputs).all():
+            raise TermsiftError(
+                f"Nothing moves the system, whose output stays at {outputs[0, 0]:.4g}, so no method "
+                "could find its terms. Give it initial = 0.3 or the like, an input or noise."
             )
 
     def layout(self) -> Layout:
@@ -94,15 +123,18 @@ class System(Source):
 
     def record(self, streams: Streams) -> Draw:
         recordings, signals = self._driven(streams), len(self._parsed[0])
+        starts = self._starts(streams)
         if self.noise:
             if self.noise.is_relative:
                 recordings[:, signals:] = 0
-                self._simulate(recordings)
+                self._simulate(recordings, starts)
             self._draw_noise(self.noise, "noise", streams, recordings, recordings)
-        self._simulate(recordings)
+        self._simulate(recordings, starts)
         time = np.sqrt(np.mean(np.arange(-self.burn_in, self.samples, dtype=float) ** 2))
         terms, sizes = self._term_set.arrays, abs(self._coefficients).sum(axis=0)
-        diverged = _diverged(recordings, self._outputs, terms, sizes, time, self.divergence_limit)
+        first = np.zeros(len(streams)) if starts is None else abs(starts).sum(axis=(1, 2))
+        limits = self.divergence_limit, BEYOND_BALANCE * self._balance
+        diverged = _diverged(recordings, self._outputs, terms, sizes, time, first, limits)
         if self.measurement_noise:
             sensed = np.empty((len(streams), self._outputs, recordings.shape[2]))
             self._draw_noise(self.measurement_noise, "sensor", streams, recordings, sensed)
@@ -115,7 +147,7 @@ class System(Source):
     def noise_free(self, streams: Streams) -> Floats:
         recordings = self._driven(streams)
         recordings[:, len(self._parsed[0]) :] = 0
-        self._simulate(recordings)
+        self._simulate(recordings, self._starts(streams))
         return np.ascontiguousarray(recordings[..., self.burn_in :])
 
     def _driven(self, streams: Streams) -> Floats:
@@ -138,9 +170,44 @@ class System(Source):
                     sds = outputs[:, output, self.burn_in :].std(axis=1)
                     noise.disturb(streams, purpose, out[:, output - self._outputs], sds)
 
-    def _simulate(self, recordings: Floats) -> None:
+    def _starts(self, streams: Streams) -> Floats | None:
+        """(replications, outputs, lags), or None for a start from rest."""
+        if self.initial is None or not self._output_lag:
+            return None
+        starts = np.empty((len(streams), self._outputs, self._output_lag))
+        if not isinstance(self.initial, Distribution):
+            starts[:] = np.reshape(self.initial, (1, -1) if self._outputs == 1 else (-1, 1))
+            return starts
+        for output, name in enumerate(self._parsed[0][: self._outputs]):
+            self.initial.draw(streams.states(f"initial:{name}"), starts, output)
+        return starts
+
+    def _simulate(self, recordings: Floats, starts: Floats | None) -> None:
         coefficients, outputs = self._coefficients.reshape(1, -1), range(self._outputs)
-        simulate(recordings, self._term_set, coefficients, 0, outputs, -self.burn_in)
+        if starts is None:
+            simulate(recordings, self._term_set, coefficients, 0, outputs, -self.burn_in)
+            return
+        lags = starts.shape[2]
+        longer = np.pad(recordings, [(0, 0), (0, 0), (lags, 0)])
+        longer[:, : self._outputs, :lags] = starts
+        simulate(longer, self._term_set, coefficients, lags, outputs, -self.burn_in - lags)
+        recordings[:] = longer[..., lags:]
+
+    @cached_property
+    def _balance(self) -> float:
+        """The output at which a power of it catches up with it. A map needs no drive to get there."""
+        sizes = zip(self._term_set.terms, abs(self._coefficients).max(axis=0), strict=True)
+        powers = (
+            size ** (1 / (1 - len(term)))
+            for term, size in sizes
+            if len(term) > 1 and all(0 <= f.signal < self._outputs and not f.function for f in term)
+        )
+        return 0.0 if self.inputs else float(min(powers, default=0))
+
+    @property
+    def _output_lag(self) -> int:
+        factors = (factor for term in self._term_set.terms for factor in term)
+        return max((f.lag for f in factors if 0 <= f.signal < self._outputs), default=0)
 
     def _has_noise(self, term: Term) -> bool:
         return _has_noise(term, self._parsed[0])
@@ -192,7 +259,8 @@ def _diverged(
     terms: TermArrays,
     coefficients: Floats,
     time: float,
-    limit: float,
+    starts: Floats,
+    limits: tuple[float, float],
 ) -> Flags:
     """The drive sums the terms without the output, with signals at their RMS and switches on."""
     count, signals, samples = recordings.shape
@@ -202,7 +270,7 @@ def _diverged(
         for signal in range(outputs, signals):
             values = recordings[index, signal]
             rms[signal] = math.sqrt(vectors.dot(values, values) / samples)
-        drive = 0.0
+        drive = starts[index]
         for term in range(len(coefficients)):
             size = abs(coefficients[term])
             for place, signal in enumerate(terms.signals[term]):
@@ -217,6 +285,6 @@ def _diverged(
         within = 0
         for output in recordings[index, :outputs]:
             for t in range(samples):
-                within += abs(output[t]) <= limit * drive
+                within += abs(output[t]) <= max(limits[0] * drive, limits[1])
         diverged[index] = within < outputs * samples
     return diverged
