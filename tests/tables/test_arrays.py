@@ -4,9 +4,11 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import termsift
+from termsift.study.study import load_study
 from termsift.tables.signals import as_signals
 
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 4)), columns=list("abuv"))
@@ -47,3 +49,36 @@ def test_listed_recordings_are_matched_by_name_and_each_has_its_clock():
     assert signals.label(17) == "row 5 (2024-01-27 00:00:00) of recording 2"
     assert [note[:11] for note in signals.notes] == ["Recording 1", "Recording 2"]
     assert signals.start_of_last(15) == 15
+
+
+@pytest.fixture(params=["arrow", "polars"])
+def foreign(request):
+    """Turns a DataFrame into another library's table."""
+    if request.param == "arrow":
+        return pa.table
+    return pytest.importorskip("polars").from_pandas
+
+
+@pytest.mark.parametrize("use", [termsift.select, as_signals, termsift.TermSelector().fit])
+def test_a_category_of_another_library_is_refused_too(foreign, use):
+    table = foreign(TABLE.assign(v=pd.Categorical(["1", "2"] * 20)))
+    for X, y in [(table, TABLE["a"].to_numpy()), (TABLE.to_numpy(), table["v"])]:
+        with pytest.raises(termsift.TermsiftError, match="is categorical"):
+            use(X, y)
+
+
+def test_a_table_of_another_library_keeps_its_names_in_a_study_too(foreign):
+    table = foreign(TABLE)
+    assert termsift.select(table, TABLE["u"].to_numpy()).terms == ["u"]
+    assert (
+        as_signals(table, None, ("v", "a")).values.tolist() == TABLE[["v", "a"]].T.values.tolist()
+    )
+    data = {"file": foreign(TABLE.assign(v=pd.Categorical(["1", "2"] * 20))), "output": "a"}
+    study = {"data": data, "candidates": {"family": "columns"}, "methods": {"ols": {}}}
+    assert load_study(study).experiments[0].source.signals == ("a", "b", "u")
+
+
+def test_a_message_gives_a_columns_number_plainly():
+    table = pd.DataFrame({1: pd.Categorical([1, 2, 1]), 2: [1.0, 2, 4]})
+    with pytest.raises(termsift.TermsiftError, match="Column '1' of X"):
+        termsift.select(table, table[2])

@@ -199,3 +199,26 @@ def test_a_studys_rows_are_those_of_its_table():
     study = load_study({"data": data, "candidates": candidates, "methods": {"ols": {}}})
     expected = np.where(np.arange(N) == 115, np.nan, VALUES)[:, 69:]
     np.testing.assert_array_equal(study.experiments[0].source.values, expected)
+
+
+def test_weekends_are_gaps(read):
+    signals = read(table_with(pd.bdate_range("2024-01-01", periods=N)))
+    np.testing.assert_array_equal(signals.values, with_breaks(VALUES, range(5, N, 5)))
+    assert "trading days" in " ".join(signals.notes)
+
+
+@pytest.mark.parametrize("form", ["%b-%y", "%m/%d/%y", "%d.%m.%y", "%d %B %y"])
+@pytest.mark.parametrize("first", ["1962", "1995", "1972"])
+def test_years_of_two_digits_run_on(read, form, first):
+    table = table_with(pd.date_range(first, periods=N, freq="MS").strftime(form))
+    for rows in (table, table[::-1]):
+        np.testing.assert_array_equal(read(rows).values, VALUES)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d {}:00:00", "%Y-%m-%dT{}:00", "%d.%m.%Y {}:00", "{}:00"])
+def test_a_day_may_end_at_24(read, form):
+    hours = pd.date_range("2024-02-27", periods=N, freq="h")
+    signals = read(
+        table_with([hour.strftime(form).format(f"{hour.hour + 1:02}") for hour in hours])
+    )
+    np.testing.assert_array_equal(signals.values, VALUES)

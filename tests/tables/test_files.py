@@ -1,5 +1,7 @@
 """A file as people save it gives the clean file's numbers, or a message with the mend."""
 
+import struct
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -257,3 +259,36 @@ def test_several_outputs_come_first():
     table = {"u": [1.5, 2], "b": [3.5, 1], "a": [0.5, 4]}
     signals = read_data(table, ["a", "b"], None, TableOptions())
     assert (signals.names, signals.outputs) == (("a", "b", "u"), 2)
+
+
+def test_a_matlab_table_is_named_as_an_object(tmp_path):
+    def element(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    # SciPy writes no objects. One has class 17, three names, and a matrix that refers to its data.
+    scipy.io.savemat(path := tmp_path / "t.mat", {"x": np.arange(6, dtype=np.uint32)})
+    header, matrix = path.read_bytes()[:128], path.read_bytes()[128:]
+    names = b"".join(element(1, name) for name in (b"log", b"MCOS", b"table"))
+    path.write_bytes(header + element(14, element(6, struct.pack("<II", 17, 0)) + names + matrix))
+    with pytest.raises(TermsiftError, match=r"t.mat: It holds a MATLAB object.* writetable"):
+        read_data(path, "y", None, TableOptions())
+
+
+def test_what_a_mat_file_holds_in_place_of_arrays_is_named(tmp_path):
+    path, records = tmp_path / "t.mat", np.rec.fromarrays([[1.0, 2], [3.0, 4]], names="y,u")
+    cells = np.array([np.arange(3.0), np.arange(4.0)], object)
+    for kind, value in {"struct array 'log'": records, "cell array 'log'": cells}.items():
+        scipy.io.savemat(path, {"log": value})
+        with pytest.raises(TermsiftError, match=f"{kind}.* Save each signal as a plain array"):
+            read_data(path, "y", None, TableOptions())
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_mat_file_that_is_cut_short_is_called_so(tmp_path, compressed):
+    path = tmp_path / "t.mat"
+    scipy.io.savemat(path, {"y": np.sqrt(np.arange(500))}, do_compression=compressed)
+    whole = path.read_bytes()
+    for length in (0, 60, 130, 150, 2000):
+        path.write_bytes(whole[:length])
+        with pytest.raises(TermsiftError, match="cut short"):
+            read_data(path, "y", None, TableOptions())

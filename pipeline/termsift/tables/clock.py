@@ -87,7 +87,7 @@ def is_regular(steps: Floats) -> Flags:
 def elapsed(stamps: pd.Index) -> Floats:
     """Since the first stamp; for dates and durations, in seconds."""
     if stamps.dtype.kind in "mM":
-        return (stamps - stamps[0]).total_seconds().to_numpy()
+        return (stamps - stamps[0]).to_numpy() / np.timedelta64(1, "s")
     values = stamps.to_numpy(np.int64 if stamps.dtype.kind in "iu" else np.float64)
     return (values - values[0]).astype(np.float64)
 
@@ -114,7 +114,8 @@ def _roundest(steps: Floats) -> float:
 
 def _interval(steps: Floats) -> float:
     forward = steps[steps > 0]
-    return float(np.quantile(forward, 0.5, method="lower")) if len(forward) else 0.0
+    forward.sort()
+    return float(forward[(len(forward) - 1) // 2]) if len(forward) else 0.0
 
 
 class _Reading:

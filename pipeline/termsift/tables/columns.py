@@ -1,6 +1,7 @@
 """A table's columns, whatever file they came from."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -53,19 +54,21 @@ class Column(NamedTuple):
 
     def codes(self) -> Ints:
         """A number for each row, which counts the different labels as they first appear."""
-        labels = pc.utf8_lower(self.cells.cast("string")).fill_null("")
-        return labels.dictionary_encode().indices.to_numpy().astype(np.int64)
+        labels = self.cells.cast("string").fill_null("").dictionary_encode()
+        kinds = pa.array(map(name_key, labels.dictionary.to_pylist())).dictionary_encode()
+        return kinds.indices.take(labels.indices).to_numpy().astype(np.int64)
 
 
 class Table(NamedTuple):
     columns: list[Column]  # under the header
     notes: list[str]
     separator: str | None = None  # of a text file
+    decimal: str = ""  # its mark, if numbers were read with one
 
 
 def name_key(name: str) -> str:
     """What is left of a name without its letter case and stray spaces."""
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def words_of(name: str) -> str:

@@ -31,7 +31,8 @@ SAMPLED_FOR_MARK = 2000  # cells of a column; any other that disagrees is refuse
 def with_nulls(column: Column, options: TableOptions) -> Column:
     """The same column, with null for every word that marks a missing value."""
     if not column.is_text:
-        return column
+        is_nan = pc.is_nan(column.cells) if column.cells.type == "float64" else False
+        return column._replace(cells=pc.if_else(is_nan, None, column.cells))
     markers = pc.ascii_lower(pa.array([*MISSING, *options.missing]))
     is_missing = pc.is_in(pc.ascii_lower(column.cells), markers)
     return column._replace(cells=pc.if_else(is_missing, None, column.cells))
@@ -42,12 +43,14 @@ def is_numeric(column: Column) -> bool:
     return column.share_of(QUANTITY) > 1 / 10
 
 
-def decimal_mark(columns: Sequence[Column], separator: str | None, options: TableOptions) -> str:
-    """The mark that the user gave, or that the file's numbers prove it to use."""
-    if options.decimal:
-        return options.decimal
-    texts = [column for column in columns if column.is_text]
-    cells = [cell for column in texts for cell in column.sample(SAMPLED_FOR_MARK)]
+def decimal_mark(columns: Sequence[Column], separator: str | None) -> str:
+    """The mark that the columns of text prove."""
+    texts = (column.sample(SAMPLED_FOR_MARK) for column in columns if column.is_text)
+    return proven_mark([cell for sample in texts for cell in sample], separator)
+
+
+def proven_mark(cells: list[str], separator: str | None) -> str:
+    """The decimal mark of these numbers. They are refused if it could be either."""
     # Semicolons come from places where a point groups thousands.
     doubtful = ",." if separator == ";" else ","
     if not any(mark in cell for mark in doubtful for cell in cells):

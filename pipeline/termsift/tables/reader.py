@@ -14,7 +14,7 @@ from termsift.tables.logs import Log, check_one_rate, is_intermittent, on_one_cl
 from termsift.tables.messages import listed, option
 from termsift.tables.numbers import decimal_mark, is_numeric, to_numbers
 from termsift.tables.options import TableOptions
-from termsift.tables.roles import VALUE_NAMES, Roles, counts_rows
+from termsift.tables.roles import VALUE_NAMES, Roles, check_is_no_tag, counts_rows
 from termsift.tables.rows import Skipped, check_no_sum, sample_rows
 from termsift.tables.signals import RowNames, Signals
 from termsift_tasks.arrays import Ints
@@ -49,6 +49,8 @@ def read_data(
     with located("The table" if is_in_memory(source) else str(source)):
         names = [options.tags] if options.tags else asked
         table = read_table(source, names[0], options)
+        if not options.tags:
+            check_is_no_tag(names[0], table.columns)
         places = _places(names, [column.name for column in table.columns], "column")
         columns, skipped = sample_rows(table, places, inputs is None or bool(options.tags), options)
         for place, name in zip(places, names, strict=True):
@@ -75,6 +77,7 @@ class _Reading:
     ) -> None:
         self.notes, self.separator, self.options = table.notes, table.separator, roles.options
         self.roles, self.skipped, self.outputs, self.takes_all = roles, skipped, outputs, takes_all
+        self.decimal = self.options.decimal or table.decimal
         self.rows = roles.named[0].rows
         self.recordings = np.zeros(len(self.rows), np.int64)
         if roles.recordings:
@@ -88,7 +91,7 @@ class _Reading:
         chosen = [*roles.named, *(self._other_inputs() if self.takes_all else ())]
         names = tuple(column.name for column in chosen)
         check_unique(names)
-        decimal = decimal_mark(chosen, self.separator, self.options)
+        decimal = self.decimal or decimal_mark(chosen, self.separator)
         values = np.array([to_numbers(column, decimal, self.options) for column in chosen])
         check_no_sum(values[0], self.rows)
         signals = Signals(names, values, self.outputs, row_names=(RowNames(self.rows),))
@@ -125,18 +128,18 @@ class _Reading:
         labels = tags.cells.cast("string").fill_null("").take(firsts).to_pylist()
         names = dict(zip(_places(asked, labels, "tag"), asked, strict=True))
         if self.takes_all:
-            others = {j: label for j, label in enumerate(labels) if j not in names}
-            names |= {
-                j: n for j, n in others.items() if n and is_numeric(readings.part(codes == j))
-            }
-            if passed := [label for j, label in others.items() if j not in names]:
-                self.notes.append(f"Tags without numbers are not taken: {listed(passed)}.")
+            others = {j: readings.part(codes == j) for j in range(len(labels)) if j not in names}
+            for j, own in others.items():
+                if labels[j] and len(own.rows) > 1 and is_numeric(own):
+                    names[j] = labels[j]
+            if passed := [labels[j] for j in others if j not in names]:
+                self.notes.append(f"Tags with one number or none are no inputs: {listed(passed)}.")
         is_good = np.ones(len(codes), bool)
         for column in (c for c in roles.free if c.words in ("quality", "status") and c.is_text):
             is_good &= ~column.matches("bad.*")
         is_used = np.isin(codes, list(names)) & is_good
         values, used = np.full(len(codes), np.nan), readings.part(is_used)
-        decimal = decimal_mark([used], self.separator, self.options)
+        decimal = self.decimal or decimal_mark([used], self.separator)
         values[is_used] = to_numbers(used, decimal, self.options)
         log = Log("", roles.best.clock, values, self.recordings, self.rows)
         return self._from_logs([log.part(codes == j)._replace(name=n) for j, n in names.items()])

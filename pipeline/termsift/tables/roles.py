@@ -3,7 +3,7 @@
 import contextlib
 from bisect import bisect
 from collections.abc import Iterator
-from itertools import groupby, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -169,7 +169,7 @@ class Roles:
         if not others and pa.types.is_timestamp(first.cells.type):
             return ClockColumns(Clock(name, pd.Index(first.cells.to_pandas())), parts)
         if not others and first.share_of(PLAIN_NUMBER) > 1 / 2 and not first.share_of(DATE):
-            decimal = decimal_mark([first, self.named[0]], None, self.options)
+            decimal = self.options.decimal or decimal_mark([first, self.named[0]], None)
             numbers = pd.Index(to_numbers(first, decimal, self.options), name=first.name)
             return ClockColumns(numeric_clock(name, numbers), parts)
         texts, *rest = (part.cells.cast("string").to_pandas() for part in parts)
@@ -178,6 +178,13 @@ class Roles:
         if others and others[-1].words == "hour":
             texts = texts.str.replace(r"( \d\d?)$", r"\1:00", regex=True)
         return ClockColumns(Clock(name, read_dates(pd.Index(texts))), parts)
+
+
+def check_is_no_tag(name: str, columns: list[Column]) -> None:
+    """Refuse an output that is no column, but a label in one."""
+    if name_key(name) not in (name_key(column.name) for column in columns):
+        for column in (column for column in columns if name_key(name) in column.sample()):
+            raise TermsiftError(f"{name!r} is a tag. Give {option('tags', column.name)}.")
 
 
 def counts_rows(column: Column, is_alone: bool) -> bool:
@@ -216,8 +223,7 @@ def _names_runs(column: Column) -> bool:
 
 def _blocks(column: Column) -> int:
     """How many labels there are, if each has one stretch of several rows. Otherwise 0."""
-    sample = column.sample()
-    if column.cells.null_count or len(list(groupby(sample))) > len(set(sample)):
+    if column.cells.null_count or len(column.cells[:3].unique()) > 1:
         return 0
     codes = column.codes()
     return int(codes[-1] + 1) if (np.diff(codes) >= 0).all() and 5 * codes[-1] < len(codes) else 0

@@ -33,7 +33,9 @@ def sample_rows(
 ) -> tuple[list[Column], Skipped]:
     """The columns with only their samples. `named` are the places of those that the user named."""
     columns, separator = table.columns, table.separator
-    first, rows, is_filled = columns[0], columns[0].rows, _is_filled(columns)
+    first, rows = columns[0], columns[0].rows
+    # Only a table that is all text has empty rows. In any other, they are missing values.
+    is_filled = _is_filled(columns) if all(c.is_text for c in columns) else rows > 0
     is_comment = np.zeros_like(is_filled)
     if first.is_text and (is_comment := first.matches("(?s)(?:#|%|//).*")).any():
         is_comment = is_comment & ~first.matches(SPREADSHEET_ERROR)
@@ -44,7 +46,7 @@ def sample_rows(
     if is_comment.any():
         table.notes.append(f"Passed over as a comment: row {listed(rows[is_comment].tolist())}.")
     width = max(j for j, column in enumerate(columns, 1) if column.name)
-    is_short = ~columns[width - 1].is_known & (width > 1)
+    is_short = ~columns[width - 1].is_known & (width > 1) & columns[width - 1].is_text
     # A row of another length than the header's may have its values under the wrong names.
     is_uneven = is_sample & (_is_filled(columns[width:]) | (is_short & (separator == " ")))
     for place in np.flatnonzero(is_uneven) if separator else ():
@@ -91,7 +93,8 @@ def _without_margins(
 
 def _is_filled(columns: list[Column]) -> Flags:
     lengths = (
-        pc.binary_length(c.cells).fill_null(0).to_numpy() if c.is_text else c.rows for c in columns
+        pc.binary_length(c.cells).fill_null(0).to_numpy() if c.is_text else c.is_known
+        for c in columns
     )
     return np.asarray(sum(lengths)) > 0
 

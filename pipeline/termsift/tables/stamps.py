@@ -99,7 +99,7 @@ def _compact_dates(numbers: pd.Index) -> pd.Index:
     """Numbers such as 20240131 and 202401 are dates, if all of them can be."""
     for parts in range(1, 6):
         form, scale = "%Y%m%d%H%M%S"[: 2 + 2 * parts], 100**parts
-        if ((numbers % 1 == 0) & (numbers > 1700 * scale) & (numbers < 2200 * scale)).all():
+        if ((numbers > 1700 * scale) & (numbers < 2200 * scale)).all() and not any(numbers % 1):
             with contextlib.suppress(ValueError):
                 return pd.to_datetime(numbers.astype(int).astype(str), format=form)
     return numbers
