@@ -2,13 +2,15 @@
 
 import io
 import sys
-from pathlib import PurePath
+import tempfile
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import termsift
-from termsift.cli.options import StoreArgument
+from termsift.cli.earlier_output import check_replaceable, is_export, is_report, move_figures
+from termsift.cli.options import Overwrite, StoreArgument
 
 if TYPE_CHECKING:
     from termsift.analysis.results import Results
@@ -119,10 +121,22 @@ def report(
         str, typer.Option(metavar="FORMAT", help="Of those files: pdf, svg or png.")
     ] = "pdf",
     where: Where = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Write one HTML page with the study, its tables and its plots."""
+    """Write one HTML page with the study, its tables and its plots.
+
+    It replaces an earlier report and its plots, but no other file.
+    """
+    from termsift.presentation.export import output_path, replacing
+
     out = out or _named_after(store, "report.html")
-    termsift.report(_selection(store, where), out, figures, figure_format)
+    path = output_path(out, (".html", ".htm"))
+    check_replaceable(path, overwrite, is_report)
+    # The plots' names are known only once they are drawn.
+    with replacing(path) as draft, tempfile.TemporaryDirectory() as drafts:
+        termsift.report(_selection(store, where), draft, drafts if figures else None, figure_format)
+        if figures:
+            move_figures(Path(drafts), Path(figures).expanduser(), overwrite)
     print(f"Wrote {out}" + (f", and the plots to {figures}" if figures else ""))
 
 
@@ -136,13 +150,19 @@ def export(
         str, typer.Option(metavar="WHAT", help="A row for each replication, term or generation.")
     ] = "replication",
     where: Where = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Write the finished replications as a tidy table."""
+    """Write the finished replications as a tidy table.
+
+    It replaces an earlier export, but no other file.
+    """
     from termsift.analysis.measures import Counts
     from termsift.analysis.scan import gather
     from termsift.analysis.tables import basis
+    from termsift.presentation.export import output_path
 
     results, out = _selection(store, where), out or _named_after(store, f"by-{by}.csv")
+    check_replaceable(output_path(out, (".csv", ".parquet")), overwrite, is_export)
     termsift.export(results, out, by)
     print(f"Wrote {out}. {basis(gather(results, [Counts])['counts'])}")
 

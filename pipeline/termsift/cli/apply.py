@@ -8,7 +8,7 @@ import typer
 
 from termsift.cli import model_options as options
 from termsift.cli.model_files import ModelFiles
-from termsift.cli.options import text_option
+from termsift.cli.options import Overwrite, text_option
 from termsift_tasks.errors import TermsiftError, located
 
 SavedModel = Annotated[
@@ -33,7 +33,7 @@ def apply(
     start: Annotated[
         int, text_option("The time of the first row, for a model of segments.", "T")
     ] = 0,
-    overwrite: options.Overwrite = False,
+    overwrite: Overwrite = False,
     as_json: options.Json = False,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -99,7 +99,7 @@ def export_model(
             metavar="FILE...", help="The files to write: NAME.py, NAME.c, NAME.m or NAME.tex."
         ),
     ],
-    overwrite: options.Overwrite = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a saved model as code, or as LaTeX.
 

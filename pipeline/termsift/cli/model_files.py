@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from termsift.cli.earlier_output import check_replaceable
 from termsift_tasks.errors import TermsiftError, located
 
 if TYPE_CHECKING:
@@ -23,8 +24,7 @@ class ModelFiles(NamedTuple):
         for path in self._paths():
             if path.exists() and any(own.exists() and path.samefile(own) for own in read):
                 raise TermsiftError(f"{path} is read by this command. Write to another file.")
-            if path.exists() and not overwrite:
-                raise TermsiftError(f"{path} exists. Choose another name, or add --overwrite.")
+            check_replaceable(path, overwrite)
 
     def write_model(self, fitted: "FittedModel", settings: dict[str, Any]) -> None:
         if not (self.model or self.exports):

@@ -26,9 +26,6 @@ Predictions = Annotated[
 Report = Annotated[
     Path | None, text_option("Write a page with the model's tables and plots.", "FILE.html")
 ]
-Overwrite = Annotated[
-    bool, Option("--overwrite", help="Replace files that exist, which is otherwise refused.")
-]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]
 
 Separator = Annotated[

@@ -43,6 +43,9 @@ RetryFailed = Annotated[
         "--retry-failed", help="Compute again the replications in which a function failed."
     ),
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace files that exist, which is otherwise refused.")
+]
 
 CLUSTERS = "slurm, pbs, sge or lsf"
 

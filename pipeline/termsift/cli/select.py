@@ -9,7 +9,7 @@ from typer import Option
 import termsift
 from termsift.cli import model_options as options
 from termsift.cli.model_files import ModelFiles
-from termsift.cli.options import text_option
+from termsift.cli.options import Overwrite, text_option
 from termsift_tasks.errors import TermsiftError
 
 AUTO = "auto"
@@ -113,7 +113,7 @@ def select(
         list[Path] | None,
         text_option("Write the model as .py, .c, .m or .tex. Repeatable.", "FILE"),
     ] = None,
-    overwrite: options.Overwrite = False,
+    overwrite: Overwrite = False,
     as_json: options.Json = False,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
