@@ -100,12 +100,22 @@ def test_only_an_edit_that_reaches_the_kernel_compiles_it_again(package):
     assert run(package) == "50 compiled"
 
 
-@with_internals
 @pytest.mark.skipif(os.name != "posix", reason="needs flock")
 def test_processes_that_start_together_compile_a_kernel_once(package):
     with ThreadPoolExecutor() as pool:
         assert sorted(pool.map(run, [package] * 3)) == ["20 compiled", "20 loaded", "20 loaded"]
-    assert not list(package.rglob("*.lock"))
+
+
+def test_a_fit_runs_with_compiling_switched_off(tmp_path):
+    program = """
+import numpy as np, termsift
+u, y = np.random.default_rng(0).normal(size=(2, 60))
+print(termsift.NARX(1, 1, 1).fit(u, 0.01 * y + np.roll(u, 1)).terms_)
+"""
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-W", "error::RuntimeWarning", "-c", program]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("['u[t-1]']\n", "")
 
 
 class Pair(NamedTuple):

@@ -17,7 +17,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+
+from termsift_tasks.jit.lock import locked
 
 TESTED_NUMBA = ("0.62.", "0.63.", "0.64.", "0.65.", "0.66.", "0.67.", "0.68.")
 
@@ -67,6 +71,8 @@ def cache_is_writable() -> bool:
 
 def _dispatcher(function: Callable[..., Any], kind: str, fastmath: Any = False) -> Any:
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    if getattr(numba.config, "DISABLE_JIT", False):
+        return np.errstate(all="ignore")(function)  # compiled code overflows in silence too
     if numba.__version__.startswith(TESTED_NUMBA):
         from termsift_tasks.jit import compiler
 
@@ -74,8 +80,22 @@ def _dispatcher(function: Callable[..., Any], kind: str, fastmath: Any = False) 
     # Numba names a cache file after the function, and misses edits to a callee in another file.
     function.__qualname__ += f"_{_core_digest()}"
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
-        return numba.njit(cache=kind != "InnerKernel", **options)(function)
+        if kind != "InnerKernel":
+            return _taking_turns(numba.njit(cache=True, **options)(function))
     return numba.njit(**options)(function)
+
+
+def _taking_turns(dispatcher: Any) -> Any:
+    """Two processes that write Numba's index at once may pair a signature with another's code."""
+    lock = Path(dispatcher.stats.cache_path, f"{dispatcher.__module__}.{dispatcher.__name__}.lock")
+    compile_now = dispatcher.compile
+
+    def compile_in_turn(signature: Any) -> Any:
+        with global_compiler_lock, locked(lock):
+            return compile_now(signature)
+
+    dispatcher.compile = compile_in_turn
+    return dispatcher
 
 
 @functools.cache

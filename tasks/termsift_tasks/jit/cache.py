@@ -5,7 +5,6 @@ import functools
 import hashlib
 import pickle
 import sys
-import time
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-LONGEST_WAIT = 120  # seconds, after which the other process is taken to be suspended
+from termsift_tasks.jit.lock import locked
 
 
 def _ingredients(value: Any, seen: set[Any], names: tuple[str, ...] = ()) -> Iterator[str]:
@@ -57,11 +56,13 @@ class KernelCache(FunctionCache):
         """Wait while another process compiles the same code, which can then be loaded."""
         files: Any = self._cache_file
         path = files.path(self._index_key(sig, files.kernel.targetctx.codegen()))
-        with contextlib.ExitStack() as stack:
-            with contextlib.suppress(OSError, ImportError):  # without locks, both compile it
-                if not path.exists():
-                    stack.enter_context(_locked_until_written(path))
+        if path.exists():
             yield
+            return
+        with locked(lock := path.with_suffix(".lock")):
+            yield
+            with contextlib.suppress(OSError):
+                lock.unlink()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first import its whole compiler, which finished code does not need."""
@@ -102,22 +103,6 @@ class _CheckedFiles:
 
     def _seal(self, payload: bytes) -> bytes:
         return zlib.crc32(payload).to_bytes(4)
-
-
-@contextlib.contextmanager
-def _locked_until_written(path: Path) -> Iterator[None]:
-    import fcntl
-
-    lock, deadline = path.with_suffix(".lock"), time.monotonic() + LONGEST_WAIT
-    with lock.open("a") as file:
-        while not path.exists() and time.monotonic() < deadline:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.02)
-        yield
-        with contextlib.suppress(OSError):
-            lock.unlink()
 
 
 @functools.cache
