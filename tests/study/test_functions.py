@@ -1,6 +1,7 @@
 """Users' own methods, systems and candidate families."""
 
 import os
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -257,3 +258,53 @@ def test_a_system_that_is_not_as_described_is_refused_before_any_work(keys, mess
     with pytest.raises(termsift.TermsiftError, match=rf"\[system\]: .*{message}"):
         termsift.run(own_system(**keys), tmp_path / "a.zarr")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_global_that_only_shares_an_attributes_name_changes_nothing():
+    notebook = {}
+    exec("def mine(data): return [scale * row.y for row in data.T]", notebook)
+    before = fingerprint(notebook["mine"])
+    notebook.update(y=np.arange(3), T=300)
+    assert fingerprint(notebook["mine"]) == before
+    notebook.update(scale=2)
+    assert fingerprint(notebook["mine"]) != before
+
+
+SCRIPT = """
+import functools, termsift
+
+@functools.lru_cache(maxsize=8)
+def count(n):
+    return n and 1 + count(n - 1)
+
+class Named:
+    def __reduce__(self):
+        return "named"
+
+named = Named()
+
+def run(method):
+    study = {"preset": "S1", "methods": {"mine": method}}
+    return termsift.run(study, replications=4, workers=2, progress=False)
+
+if __name__ == "__main__":
+    print(run(lambda X, y, rng: list(range(count(3)))).model_size.values.astype(int).tolist())
+    try:
+        run(lambda X, y, rng: named and [0])
+    except termsift.TermsiftError as error:
+        print(error)
+"""
+
+
+def test_a_scripts_cached_function_reaches_workers_and_what_cannot_is_named(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
+    sizes, refusal = done.stdout.splitlines()
+    assert sizes == "[[3, 3, 3, 3]]"
+    assert "cannot be loaded in another process" in refusal and "'named'" in refusal
+
+
+def test_a_system_that_returns_no_numbers_is_named():
+    system = {"function": lambda samples, rng: {"y": ["low"] * samples}, "samples": 50}
+    with pytest.raises(termsift.TermsiftError, match=r"The system .*lambda.* failed .*'low'"):
+        termsift.run(narx(system=system), workers=1)

@@ -95,16 +95,21 @@ def test_the_programs_that_it_started_are_stopped_with_it(tmp_path):
     until(lambda: started and all(map(has_ended, started)))
 
 
-def test_it_ends_with_the_run_even_in_compiled_code(tmp_path):
+def test_it_and_its_programs_end_with_the_run_even_in_compiled_code(tmp_path):
     script = """
-import os, pathlib
+import os, pathlib, subprocess
 from termsift.study.functions import UserFunction
-UserFunction(lambda: (pathlib.Path(str(os.getpid())).touch(), sum(range(10**15))), "spin")()
+
+def spin():
+    pathlib.Path(f"{os.getpid()} {subprocess.Popen(['sleep', '150']).pid}").touch()
+    sum(range(10**15))
+
+UserFunction(spin, "spin")()
 """
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as parent:
-        [child] = until(lambda: list(tmp_path.iterdir()))
+        [started] = until(lambda: list(tmp_path.iterdir()))
         parent.kill()
-    until(lambda: has_ended(int(child.name)))
+    until(lambda: all(has_ended(int(pid)) for pid in started.name.split()))
 
 
 def test_a_kill_from_outside_is_not_blamed_on_the_function(tmp_path):

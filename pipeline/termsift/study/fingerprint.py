@@ -17,6 +17,7 @@ import numpy as np
 
 # Libraries may also come from another environment, as they do with a cluster's modules.
 INSTALLED = re.compile(rf"^{re.escape(sysconfig.get_path('stdlib'))}|\b(site|dist)-packages\b")
+GLOBAL_READS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 # Where the standard library's and NumPy's wrappers keep what they were given.
 CONTENTS = {
     MethodType: ("__func__", "__self__"),
@@ -37,14 +38,14 @@ def users_modules(function: Callable[..., Any]) -> list[ModuleType]:
     seen: dict[Any, Any] = {}
     list(_behaviour(function, seen))
     modules = {inspect.getmodule(value) for value in seen.values()}
-    return [module for module in modules if module and _is_users(module)]
+    return [module for module in modules if module and is_users(module)]
 
 
 def is_users_module(name: str, file: str | None) -> bool:
     return bool(file and not INSTALLED.search(file) and not name.startswith("termsift"))
 
 
-def _is_users(thing: Any) -> bool:
+def is_users(thing: Any) -> bool:
     """Whether a module, class or function is not part of an installed library."""
     module = thing if isinstance(thing, ModuleType) else inspect.getmodule(thing)
     if module is None or module.__name__ == "__main__":
@@ -74,11 +75,13 @@ def _behaviour(value: Any, seen: dict[Any, Any], names: tuple[str, ...] = ()) ->
     elif isinstance(value, CodeType):
         yield value.co_code.hex()
         parts = [*value.co_consts, *value.co_names]
-    elif isinstance(value, FunctionType) and (is_root or _is_users(value)):
+    elif isinstance(value, FunctionType) and (is_root or is_users(value)):
         names = tuple(_names_used(value.__code__))
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__]
         parts += [cell.cell_contents for cell in value.__closure__ or ()]
-        parts += [value.__globals__.get(name) for name in names]
+        # In X.T, T is no global, whatever a notebook has under that name.
+        read = set(_globals_read(value.__code__))
+        parts += [value.__globals__.get(name) if name in read else None for name in names]
         parts += _imported_within(value.__code__)
     elif type(value) in CONTENTS:
         parts = [getattr(value, name) for name in CONTENTS[type(value)]]
@@ -89,12 +92,12 @@ def _behaviour(value: Any, seen: dict[Any, Any], names: tuple[str, ...] = ()) ->
     elif isinstance(value, set | frozenset):
         parts = sorted(map(repr, value))
     elif isinstance(value, ModuleType):
-        parts = [vars(value).get(name) for name in names] if _is_users(value) else []
+        parts = [vars(value).get(name) for name in names] if is_users(value) else []
     elif hasattr(value, "__wrapped__"):
         parts = [value.__wrapped__]
     elif hasattr(value, "get_params") and not isinstance(value, type):  # a scikit-learn estimator
         parts = [type(value), *value.get_params().values()]
-    elif _is_users(value if isinstance(value, type) else type(value)):
+    elif is_users(value if isinstance(value, type) else type(value)):
         parts = [type(value), *getattr(value, "__dict__", {}).values()]
         if isinstance(value, type):
             parts += value.__bases__
@@ -106,13 +109,20 @@ def _behaviour(value: Any, seen: dict[Any, Any], names: tuple[str, ...] = ()) ->
         yield from _behaviour(part, seen, names)
 
 
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    """Its instructions, with those of the functions and comprehensions within it."""
+    for step in dis.get_instructions(code):
+        yield from _steps(step.argval) if isinstance(step.argval, CodeType) else [step]
+
+
+def _globals_read(code: CodeType) -> Iterator[str]:
+    return (step.argval for step in _steps(code) if step.opname in GLOBAL_READS)
+
+
 def _imported_within(code: CodeType) -> Iterator[ModuleType]:
     """The user's modules that a function imports only when it runs."""
-    for step in dis.get_instructions(code):
-        if step.opname == "IMPORT_NAME" and (module := _imported_if_users(step.argval)):
-            yield module
-        elif isinstance(step.argval, CodeType):
-            yield from _imported_within(step.argval)
+    names = (step.argval for step in _steps(code) if step.opname == "IMPORT_NAME")
+    return filter(None, map(_imported_if_users, names))
 
 
 def _imported_if_users(name: str) -> ModuleType | None:

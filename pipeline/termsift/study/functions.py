@@ -1,5 +1,6 @@
 """Users' own functions: find them, check their options, send them to workers and call them."""
 
+import functools
 import importlib
 import inspect
 import pickle
@@ -17,11 +18,26 @@ from typing import Annotated, Any
 import cloudpickle
 from annotated_types import Gt, Le
 
-from termsift.study.fingerprint import fingerprint, is_users_module, users_modules
+from termsift.study.fingerprint import fingerprint, is_users, is_users_module, users_modules
 from termsift.study.isolation import ProcessEnded, Unsendable, call_isolated
 from termsift_tasks.errors import FunctionFailed, TermsiftError, unknown
+from termsift_tasks.user_code import CannotCall
 
 _modified: dict[str, int] = {}  # when each file had last been changed, as it was imported
+
+
+def _reduce_cached(cached: Any) -> Any:
+    """A cached function would go by its name, which a worker cannot find in a script."""
+    if not is_users(cached.__wrapped__):
+        return cached.__reduce__()
+    return _cached, (cached.__wrapped__, cached.cache_parameters())
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+cloudpickle.Pickler.dispatch_table[type(functools.cache(len))] = _reduce_cached
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +69,7 @@ class UserFunction:
         self.fingerprint, self._modules = fingerprint(function), users_modules(function)
         self.guard, self.session = Guard(), ""
         self.caller: Callable[..., Any] | None = None  # gets the function and each call's arguments
+        self.loading_error = ""
         self._is_unsendable = False
         self._fatal: dict[int, str] = {}  # by the hash of a call's arguments
 
@@ -63,6 +80,11 @@ class UserFunction:
         return function
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        if self.loading_error:
+            raise CannotCall(
+                f"{self.name} cannot be loaded in another process ({self.loading_error}). Put what "
+                "it uses in a module that can be imported, or run with --workers 1."
+            )
         if not self.guard.isolated or self._is_unsendable:
             return self.call_here(*arguments, **options)
         from termsift_tasks.jit import count_as_work
@@ -94,15 +116,18 @@ class UserFunction:
             return self.caller(self.function, *arguments, **options)
         return self.function(*arguments, **options)
 
-    def __getstate__(self) -> bytes:
+    def __getstate__(self) -> tuple[str, bytes]:
         """By value, so that workers run this very code without having to import it."""
         for module in self._modules:
             if module.__name__ in sys.modules:  # otherwise it goes by value unasked
                 cloudpickle.register_pickle_by_value(module)
-        return cloudpickle.dumps({**vars(self), "_modules": [], "_fatal": {}})
+        return self.name, cloudpickle.dumps({**vars(self), "_modules": [], "_fatal": {}})
 
-    def __setstate__(self, state: bytes) -> None:
-        vars(self).update(pickle.loads(state))
+    def __setstate__(self, state: tuple[str, bytes]) -> None:
+        try:
+            vars(self).update(pickle.loads(state[1]))
+        except Exception as error:  # which here would end a worker without a word
+            vars(self).update(vars(UserFunction(print, state[0])), loading_error=repr(error))
         if self.folder and self.folder not in sys.path:  # for imports within the function
             sys.path.append(self.folder)
 

@@ -17,11 +17,13 @@ import threading
 import time
 import traceback
 import weakref
+from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 
+from termsift.study.process_groups import kill_group, tie_group
 from termsift_tasks.errors import FunctionFailed
 from termsift_tasks.user_code import CannotCall, recording_failure
 
@@ -93,9 +95,10 @@ class _Child:
                 env=os.environ | ONE_BLAS_THREAD | paths,
                 start_new_session=True,  # so that whatever it starts can be stopped with it
             )
+            end_group = tie_group(self.process.pid)
         except OSError as error:
             raise CannotCall(f"No process can be started ({error}). Use fewer workers.") from None
-        self.stop = weakref.finalize(self, _stop, self.process, os.getpid())
+        self.stop = weakref.finalize(self, _stop, self.process, end_group, os.getpid())
 
     def load(self, function: Any, options: dict[str, Any]) -> None:
         """Send a function and its options, which may be large, unless they are there."""
@@ -129,23 +132,16 @@ class _Child:
         return f"exit status {status}"
 
 
-def _stop(process: Any, parent: int) -> None:
+def _stop(process: Any, end_group: Callable[[], object], parent: int) -> None:
     if os.getpid() != parent:  # a fork of the parent
         return
     if process.returncode is None:
-        _kill_group(process.pid)
+        kill_group(process.pid)
+    end_group()
     for pipe in (process.stdin, process.stdout):
         with contextlib.suppress(OSError):
             pipe.close()
     process.wait()
-
-
-def _kill_group(leader: int) -> None:
-    with contextlib.suppress(OSError):
-        if sys.platform == "win32":
-            os.kill(leader, signal.SIGTERM)
-        else:
-            os.killpg(leader, signal.SIGKILL)
 
 
 def serve() -> None:
@@ -167,7 +163,8 @@ def serve() -> None:
             try:
                 with recording_failure():
                     if verb == "load":
-                        loaded[name], reply = pickle.loads(content), Reply()
+                        loaded[name] = pickle.loads(content)
+                        reply = Reply(error=loaded[name][0].loading_error)
                     else:
                         function, options = loaded[name]
                         reply = _call(function, options, content, nowhere)
@@ -178,7 +175,7 @@ def serve() -> None:
             sys.stdout.flush()
             pickle.dump(content, replies)
             replies.flush()
-    _kill_group(os.getpid())
+    kill_group(os.getpid())
 
 
 def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
@@ -186,7 +183,7 @@ def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
         while True:
             inbox.put(pickle.load(requests))
     finally:
-        _kill_group(os.getpid())
+        kill_group(os.getpid())
 
 
 def _call(function: Any, options: dict[str, Any], request: bytes, nowhere: int) -> Reply:

@@ -26,14 +26,16 @@ def check_signals(system: CustomSystem, must_work: bool) -> None:
                 signals = system.function(system.samples, rng, **system.options)
                 keys = signals.keys() if hasattr(signals, "keys") else ()
                 shapes = {key: np.shape(signals[key]) for key in keys}
+                for key in shapes.keys() & expected:
+                    np.asarray(signals[key], np.float64)
             break
         except FunctionFailed as failure:
             error = failure
     else:
         if must_work:
             raise TermsiftError(
-                f"{name} failed in all of {TRIAL_REPLICATIONS} trials, so nothing was run. Mend "
-                f"the function. Its last error was: {error}"
+                f"The system {name} failed in all of {TRIAL_REPLICATIONS} trials, so nothing was "
+                f"run. Mend the function. Its last error was: {error}"
             )
         return
     if set(shapes) != set(expected):
