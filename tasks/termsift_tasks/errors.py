@@ -1,6 +1,7 @@
 """The errors that users are meant to see."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -16,9 +17,17 @@ class TermsiftError(ValueError):
         [methods.ols]: Unknown criterion 'ebik'. Did you mean 'ebic'? Choose from: ...
     """
 
+    def __init__(self, message: str, *details: str) -> None:
+        super().__init__(with_plain_numbers(message), *details)
+
 
 class FunctionFailed(Exception):
     """A user's own function raised, or returned something else than it should."""
+
+
+def with_plain_numbers(message: str) -> str:
+    """NumPy's `repr` wraps a value in its type, which no user wrote."""
+    return re.sub(r"\bnp\.(?:u?int\d+|float\d+|str_)\(([^()]*)\)", r"\1", message)
 
 
 @contextmanager

@@ -84,3 +84,13 @@ def test_the_commands_show_it_export_it_and_hold_files_to_it(tmp_path, monkeypat
         for own in (found, json.loads(command("apply m.json a.csv --json")))
     ]
     assert errors[0] == pytest.approx(errors[1])
+
+
+def test_a_schedule_of_inputs_is_held_at_the_models_rate(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    narx, schedule = fitted(logged("1min")), logged("5min").u
+    narx.save("m.json")
+    schedule.to_csv("u.csv")
+    command("apply m.json u.csv --initial 0 --resample 1min --predictions p.csv")
+    expected = narx.simulate(schedule.resample("1min").ffill(), [0])
+    np.testing.assert_allclose(pd.read_csv("p.csv").y_free_run[1:], expected[1:])

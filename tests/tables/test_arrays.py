@@ -82,3 +82,16 @@ def test_a_message_gives_a_columns_number_plainly():
     table = pd.DataFrame({1: pd.Categorical([1, 2, 1]), 2: [1.0, 2, 4]})
     with pytest.raises(termsift.TermsiftError, match="Column '1' of X"):
         termsift.select(table, table[2])
+    with pytest.raises(termsift.TermsiftError, match=r"include = \[9\] is not"):
+        termsift.select(TABLE, TABLE["a"], include=[np.int64(9)])
+    runs = TABLE.set_index([np.arange(40) // 20, np.arange(40) % 20]).drop((1, 5))
+    assert "before row 25 ((1, 6))" in as_signals(None, runs["a"]).notes[0]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("use", ["rmse", "score", "residual_tests"])
+def test_values_whose_squares_overflow_are_refused_without_numpys_warnings(use):
+    with pytest.raises(termsift.TermsiftError, match="Rescale"):
+        getattr(termsift.NARX(1, 1, 1, "ols").fit(TABLE.u, TABLE.a), use)(
+            1e200 * TABLE.u, 1e200 * TABLE.a
+        )

@@ -58,6 +58,7 @@ def apply(
     from termsift.modelling.findings import model_findings
     from termsift.modelling.predictions import Predictions
     from termsift.modelling.saving import load_model
+    from termsift.tables.arrays import refuse_infinity
     from termsift.tables.reader import read_data
 
     files = ModelFiles(None, predictions, report)
@@ -71,10 +72,9 @@ def apply(
         )
     if initial and not (predictions or report):
         raise TermsiftError("With --initial there are no errors to print. Add --predictions.")
-    names = inputs if initial else fitted.signals
-    signals = read_data(file, names[:1], names[1:], table, is_series=fitted.is_series)
+    signals = read_data(file, () if initial else outputs, inputs, table, is_series=fitted.is_series)
     with located(str(file)):
-        fitted.at_its_rate(signals)
+        refuse_infinity(signals.names, fitted.at_its_rate(signals).values)
     notes, values = signals.notes, signals.values
     if initial:
         values = np.vstack([np.outer(initial, np.ones(values.shape[1])), values])

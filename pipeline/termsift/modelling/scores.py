@@ -10,6 +10,7 @@ from termsift_tasks.arrays import Floats
 from termsift_tasks.recording import Recording
 
 
+@np.errstate(all="ignore")
 def r_squared(signals: Signals, recording: Recording, series: Floats, sample_weight: Any) -> float:
     """The outputs' mean R² on the rows that were predicted. A run that diverged scores -inf."""
     weights = np.ones(series.shape[1])

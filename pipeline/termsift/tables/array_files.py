@@ -39,7 +39,7 @@ def array_columns(path: Path, output: str) -> tuple[dict[str, Any], list[str]]:
             raise TermsiftError(f"{key!r} is an array, and a column of another. Rename one.")
         kept |= named
         passed += [] if named else [repr(name)]
-    note = f"Arrays that do not have {rows:,} rows are passed over: {', '.join(passed)}."
+    note = f"What is no array of {rows:,} rows is passed over: {', '.join(passed)}."
     return kept, [note] if passed else []
 
 

@@ -99,9 +99,9 @@ def check_unique(names: Sequence[str]) -> None:
 
 
 def refuse_infinity(names: Sequence[str], signals: Iterable[Floats]) -> None:
-    """For signals in which NaN is a missing value."""
+    """Refuse what is infinite, or would be when it is squared. NaN is a missing value."""
     for name, values in zip(names, signals, strict=True):
-        if np.isinf(values).any():
+        if (abs(values) > LARGEST).any():
             refuse_values(np.where(np.isnan(values), 0, values), name)
 
 

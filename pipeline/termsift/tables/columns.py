@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from termsift_tasks.errors import TermsiftError, unknown
 SAMPLED = 100  # cells, by which to tell what a column holds
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Column:
     name: str
     cells: pa.Array  # numbers, dates or text; in a text file, null where a row ended early
     rows: Ints  # their numbers in the file
@@ -31,6 +33,9 @@ class Column(NamedTuple):
     @property
     def words(self) -> str:
         return words_of(self.name)
+
+    def with_cells(self, cells: pa.Array) -> "Column":
+        return Column(self.name, cells, self.rows)
 
     def part(self, kept: Flags | slice) -> "Column":
         cells = self.cells[kept] if isinstance(kept, slice) else self.cells.filter(kept)

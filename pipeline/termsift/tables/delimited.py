@@ -42,10 +42,8 @@ def read_delimited(path: Path, name: str, options: TableOptions) -> Table:
     names = as_names(first) or [f"c{j + 1}" for j in range(width)]
     cells += [pa.nulls(len(numbers), pa.string())] * (len(names) - len(cells))
     columns = [Column(name, own, numbers) for name, own in zip_longest(names, cells, fillvalue="")]
-    trimmed = (
-        _trimmed(column, separator, width) if column.is_text else column for column in columns
-    )
-    return Table(list(trimmed), [], separator, decimal)
+    columns = [_trimmed(c, separator, width) if c.is_text else c for c in columns]
+    return Table(columns, [], separator, decimal)
 
 
 def _lines(path: Path, options: TableOptions, start: int, stop: int | None) -> list[str]:
@@ -70,10 +68,9 @@ def _dialect(lines: list[str], name: str, options: TableOptions) -> tuple[str, i
     def fitness(separator: str) -> tuple[bool, bool, int]:
         """A title splits at its spaces too, so spaces are the last resort."""
         header = headers[separator]
-        below = _split(
-            filter(str.strip, lines[header + 1 :][:: 1 if header >= 0 else -1]), separator
-        )
-        splits_data = statistics.mode([len(row) > 1 for row in islice(below, 20)] or [False])
+        below = lines[header + 1 :] if header >= 0 else lines[::-1]
+        rows = islice(_split(filter(str.strip, below), separator), 20)
+        splits_data = statistics.mode([len(row) > 1 for row in rows] or [False])
         width = len(tops[separator].get(header, ()))
         return splits_data and width != 1, separator != " ", width
 
@@ -104,26 +101,21 @@ def _as_values(
     """Numbers and dates as such, or nothing if a row is empty or does not have the `width`."""
     if separator == " " or not separator.isascii():
         return []
-    convert = {
-        "decimal_point": decimal,
-        "null_values": [*MISSING, *map(str.upper, MISSING), *options.missing],
-    }
+    markers = [*MISSING, *map(str.upper, MISSING), *options.missing]
+    convert = {"decimal_point": decimal, "null_values": markers}
     with contextlib.suppress(pa.ArrowInvalid, UnicodeError):
         cells = _parsed(path, separator, width, convert, skip_rows=start, encoding=options.encoding)
         if pa.binary() in (own.type for own in cells):  # which is not in that encoding
             return []
-        is_filled = reduce(
-            pc.or_,
-            (
-                pc.not_equal(pc.ascii_trim_whitespace(c), "")
-                if c.type == "string"
-                else c.is_valid()
-                for c in cells
-            ),
-        )
+        is_filled = reduce(pc.or_, map(_is_filled, cells))
         count = is_filled.true_count  # the last rows may be empty
         return [own[:count] for own in cells] if pc.all(is_filled[:count]).as_py() else []
     return []
+
+
+def _is_filled(cells: pa.Array) -> pa.Array:
+    is_text = pa.types.is_string(cells.type)
+    return pc.not_equal(pc.ascii_trim_whitespace(cells), "") if is_text else cells.is_valid()
 
 
 def _as_text(lines: list[str], separator: str, width: int) -> list[pa.Array]:
@@ -145,9 +137,8 @@ def _as_text(lines: list[str], separator: str, width: int) -> list[pa.Array]:
     cells = _parsed(pa.py_buffer(body.encode()), separator, width, convert, set_aside)
     is_odd = np.isin(np.arange(len(cells[0]) + len(odd_rows)), list(odd_rows))
     order = np.argsort(np.argsort(is_odd, kind="stable"), kind="stable")
-    cells += [pa.nulls(len(cells[0]), pa.string())] * (
-        max(map(len, odd_rows.values()), default=0) - width
-    )
+    widest = max(map(len, odd_rows.values()), default=0)
+    cells += [pa.nulls(len(cells[0]), pa.string())] * (widest - width)
     return [
         pa.concat_arrays([usual, pa.array(odd, pa.string())]).take(order)
         for usual, *odd in zip_longest(cells, *odd_rows.values())
@@ -186,4 +177,4 @@ def _trimmed(column: Column, separator: str, width: int) -> Column:
             f'A quotation mark (") in row {row} is not closed there, so later rows would be lost '
             "in its cell. Remove it, or keep the cell on one line."
         )
-    return column._replace(cells=pc.utf8_trim_whitespace(column.cells))
+    return column.with_cells(pc.utf8_trim_whitespace(column.cells))

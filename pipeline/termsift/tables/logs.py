@@ -61,11 +61,12 @@ def is_intermittent(is_known: Flags, is_output_known: Flags) -> bool:
 def check_one_rate(names: tuple[str, ...], values: Floats, outputs: int) -> None:
     """Refuse a signal that was logged at a lower rate than the output, or on change."""
     is_known = ~np.isnan(values)
+    is_needed = is_known[0] if outputs else np.ones_like(is_known[0])
     for signal in np.flatnonzero(is_known.mean(axis=1) < 0.9):
         known = values[signal, is_known[signal]]
         # A signal of a few levels that was merely lost now and then would sometimes repeat.
         never_repeats = len(known) > max(30, 5 * len(np.unique(known))) and np.diff(known).all()
-        if never_repeats or (signal >= outputs and is_intermittent(is_known[signal], is_known[0])):
+        if never_repeats or (signal >= outputs and is_intermittent(is_known[signal], is_needed)):
             raise TermsiftError(
                 f"{names[signal]!r} has a value in only {len(known):,} of {values.shape[1]:,} "
                 "rows, as if it was logged on change or at other times. Give the step of one grid "
@@ -75,6 +76,8 @@ def check_one_rate(names: tuple[str, ...], values: Floats, outputs: int) -> None
 
 def _readings(log: Log) -> pd.Series:
     """By recording and time. A reading that was exported twice counts once."""
+    if np.isnan(log.values).all():
+        raise TermsiftError(f"{log.name!r} has no values. Choose another.")
     for row in log.rows[log.clock.stamps.isna()]:
         raise TermsiftError(
             f"The {log.clock.name} has no time that can be read in row {row}. Correct it."
@@ -96,7 +99,7 @@ def _resampled(readings: pd.DataFrame, outputs: int, step: float) -> pd.DataFram
     seconds = elapsed(pd.Index(readings["time"]))
     ticks = (seconds - seconds[first]) / step
     waits = np.diff(moments := np.unique(ticks))
-    if np.ptp(ticks) > MOST_SAMPLES or (len(waits) and waits.min() > 2):
+    if np.ptp(ticks) > MOST_SAMPLES or (outputs and len(waits) and waits.min() > 2):
         raise TermsiftError(
             f"A step of {step:g} makes {np.ptp(ticks):,.0f} samples of {len(moments):,} times. "
             f"Give a longer one to {option('resample')}."
@@ -108,7 +111,9 @@ def _resampled(readings: pd.DataFrame, outputs: int, step: float) -> pd.DataFram
     table = pd.DataFrame({j: _on_grid(own, grid, j < outputs) for j, own in by_signal})
     for outage in np.flatnonzero(waits > OUTAGE * max(np.median(waits), 1)) if len(waits) else ():
         table[(grid > moments[outage] + 0.5) & (grid < moments[outage + 1] - 0.5)] = np.nan
-    origin, offsets = readings["time"].iloc[first], grid * step
+    kept = slice(table.first_valid_index(), table.last_valid_index())
+    table, origin = table.loc[kept], readings["time"].iloc[first]
+    offsets = grid[table.index] * step
     if readings["time"].dtype.kind in "mM":
         return table.set_axis(origin + pd.to_timedelta(offsets, "s").round("ns"))
     return table.set_axis((origin + offsets).round(6 - int(np.log10(step))))

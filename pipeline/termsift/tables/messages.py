@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from termsift_tasks.errors import with_plain_numbers
+
 MOST_LISTED = 3
 
 
@@ -10,6 +12,11 @@ def option(name: str, value: str = "") -> str:
     """An option as the command line and a study file spell it."""
     flag = f"--{name.replace('_', '-')} {value}".strip()
     return f"{flag} (in a study, {name} under [data])"
+
+
+def row_label(number: int, stamp: object) -> str:
+    """Such as `row 18 (2024-01-17)`."""
+    return with_plain_numbers(f"row {number} ({stamp})")
 
 
 def listed(items: Sequence[Any], name: Callable[[Any], str] = repr, most: int = MOST_LISTED) -> str:

@@ -32,10 +32,10 @@ def with_nulls(column: Column, options: TableOptions) -> Column:
     """The same column, with null for every word that marks a missing value."""
     if not column.is_text:
         is_nan = pc.is_nan(column.cells) if column.cells.type == "float64" else False
-        return column._replace(cells=pc.if_else(is_nan, None, column.cells))
+        return column.with_cells(pc.if_else(is_nan, None, column.cells))
     markers = pc.ascii_lower(pa.array([*MISSING, *options.missing]))
     is_missing = pc.is_in(pc.ascii_lower(column.cells), markers)
-    return column._replace(cells=pc.if_else(is_missing, None, column.cells))
+    return column.with_cells(pc.if_else(is_missing, None, column.cells))
 
 
 def is_numeric(column: Column) -> bool:
@@ -109,7 +109,7 @@ def _respelled(column: Column, decimal: str, may_group: bool) -> pa.Array:
     for spelling, plain in RESPELLED.items():
         cells = pc.replace_substring(cells, spelling, plain)
     for group in (SPACES, f"[{OTHER_MARK[decimal]}]") if may_group else (SPACES,):
-        is_grouped = column._replace(cells=cells).matches(rf"{GROUPED % group}(?:[{decimal}]\d*)?")
+        is_grouped = column.with_cells(cells).matches(rf"{GROUPED % group}(?:[{decimal}]\d*)?")
         cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, group, ""), cells)
     cells = _with_point(cells, decimal)
-    return pc.if_else(column._replace(cells=cells).matches(NUMBER), cells, None).cast("float64")
+    return pc.if_else(column.with_cells(cells).matches(NUMBER), cells, None).cast("float64")

@@ -1,6 +1,7 @@
 """Take outputs and their inputs from a table, and name whatever is left out."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from termsift.tables.arrays import check_unique
 from termsift.tables.clock import Clock, Mends, place_rows
+from termsift.tables.clock_columns import clocks_by_signal
 from termsift.tables.columns import Column, Table, column_named, place_of
 from termsift.tables.formats import is_in_memory, read_table
 from termsift.tables.logs import Log, check_one_rate, is_intermittent, on_one_clock
@@ -54,7 +56,7 @@ def read_data(
         places = _places(names, [column.name for column in table.columns], "column")
         columns, skipped = sample_rows(table, places, inputs is None or bool(options.tags), options)
         for place, name in zip(places, names, strict=True):
-            columns[place] = columns[place]._replace(name=name)
+            columns[place] = replace(columns[place], name=name)
             if not columns[place].is_known.any():
                 raise TermsiftError(f"The column {name!r} has no values. Choose another.")
         roles = Roles(columns, [columns[j] for j in places], options, is_series)
@@ -99,9 +101,9 @@ class _Reading:
             groups = self.recordings if roles.recordings else None
             return signals._replace(findings=tuple(self.notes), groups=groups)
         roles.check_no_blocks(chosen[self.outputs :])
-        found = roles.clocks_of(chosen)
+        found = roles.best and clocks_by_signal(roles.likely, roles.best, chosen, roles.columns)
         count = Clock("count of the rows", pd.Index(self.rows), None)
-        clocks = [own.clock if own else count for own in found]
+        clocks = [own.clock for own in found] if found else [count] * len(chosen)
         if step:
             logs = zip(names, clocks, values, strict=True)
             whole = [Log(*log, self.recordings, self.rows) for log in logs]
@@ -114,7 +116,7 @@ class _Reading:
                     "for all with --time."
                 )
         check_one_rate(names, values, self.outputs)
-        clock, parts = found[0] or (None, None)
+        clock, parts = found[0] if found else (None, None)
         breaks = len(self.rows) * np.searchsorted(self._breaks(clock), self.rows)
         row_names = RowNames(self.rows, parts and parts[-1].cells)
         return self._placed(signals, clock, self.recordings + breaks, row_names)
@@ -199,7 +201,7 @@ class _Reading:
 
     def _other_inputs(self) -> Iterator[Column]:
         roles, has_output, passed = self.roles, self.roles.named[0].is_known, []
-        for column in [*roles.free, *filter(None, [roles.recordings])]:
+        for column in (column for column in roles.columns if column not in roles.named):
             count = int((column.is_known & has_output).sum())
             # Such a signal is resampled or refused, and never dropped.
             is_logged = self.options.resample or (

@@ -40,9 +40,11 @@ def check_same_rate(found: SampleTime | None, expected: SampleTime | None, owner
     if not (found and expected):
         return
     if not math.isclose(found.in_unit(expected.unit), expected.step, rel_tol=SAME_WITHIN):
-        step = str(expected).replace(" ", "")
+        is_slower = found.in_unit(expected.unit) > expected.step
+        step = str(found if is_slower else expected).replace(" ", "")
+        mend = f"Make {owner} from data at this rate" if is_slower else "Resample these data"
         raise TermsiftError(
-            f"The sample time of these data is {found}, and that of {owner} is {expected}. "
-            f"Resample them: a file with --resample {step}, or a DataFrame with its own resample. "
-            "If only the clocks' units differ, give --time none, or pass arrays."
+            f"The sample time of these data is {found}, and that of {owner} is {expected}. {mend}, "
+            f"with --resample {step} or pandas' resample. If only the clocks' units differ, give "
+            "--time none, or pass arrays."
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from termsift.tables.arrays import as_floats, as_pandas, check_aligned, column_names
+from termsift.tables.messages import row_label
 from termsift.tables.sample_time import SampleTime, check_same_rate
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.errors import TermsiftError, located
@@ -21,9 +22,8 @@ class RowNames(NamedTuple):
     stamps: Any = None
 
     def of(self, row: int) -> str:
-        """Such as `row 18 (2024-01-17)`."""
         number = row if self.numbers is None else self.numbers[row]
-        return f"row {number}" if self.stamps is None else f"row {number} ({self.stamps[row]})"
+        return f"row {number}" if self.stamps is None else row_label(number, self.stamps[row])
 
 
 class Signals(NamedTuple):

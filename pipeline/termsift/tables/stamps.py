@@ -10,6 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from termsift.tables.clock import Clock, Mends, Placement, elapsed, is_regular, place_rows
 from termsift.tables.columns import words_of
+from termsift.tables.messages import row_label
 from termsift.tables.sample_time import unit_named
 from termsift_tasks.arrays import Floats
 
@@ -56,7 +57,7 @@ def place_by_index(index: pd.Index, values: Floats) -> Placement:
         "Put them on an even grid with pandas' resample",
     )
     return place_rows(
-        clocks[chosen], recordings, values, lambda row: f"row {row} ({index[row]})", mends
+        clocks[chosen], recordings, values, lambda row: row_label(row, index[row]), mends
     )
 
 
@@ -121,18 +122,22 @@ def read_dates(texts: pd.Index) -> pd.Index:
         first = texts.dropna()[0]
     with warnings.catch_warnings(action="ignore"):  # that a guess has the day first
         guesses = {day: guess_datetime_format(first, dayfirst=day) for day in (False, True)}
-        fixed = [(form, False) for form in (*FORMATS, *guesses.values()) if form]
-        for forms in (fixed[:1], fixed[1:], [("mixed", False), ("mixed", True)]):
-            readings = [
-                pd.to_datetime(texts, format=form, dayfirst=day, utc=True, errors="coerce")
-                for form, day in forms
-            ]
+        for forms in (FORMATS[:1], (*FORMATS[1:], *guesses.values()), ["mixed"]):
+            ways = [(form, day) for form in forms if form for day in (False, form == "mixed")]
+            # A way that fails is slow to fail, so the first stamp is tried alone.
+            ways = [way for way in ways if forms == ["mixed"] or not _dates([first], *way).hasnans]
+            readings = [_dates(texts, *way) for way in dict.fromkeys(ways)]
             if not all(reading.hasnans for reading in readings):
                 break
-    readings = [own.tz_localize(None) + pd.to_timedelta(1 * is_next_day, "D") for own in readings]
+    readings = [own + pd.to_timedelta(1 * is_next_day, "D") for own in readings]
     if not re.search(r"\d{4}", first):
         readings = list(map(_in_one_century, readings))
     return max(readings, key=_evenness) if readings[1:] else readings[0]
+
+
+def _dates(texts: pd.Index | list[str], form: str, has_day_first: bool) -> pd.Index:
+    dates = pd.to_datetime(texts, format=form, dayfirst=has_day_first, utc=True, errors="coerce")
+    return dates.tz_localize(None)
 
 
 def _in_one_century(stamps: pd.Index) -> pd.Index:
