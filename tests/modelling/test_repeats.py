@@ -77,3 +77,8 @@ def test_a_coarse_sensor_and_a_replicated_design_lose_no_rows():
         assert counted_once(as_signals(u, y), is_series).values.shape[1] == len(y)
     twice = counted_once(as_signals(np.tile(design, (2, 1)), np.tile(counts, 2)), is_series=False)
     np.testing.assert_array_equal(twice.values[0], counts)
+
+
+def test_a_few_equal_rows_of_a_table_all_count():
+    rows = [*range(100), 7, 7, 50]
+    assert counted_once(as_signals(U[rows], Y[rows]), is_series=False).values.shape[1] == 103

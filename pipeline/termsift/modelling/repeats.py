@@ -10,6 +10,7 @@ from termsift_tasks.arrays import Floats, Ints
 # A coarse sensor repeats short stretches by chance, and long ones among a few levels.
 STRETCH_CHANGES, STRETCH_LEVELS = 24, 12
 INPUT_LEVELS = 8
+HARMLESS_SHARE = 0.1  # of a table's rows; real tables have a few equal ones
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -55,7 +56,9 @@ def _originals(values: Floats, outputs: int, is_series: bool) -> Ints | None:
     if not _has_ties(values[0]) or not _has_ties(keys := _hashed(_bits(values))):
         return None
     originals = _first_equal(keys)
-    if is_series or not _inputs_tell_apart(values[outputs:, np.unique(originals)]):
+    distinct = np.unique(originals)
+    are_few = len(distinct) > (1 - HARMLESS_SHARE) * len(keys)
+    if is_series or are_few or not _inputs_tell_apart(values[outputs:, distinct]):
         originals = _copied_stretches(keys)
     return None if (originals == np.arange(len(keys))).all() else originals
 
