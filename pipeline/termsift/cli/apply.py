@@ -8,7 +8,7 @@ import typer
 
 from termsift.cli import model_options as options
 from termsift.cli.model_files import ModelFiles
-from termsift.cli.options import text_option
+from termsift.cli.options import Overwrite, text_option
 from termsift_tasks.errors import TermsiftError, located
 
 SavedModel = Annotated[
@@ -33,7 +33,7 @@ def apply(
     start: Annotated[
         int, text_option("The time of the first row, for a model of segments.", "T")
     ] = 0,
-    overwrite: options.Overwrite = False,
+    overwrite: Overwrite = False,
     as_json: options.Json = False,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -59,6 +59,7 @@ def apply(
     from termsift.modelling.fitted import breaks_of
     from termsift.modelling.predictions import Predictions
     from termsift.modelling.saving import load_model
+    from termsift.tables.arrays import refuse_infinity
     from termsift.tables.reader import read_data
 
     files = ModelFiles(None, predictions, report)
@@ -72,10 +73,9 @@ def apply(
         )
     if initial and not (predictions or report):
         raise TermsiftError("With --initial there are no errors to print. Add --predictions.")
-    names = inputs if initial else fitted.signals
-    signals = read_data(file, names[:1], names[1:], table, is_series=fitted.is_series)
+    signals = read_data(file, () if initial else outputs, inputs, table, is_series=fitted.is_series)
     with located(str(file)):
-        fitted.at_its_rate(signals)
+        refuse_infinity(signals.names, fitted.at_its_rate(signals).values)
     notes, values = signals.notes, signals.values
     if initial:
         values = np.vstack([np.outer(initial, np.ones(values.shape[1])), values])
@@ -100,7 +100,7 @@ def export_model(
             metavar="FILE...", help="The files to write: NAME.py, NAME.c, NAME.m or NAME.tex."
         ),
     ],
-    overwrite: options.Overwrite = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a saved model as code, or as LaTeX.
 

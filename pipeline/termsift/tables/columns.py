@@ -1,7 +1,9 @@
 """A table's columns, whatever file they came from."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ from termsift_tasks.errors import TermsiftError, unknown
 SAMPLED = 100  # cells, by which to tell what a column holds
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Column:
     name: str
     cells: pa.Array  # numbers, dates or text; in a text file, null where a row ended early
     rows: Ints  # their numbers in the file
@@ -30,6 +33,9 @@ class Column(NamedTuple):
     @property
     def words(self) -> str:
         return words_of(self.name)
+
+    def with_cells(self, cells: pa.Array) -> "Column":
+        return Column(self.name, cells, self.rows)
 
     def part(self, kept: Flags | slice) -> "Column":
         cells = self.cells[kept] if isinstance(kept, slice) else self.cells.filter(kept)
@@ -53,19 +59,21 @@ class Column(NamedTuple):
 
     def codes(self) -> Ints:
         """A number for each row, which counts the different labels as they first appear."""
-        labels = pc.utf8_lower(self.cells.cast("string")).fill_null("")
-        return labels.dictionary_encode().indices.to_numpy().astype(np.int64)
+        labels = self.cells.cast("string").fill_null("").dictionary_encode()
+        kinds = pa.array(map(name_key, labels.dictionary.to_pylist())).dictionary_encode()
+        return kinds.indices.take(labels.indices).to_numpy().astype(np.int64)
 
 
 class Table(NamedTuple):
     columns: list[Column]  # under the header
     notes: list[str]
     separator: str | None = None  # of a text file
+    decimal: str = ""  # its mark, if numbers were read with one
 
 
 def name_key(name: str) -> str:
     """What is left of a name without its letter case and stray spaces."""
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def words_of(name: str) -> str:

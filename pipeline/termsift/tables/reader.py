@@ -1,6 +1,7 @@
 """Take outputs and their inputs from a table, and name whatever is left out."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,14 @@ import pandas as pd
 
 from termsift.tables.arrays import check_unique
 from termsift.tables.clock import Clock, Mends, place_rows
+from termsift.tables.clock_columns import clocks_by_signal
 from termsift.tables.columns import Column, Table, column_named, place_of
 from termsift.tables.formats import is_in_memory, read_table
 from termsift.tables.logs import Log, check_one_rate, is_intermittent, on_one_clock
 from termsift.tables.messages import listed, option
 from termsift.tables.numbers import decimal_mark, is_numeric, to_numbers
 from termsift.tables.options import TableOptions
-from termsift.tables.roles import VALUE_NAMES, Roles, counts_rows
+from termsift.tables.roles import VALUE_NAMES, Roles, check_is_no_tag, counts_rows
 from termsift.tables.rows import Skipped, check_no_sum, sample_rows
 from termsift.tables.signals import RowNames, Signals
 from termsift_tasks.arrays import Ints
@@ -49,10 +51,12 @@ def read_data(
     with located("The table" if is_in_memory(source) else str(source)):
         names = [options.tags] if options.tags else asked
         table = read_table(source, names[0], options)
+        if not options.tags:
+            check_is_no_tag(names[0], table.columns)
         places = _places(names, [column.name for column in table.columns], "column")
         columns, skipped = sample_rows(table, places, inputs is None or bool(options.tags), options)
         for place, name in zip(places, names, strict=True):
-            columns[place] = columns[place]._replace(name=name)
+            columns[place] = replace(columns[place], name=name)
             if not columns[place].is_known.any():
                 raise TermsiftError(f"The column {name!r} has no values. Choose another.")
         roles = Roles(columns, [columns[j] for j in places], options, is_series)
@@ -75,6 +79,7 @@ class _Reading:
     ) -> None:
         self.notes, self.separator, self.options = table.notes, table.separator, roles.options
         self.roles, self.skipped, self.outputs, self.takes_all = roles, skipped, outputs, takes_all
+        self.decimal = self.options.decimal or table.decimal
         self.rows = roles.named[0].rows
         self.recordings = np.zeros(len(self.rows), np.int64)
         if roles.recordings:
@@ -88,7 +93,7 @@ class _Reading:
         chosen = [*roles.named, *(self._other_inputs() if self.takes_all else ())]
         names = tuple(column.name for column in chosen)
         check_unique(names)
-        decimal = decimal_mark(chosen, self.separator, self.options)
+        decimal = self.decimal or decimal_mark(chosen, self.separator)
         values = np.array([to_numbers(column, decimal, self.options) for column in chosen])
         check_no_sum(values[0], self.rows)
         signals = Signals(names, values, self.outputs, row_names=(RowNames(self.rows),))
@@ -96,9 +101,9 @@ class _Reading:
             groups = self.recordings if roles.recordings else None
             return signals._replace(findings=tuple(self.notes), groups=groups)
         roles.check_no_blocks(chosen[self.outputs :])
-        found = roles.clocks_of(chosen)
+        found = roles.best and clocks_by_signal(roles.likely, roles.best, chosen, roles.columns)
         count = Clock("count of the rows", pd.Index(self.rows), None)
-        clocks = [own.clock if own else count for own in found]
+        clocks = [own.clock for own in found] if found else [count] * len(chosen)
         if step:
             logs = zip(names, clocks, values, strict=True)
             whole = [Log(*log, self.recordings, self.rows) for log in logs]
@@ -111,7 +116,7 @@ class _Reading:
                     "for all with --time."
                 )
         check_one_rate(names, values, self.outputs)
-        clock, parts = found[0] or (None, None)
+        clock, parts = found[0] if found else (None, None)
         breaks = len(self.rows) * np.searchsorted(self._breaks(clock), self.rows)
         row_names = RowNames(self.rows, parts and parts[-1].cells)
         return self._placed(signals, clock, self.recordings + breaks, row_names)
@@ -125,18 +130,18 @@ class _Reading:
         labels = tags.cells.cast("string").fill_null("").take(firsts).to_pylist()
         names = dict(zip(_places(asked, labels, "tag"), asked, strict=True))
         if self.takes_all:
-            others = {j: label for j, label in enumerate(labels) if j not in names}
-            names |= {
-                j: n for j, n in others.items() if n and is_numeric(readings.part(codes == j))
-            }
-            if passed := [label for j, label in others.items() if j not in names]:
-                self.notes.append(f"Tags without numbers are not taken: {listed(passed)}.")
+            others = {j: readings.part(codes == j) for j in range(len(labels)) if j not in names}
+            for j, own in others.items():
+                if labels[j] and len(own.rows) > 1 and is_numeric(own):
+                    names[j] = labels[j]
+            if passed := [labels[j] for j in others if j not in names]:
+                self.notes.append(f"Tags with one number or none are no inputs: {listed(passed)}.")
         is_good = np.ones(len(codes), bool)
         for column in (c for c in roles.free if c.words in ("quality", "status") and c.is_text):
             is_good &= ~column.matches("bad.*")
         is_used = np.isin(codes, list(names)) & is_good
         values, used = np.full(len(codes), np.nan), readings.part(is_used)
-        decimal = decimal_mark([used], self.separator, self.options)
+        decimal = self.decimal or decimal_mark([used], self.separator)
         values[is_used] = to_numbers(used, decimal, self.options)
         log = Log("", roles.best.clock, values, self.recordings, self.rows)
         return self._from_logs([log.part(codes == j)._replace(name=n) for j, n in names.items()])
@@ -196,7 +201,7 @@ class _Reading:
 
     def _other_inputs(self) -> Iterator[Column]:
         roles, has_output, passed = self.roles, self.roles.named[0].is_known, []
-        for column in [*roles.free, *filter(None, [roles.recordings])]:
+        for column in (column for column in roles.columns if column not in roles.named):
             count = int((column.is_known & has_output).sum())
             # Such a signal is resampled or refused, and never dropped.
             is_logged = self.options.resample or (
