@@ -16,7 +16,7 @@ LAYERS = {
     termsift_tasks: "arrays errors ranges user_code jit streams terms catalogue algebra search "
     "term_set recording simulation sources candidates rivals identification replication",
     termsift: "settings compiling tables modelling study store analysis running clusters upkeep "
-    "presentation cli __main__",
+    "presentation archiving cli __main__",
 }
 
 

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from termsift.analysis.comparison import compare as compare
     from termsift.analysis.convergence import convergence as convergence
     from termsift.analysis.summary import summary as summary
+    from termsift.archiving.packing import archive as archive
+    from termsift.archiving.reproducing import reproduce as reproduce
     from termsift.clusters.array import submit as submit
     from termsift.modelling.candidate_table import candidate_table as candidate_table
     from termsift.modelling.fitted import DivergenceWarning as DivergenceWarning
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from termsift.modelling.selector import TermSelector as TermSelector
     from termsift.presentation.export import export as export
     from termsift.presentation.facets import plot_facets as plot_facets
-    from termsift.presentation.measure_tables import measure_table as measure_table
+    from termsift.presentation.paper_table import measure_table as measure_table
     from termsift.presentation.plots import plot_centres as plot_centres
     from termsift.presentation.plots import plot_convergence as plot_convergence
     from termsift.presentation.plots import plot_measure as plot_measure
@@ -50,12 +52,13 @@ _HOMES = {
     "Selection": "termsift.modelling.result",
     "TermSelector": "termsift.modelling.selector",
     "TermsiftError": "termsift_tasks.errors",
+    "archive": "termsift.archiving.packing",
     "candidate_table": "termsift.modelling.candidate_table",
     "compare": "termsift.analysis.comparison",
     "convergence": "termsift.analysis.convergence",
     "export": "termsift.presentation.export",
     "load_data": "termsift.tables.bundled",
-    "measure_table": "termsift.presentation.measure_tables",
+    "measure_table": "termsift.presentation.paper_table",
     "merge": "termsift.upkeep.merge",
     "open_results": "termsift.store.reading",
     "plot_centres": "termsift.presentation.plots",
@@ -68,6 +71,7 @@ _HOMES = {
     "plot_terms": "termsift.presentation.plots",
     "replay": "termsift.running.replay",
     "report": "termsift.presentation.report",
+    "reproduce": "termsift.archiving.reproducing",
     "run": "termsift.running.run",
     "select": "termsift.modelling.selection",
     "status": "termsift.upkeep.status",

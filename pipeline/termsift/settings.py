@@ -19,7 +19,7 @@ def build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Check `values` against the fields of `kind`. A value of None leaves the default."""
     hints, required = _fields(cast(type, kind))
     given = {key: value for key, value in values.items() if value is not None}
-    check_keys(values, hints)
+    check_keys((key for key in values if key in given or not hasattr(kind, key)), hints)
     for key in required:
         if key not in given:
             raise TermsiftError(f"The key {key!r} is missing. Add it.")
@@ -27,6 +27,9 @@ def build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
 
 
 def build_method(algorithm: object, options: Mapping[str, Any]) -> Method:
+    if isinstance(base := options.get("base"), Mapping):  # the method that another one wraps
+        own = {key: value for key, value in base.items() if key != "algorithm"}
+        options = {**options, "base": build_method(base.get("algorithm"), own)}
     return build(method_named(algorithm), options)
 
 

@@ -41,6 +41,10 @@ class Streams:
         """Streams that share nothing with these, for the same replications."""
         return Streams(self.seed, self.replications, f"{self.scope}/{scope}")
 
+    def unscoped(self) -> "Streams":
+        """For what all of a replication's data and methods share."""
+        return Streams(self.seed, self.replications)
+
 
 def as_generator(state: Words) -> np.random.Generator:
     """A NumPy Generator that continues from one replication's state."""

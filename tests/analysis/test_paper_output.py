@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose
 import termsift
 from small_studies import narx
 from termsift.presentation.facets import plot_facets
-from termsift.presentation.measure_tables import measure_table
 from termsift.presentation.numbers import duration
+from termsift.presentation.paper_table import measure_table
 from termsift.store.reading import SELECTOR
 
 INPUTS = {
@@ -66,7 +66,7 @@ def test_a_table_has_one_measure_for_each_method_and_cell(grid, across):
 
 def test_the_table_command(command, store):
     text = command("table", store, "--measure", "missed", "--format", "markdown")
-    assert "| lags | method | 0.3 | 0.1 | 0.4 |" in text
+    assert "| lags | method | 0.1 | 0.3 | 0.4 |" in text
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")

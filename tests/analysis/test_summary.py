@@ -14,7 +14,8 @@ from scipy import stats
 import termsift
 from termsift.analysis import measures, scan, terms
 from termsift.analysis.results import as_results
-from termsift.presentation.measure_tables import headline, measure_table
+from termsift.presentation.measure_tables import headline
+from termsift.presentation.paper_table import measure_table
 from termsift.presentation.text_tables import as_text
 from termsift.store.reading import SELECTOR
 
@@ -184,8 +185,8 @@ def test_the_short_form_fits_a_terminal_and_shows_the_losses(store, results):
     many = xr.concat([results.assign_coords(lags=results.lags + 2 * i) for i in range(3)], "lags")
     grid, pooled = headline(as_results(many))
     assert pooled.title == "Mean over 18 cells"
-    share = float(results.recovered.sel(sd=0.3, lags=2).mean("replication")[1])
-    assert (*grid.rows[1][:2], grid.headings[3]) == ("0.3", "2", "ols")
+    share = float(results.recovered.sel(sd=0.1, lags=2).mean("replication")[1])
+    assert (*grid.rows[1][:2], grid.headings[3]) == ("0.1", "2", "ols")
     assert float(grid.rows[1][3].split()[0]) == pytest.approx(100 * share, abs=0.5)
 
 

@@ -58,6 +58,8 @@ def test_it_is_analysed_and_replayed(folder):
 
 
 def assert_old_values_are_kept(old, new):
+    """But `model_size` once counted false terms that were forced, which growth mends."""
+    old = old.drop_vars("model_size") if "missed" in old else old
     kept = new[list(old.data_vars)].sel({name: old[name] for name in old.dims})
     xr.testing.assert_equal(kept, old)
 
@@ -79,7 +81,9 @@ def test_it_is_continued_and_grows(folder):
     study |= {"replications": 15, "methods": study["methods"] | {"ols": {}}}
     grown = termsift.run(study, store)
     assert_old_values_are_kept(old, grown)
-    assert_agrees_with_a_fresh_run(grown, study, [*old.data_vars, "f1", "coefficient_error"])
+    assert_agrees_with_a_fresh_run(
+        grown, study, [*old.data_vars, "f1", "coefficient_error", "false_discovery"]
+    )
     assert_same_bits(xr.open_zarr(store, consolidated=False), grown.drop_vars("replication"))
     assert termsift.verify(store) == []
 
@@ -136,3 +140,9 @@ def test_a_migration_that_is_killed_loses_nothing(tmp_path):
         assert_old_values_are_kept(old, termsift.run(study, out, replications=6))
         assert termsift.verify(out) == []
         assert set(files_of(out)) == names
+
+
+def test_it_is_archived_and_reproduced(folder):
+    for name in ("simulated", "measured"):
+        termsift.archive(folder / f"{name}.zarr", folder / f"{name}.zip")
+        assert termsift.reproduce(folder / f"{name}.zip", sample=None).verdict != "different"

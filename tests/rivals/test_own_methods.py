@@ -39,7 +39,7 @@ def test_an_estimator_is_judged_with_its_own_coefficients(estimator):
     expected = [estimator.intercept_, *estimator.coef_]
     np.testing.assert_allclose(np.nan_to_num(found["coefficient"]), expected, atol=1e-6)
     assert found["rss"] == pytest.approx(((y - estimator.predict(X)) ** 2).sum())
-    assert found["model_size"] == np.count_nonzero(expected)
+    assert found["model_size"] == np.count_nonzero(expected[1:])  # the constant is forced
 
 
 def test_the_model_is_the_one_that_predicts():

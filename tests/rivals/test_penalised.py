@@ -111,7 +111,7 @@ def test_thresholded_least_squares(threshold):
     for _ in range(9):
         expected = least_squares(X[:, kept], y)
         kept = kept[abs(expected[1:]) >= threshold]
-    found = select(X, y, "stlsq", threshold=threshold, standardize=False)
+    found = select(X, y, "stlsq", threshold=threshold, ridge=0, constant="forced")
     assert found.indices.tolist() == [0, *kept + 1]
     assert found.coefficients == pytest.approx(expected)
 
@@ -202,3 +202,37 @@ def test_the_lasso_of_an_orthogonal_design_with_ties_is_soft_thresholding():
         found = select(X, X @ beta, "lasso", penalty=penalty, constant="absent")
         np.testing.assert_allclose(dense(found, 19)[1:], expected, atol=1e-12)
         assert len(found.terms) == np.count_nonzero(expected)
+
+
+@pytest.mark.parametrize("scale", [0.01, 1, 100])
+def test_only_the_ratios_of_the_weights_count(scale):
+    from sklearn.linear_model import Lasso
+
+    X, y = table()
+    weights = np.random.default_rng(1).uniform(0.2, 3, len(y))
+    for own in (np.ones(len(y)), weights):
+        found = select(X, y, "lasso", penalty=0.1, standardize=False, sample_weight=scale * own)
+        peer = Lasso(0.1, tol=1e-12).fit(X, y, sample_weight=own)
+        assert dense(found, 8) == pytest.approx([peer.intercept_, *peer.coef_], abs=1e-7)
+    for name, given in [("relaxed_lasso", {"penalty": 0.1}), ("stlsq", {"threshold": 0.2})]:
+        one, other = (select(X, y, name, sample_weight=s * weights, **given) for s in (1, scale))
+        assert dense(other, 8) == pytest.approx(dense(one, 8))
+
+
+@pytest.mark.parametrize("threshold", [0.02, 0.05, 0.3])
+def test_a_given_threshold_chooses_as_pysindy_does(threshold):
+    optimizers = pytest.importorskip("pysindy.optimizers")
+    study = {"preset": "S4", "candidates": {"output_lags": 2, "input_lags": 2}}
+    study["system"] = {"samples": 150, "noise": {"sd": 0.1}}
+
+    def peer(X, y, rng):
+        return optimizers.STLSQ(threshold).fit(X, y).coef_[0]
+
+    study["methods"] = {
+        "stlsq": {"threshold": threshold},
+        "peer": {"function": peer, "constant": "candidate", "isolated": False},
+    }
+    ours, theirs = termsift.run(study, replications=25, workers=1).coefficient.values
+    assert len(np.unique(ours != 0, axis=0)) > 1 or threshold == 0.3
+    np.testing.assert_array_equal(ours != 0, theirs != 0)
+    np.testing.assert_allclose(ours, theirs, atol=1e-8)

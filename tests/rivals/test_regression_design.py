@@ -44,7 +44,7 @@ def test_patterns_and_common_random_numbers():
     assert design().beta.tolist() == [1, 1, 1, 0, 0, 0, 0]
     assert design(pattern="spaced").beta.tolist() == [1, 0, 0, 1, 0, 0, 1]
     assert design(pattern="halving").beta.tolist() == [1, 0.5, 0.25, 0, 0, 0, 0]
-    assert design(coefficients=0).noise_variance == 1
+    assert design(coefficients=0).noise_variances(np.zeros((1, 7))) == 1
     short, long = (design(rows=rows).record(STREAMS).recordings for rows in (9, 20))
     np.testing.assert_array_equal(short, long[..., :9])
 
@@ -54,7 +54,7 @@ def test_the_relative_test_error_is_exact():
     sigma, errors = covariance(7, 0.6), models[:, 1:] - source.beta
     noise = source.beta @ sigma @ source.beta / 2
     expected = (np.diag(errors @ sigma @ errors.T) + models[:, 0] ** 2 + noise) / noise
-    assert source.relative_test_errors(models) == pytest.approx(expected)
+    assert source.relative_test_errors(models, source.beta[None]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from termsift.analysis.inference import holm, proportions_interval, sign_test, t_interval, t_test
+from termsift.analysis.inference import holm, paired_test, proportions_interval, t_interval, t_test
 from termsift.analysis.measures import Counts, pool
 from termsift.analysis.moments import Moments
 from termsift.analysis.results import ChunkData, Results, ResultsLike, as_results, index_of
@@ -96,8 +96,13 @@ class Differences:
 
 def differences(pairs: Ints, chunk: ChunkData, measure: str) -> tuple[Floats, Flags]:
     """Shape (cells x pairs, replications), and where both methods have the measure."""
-    values, given = chunk.measure(measure)
     first, second = _sides(pairs, len(chunk.runs), chunk.results)
+    return between(first, second, chunk, measure)
+
+
+def between(first: Ints, second: Ints, chunk: ChunkData, measure: str) -> tuple[Floats, Flags]:
+    """The same for any of the chunk's runs."""
+    values, given = chunk.measure(measure)
     difference = values[first].astype(float) - values[second]
     if values.dtype.kind == "f":
         tolerance = score_tolerance(chunk) if measure == "score" else TIE * abs(values)
@@ -150,7 +155,7 @@ def _tested(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     ends = t_interval(mean, se, n)
     for end, values in proportions_interval(mean[rates], (wins + losses)[rates], n[rates]).items():
         ends[end][rates] = values
-    p_values = np.where(rates | (se == 0), sign_test(wins, losses), t_test(mean, se, n))
+    p_values = paired_test(rates, mean, se, n, wins, losses)
     return _corrected(rows.assign(**ends, p_value=p_values))
 
 

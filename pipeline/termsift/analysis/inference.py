@@ -56,6 +56,13 @@ def t_test(mean: Floats, se: Floats, n: Ints) -> Floats:
     return 2 * stdtr(n - 1, -statistic)
 
 
+def paired_test(
+    is_rate: Any, mean: Floats, se: Floats, n: Ints, wins: Ints, losses: Ints
+) -> Floats:
+    """The p-value of paired differences, by their signs if they have no other spread."""
+    return np.where(is_rate | (se == 0), sign_test(wins, losses), t_test(mean, se, n))
+
+
 def proportions_interval(difference: Floats, discordant: Ints, n: Ints) -> dict[str, Floats]:
     """Bonett and Price's, which keeps its coverage when few pairs disagree."""
     middle = difference * n / (n + 2)

@@ -80,7 +80,10 @@ class Means:
 class Quantiles:
     """They need the values themselves, so only so many are kept."""
 
-    def __init__(self, measures: Sequence[str], chunk: ChunkData) -> None:
+    def __init__(
+        self, measures: Sequence[str], chunk: ChunkData, shares: dict[str, float] = QUANTILES
+    ) -> None:
+        self.shares = shares
         self.room = max(MOST_VALUES // len(chunk.runs), ALWAYS_KEPT)
         used = chunk.counted.any(axis=0)
         self.length = int(used.sum())
@@ -93,7 +96,10 @@ class Quantiles:
                 parts += other.parts[measure]
 
     def tables(self, results: Results, runs: Ints) -> Frames:
-        each = [_quantiles(np.hstack(parts)[:, : self.room]) for parts in self.parts.values()]
+        each = [
+            _quantiles(np.hstack(parts)[:, : self.room], self.shares)
+            for parts in self.parts.values()
+        ]
         columns = {name: np.stack([own[name] for own in each], axis=1) for name in each[0]}
         axes = {"run": runs, "measure": list(self.parts)}
         return {"quantiles": tidy(axes, columns, columns["quantile_count"] > 0)}
@@ -149,7 +155,7 @@ def _influences(
     return chunk.address.column, np.stack(influences, axis=1)
 
 
-def _quantiles(values: Floats) -> dict[str, Floats | Ints]:
+def _quantiles(values: Floats, shares: dict[str, float]) -> dict[str, Floats | Ints]:
     """NumPy's interpolation. The standard error is from the order statistics on either side."""
     given = is_given(values)
     n = given.sum(axis=1)
@@ -163,7 +169,7 @@ def _quantiles(values: Floats) -> dict[str, Floats | Ints]:
         return np.where(above > below, below + (above - below) * (place % 1), below)
 
     columns: dict[str, Floats | Ints] = {"quantile_count": n}
-    for name, share in QUANTILES.items():
+    for name, share in shares.items():
         reach = NORMAL_QUANTILE * np.sqrt(share * (1 - share) / n)
         se = (at(share + reach) - at(share - reach)) / (2 * NORMAL_QUANTILE)
         columns |= {name: at(share), f"{name}_se": np.where(n > 1, se, np.nan)}

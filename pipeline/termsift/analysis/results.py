@@ -52,6 +52,11 @@ class Results:
         self.methods: list[str] = self.labels(SELECTOR).tolist()
         self.cells, self.replications = math.prod(self.shape), self.size("replication")
         self._by_run: dict[str, NDArray[Any]] = {}
+        self.runs = np.arange(self.cells * len(self.methods))  # but for the cells that are left out
+        if "left_out" in dataset:
+            self.runs = self.runs[self.by_run("left_out") == 0]
+        if not len(self.runs):
+            raise TermsiftError("The study leaves out all of these cells. Select others.")
         names = dict.fromkeys([*VARIABLES, *map(str, dataset)])  # the usual ones first
         records = {name: _record(dataset[name], status) for name in names if name in dataset}
         self.variables = {name: record for name, record in records.items() if record}
@@ -251,6 +256,18 @@ def index_of(levels: dict[str, Any]) -> pd.Index:
         return pd.Index(labels, name=name)
     codes, labels = zip(*(pd.factorize(level) for level in levels.values()), strict=True)
     return pd.MultiIndex(labels, codes, names=list(levels))
+
+
+def in_numeric_order(rows: pd.DataFrame) -> pd.DataFrame:
+    """With swept numbers rising, as a study that has grown may not have them."""
+    names = list(rows.index.names)
+    swept = (
+        [rows.index.get_level_values(i) for i in range(names.index("method"))]
+        if "method" in names
+        else []
+    )
+    keys = [own if own.dtype.kind in "iuf" else pd.factorize(own)[0] for own in swept]
+    return rows.iloc[np.lexsort(keys[::-1])] if keys else rows
 
 
 def _record(array: xr.DataArray, status: xr.DataArray) -> Variable | None:

@@ -41,7 +41,7 @@ def gather(results: Results, kinds: Sequence[Callable[[ChunkData], Tally]]) -> F
             for total in totals:
                 for name, table in total.tables(results, runs).items():
                     parts[name].append(table)
-    return {name: _by_run(tables) for name, tables in parts.items()}
+    return {name: _by_run(tables, results.runs) for name, tables in parts.items()}
 
 
 def each_chunk(
@@ -74,6 +74,7 @@ def tidy(axes: dict[str, Any], columns: dict[str, Any], keep: Flags | None = Non
     return pd.DataFrame(rows, index_of(levels))
 
 
-def _by_run(parts: list[pd.DataFrame]) -> pd.DataFrame:
+def _by_run(parts: list[pd.DataFrame], runs: Ints) -> pd.DataFrame:
     table = pd.concat([part for part in parts if len(part)] or parts[:1])
+    table = table[table.index.isin(runs, level=0)]
     return table.iloc[np.argsort(table.index.get_level_values(0), kind="stable")]

@@ -103,5 +103,5 @@ def _run_settings(results: Results) -> list[tuple[dict[str, Any], dict[str, Any]
 
 
 def _is_always_the_same(cell: dict[str, Any]) -> bool:
-    whole_data = cell.get("data", {}).get("subsample") == 1
+    whole_data = cell.get("data", {}).get("subsample") == 1 and "system" not in cell
     return whole_data and cell["candidates"].get("family") not in DRAWN_FAMILIES

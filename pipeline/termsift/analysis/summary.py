@@ -8,6 +8,7 @@ from termsift.analysis.results import ChunkData, Results, ResultsLike, as_result
 from termsift.analysis.scan import Tally, gather
 from termsift.analysis.tables import Tables
 from termsift.analysis.terms import Patterns, Steps, Terms, lists_few_terms
+from termsift.analysis.warned import Warned, by_message
 from termsift_tasks.errors import TermsiftError, unknown
 
 FEW_TERMS = "With so many candidates, only the terms that are true or ever chosen are listed."
@@ -22,7 +23,7 @@ def summary(results: ResultsLike) -> Tables:
     Returns:
         DataFrames indexed by the swept values and the method: `measures` and `counts`, and where
         the results have what they need, `pooled`, `terms`, `coefficients`, `structures`,
-        `orders`, `steps` and `failures`.
+        `orders`, `steps`, `failures` and `warnings`.
 
     Examples:
         >>> study = {"preset": "samad", "methods": {"fsp": {}, "exchange": {}}}
@@ -55,18 +56,22 @@ def means(
         raise unknown("measure", name, results.measures)
     if "error" in results.variables and results.variables["error"].dtype == "T":
         tallies = [*tallies, Failures]
+    if "warning" in results.variables and results.variables["warning"].dtype == "T":
+        tallies = [*tallies, Warned]
     frames = gather(results, [Counts, partial(Means, names), *tallies])
-    measures = frames.pop("measures")
+    measures, warned = frames.pop("measures"), frames.pop("warnings", ())
     if "quantiles" in frames:
         measures = measures.join(frames.pop("quantiles"))
     runs = measures.index.get_level_values("run")
     for name in ("diverged", "failed", "pending"):
-        measures[name] = frames["counts"][name].to_numpy()[runs]
+        measures[name] = frames["counts"][name].loc[runs].to_numpy()
     tables = {"measures": results.labelled(measures)}
     pooled = [name for name in names if results.measures[name].pooled]
     if results.cells > 1 and len(measures) and pooled:
         tables["pooled"] = pooled_measures(results, measures, pooled)
     tables |= {name: results.labelled(frame) for name, frame in frames.items() if len(frame)}
+    if len(warned):
+        tables["warnings"] = by_message(results.labelled(warned))
     notes = [FEW_TERMS] * ("terms" in tables and lists_few_terms(results))
     if "failures" in tables and len(rows := tables["failures"].query("unmeasured > 0")):
         notes.append(

@@ -10,7 +10,7 @@ from termsift.analysis.inference import proportion
 from termsift.analysis.moments import Moments, is_given, padded
 from termsift.analysis.results import ChunkData, Results, index_of
 from termsift.analysis.scan import Frames, tidy
-from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.arrays import Flags, Floats, Ints
 
 CENTRE = "centre at row "
 MOST_ROWS = 200_000  # for which `terms` lists every candidate
@@ -40,8 +40,17 @@ class Terms:
             models = chosen // terms
             chosen_bins = chosen + (models // replications - models) * terms
         self.chosen = Moments.in_bins(chunk["coefficient"].ravel()[chosen], chosen_bins, shape)
+        variables = chunk.results.variables
+        is_drawn = "drawn_coefficient" in variables and "centre_row" not in variables
+        self.drawn = _Drawn(chunk) if is_drawn else None
+        self.has_bias: Any = np.ones(runs, bool)  # which classes and counts have not
+        if "coefficient_error" in variables:
+            self.has_bias = is_given(chunk["coefficient_error"]).any(axis=1)
 
     def add(self, other: Self) -> None:
+        if self.drawn and other.drawn:
+            self.drawn.add(other.drawn)
+        self.has_bias |= other.has_bias
         self.chosen = self.chosen.merged(other.chosen)
         length = self.chosen.n.shape[1]
         self.offered = padded(self.offered, length) + padded(other.offered, length)
@@ -59,15 +68,51 @@ class Terms:
         offered, chosen = self.offered[listed], self.chosen.changed(lambda field: field[listed])
         shares = proportion(chosen.n, offered)
         both = Moments.stack([chosen.merged(Moments.zeros(offered - chosen.n)), chosen])
-        axes = {"row": range(len(terms)), "given": ["offered", "selected"]}
-        estimates = tidy(axes, performance(both, true[listed][:, None]))
+        terms = terms.assign(frequency=shares.pop("share"), **shares)
+        aim = np.where(self.has_bias[:, None], true, np.nan)[listed][:, None]
+        columns = performance(both, aim) | {"true": true[listed][:, None]}
+        if self.drawn:
+            terms = terms.assign(**self.drawn.frequencies(listed))
+            errors = self.drawn.errors.changed(lambda field: field[listed])
+            has_bias = np.broadcast_to(self.has_bias[:, None], listed.shape)[listed]
+            own = performance(errors, np.zeros(1)) | {"true": np.nan, "mean": np.nan}
+            is_drawn = (errors.n[:, :1] > 0) & has_bias[:, None]
+            columns = {key: np.where(is_drawn, own[key], columns[key]) for key in columns}
+        estimates = tidy({"row": range(len(terms)), "given": ["offered", "selected"]}, columns)
         rows = terms.index[estimates.index.get_level_values("row")]
         levels = {name: rows.get_level_values(name) for name in ("run", "term")}
         levels["given"] = estimates.index.get_level_values("given")
-        return {
-            "terms": terms.assign(frequency=shares.pop("share"), **shares),
-            "coefficients": estimates.set_axis(index_of(levels)),
-        }
+        return {"terms": terms, "coefficients": estimates.set_axis(index_of(levels))}
+
+
+class _Drawn:
+    """Where each replication has its own truth, a term is judged against that."""
+
+    def __init__(self, chunk: ChunkData) -> None:
+        true, chosen = (
+            each.swapaxes(1, 2) for each in (chunk["drawn_coefficient"], chunk["selected"] == 1)
+        )
+        errors = chunk["coefficient"].swapaxes(1, 2) - true
+        given, shape = is_given(errors), errors.shape[:2]
+        self.errors = Moments.stack(
+            [
+                Moments.in_bins(errors[own], np.flatnonzero(own) // own.shape[2], shape)
+                for own in (given, given & chosen)
+            ]
+        )
+        sides = (given & (true != 0), given & (true == 0))
+        self.counts = np.array([[own.sum(axis=2), (own & chosen).sum(axis=2)] for own in sides])
+
+    def add(self, other: Self) -> None:
+        self.errors = self.errors.merged(other.errors)
+        self.counts += other.counts
+
+    def frequencies(self, listed: Flags) -> dict[str, Floats]:
+        columns: dict[str, Floats] = {}
+        for name, (count, chosen) in zip(("if_true", "if_false"), self.counts, strict=True):
+            shares = proportion(chosen[listed], count[listed])
+            columns |= {name: shares["share"], f"{name}_se": shares["se"]}
+        return columns
 
 
 def lists_few_terms(results: Results) -> bool:
@@ -120,6 +165,8 @@ class Patterns:
         patterns, given = chunk["selected"], chunk.ok
         if ordered:
             patterns, given = (chunk["entry_step"] + 1) * (patterns == 1), is_given(chunk["tss"])
+        if "drawn_coefficient" in chunk.results.variables:  # no model is the right one throughout
+            given = given & ~is_given(chunk["drawn_coefficient"]).any(axis=2)
         runs, replications, terms = patterns.shape
         weights = np.random.default_rng(0).integers(-(2**63), 2**63, terms + runs)
         hashes = np.einsum("rnt,t", patterns, weights[:terms]).T + weights[terms:, None]

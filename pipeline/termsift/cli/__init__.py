@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 import termsift
-from termsift.cli import analyse, apply, compile, replay, run, select, studies, submit, upkeep
+from termsift.cli import (
+    analyse,
+    apply,
+    archive,
+    compile,
+    replay,
+    run,
+    select,
+    studies,
+    submit,
+    upkeep,
+)
 from termsift_tasks.errors import TermsiftError
 
 app = typer.Typer(
@@ -24,6 +35,8 @@ app.command("array-task", hidden=True)(submit.array_task)
 app.command("status")(upkeep.status)
 app.command("verify")(upkeep.verify)
 app.command("merge")(upkeep.merge)
+app.command("archive")(archive.archive)
+app.command("reproduce")(archive.reproduce)
 app.command("select")(select.select)
 app.command("apply")(apply.apply)
 app.command("export-model")(apply.export_model)

@@ -39,7 +39,8 @@ def replay(
     """Recompute and check one replication.
 
     It shows the data and each step of the search, and compares the numbers with the store. The exit
-    status is 1 if the store is damaged.
+    status is 1 if the store is damaged. Any functions that the store refers to are named, and then
+    imported and run, so replay someone else's store only if you trust them.
     """
     from termsift.running.replay import replay as recompute
     from termsift.study.sweep import key_and_value
@@ -56,6 +57,9 @@ def replay(
         _print_frame(shown, f"Data: the first {len(shown)} of {len(result.data):,} samples")
         if data:
             result.data.rename(columns=spreadsheet_text).to_csv(data, mode="x")
+    if result.truth:
+        true = ([term, cell_text(float(value))] for term, value in result.truth.items())
+        print_table(["term", "coefficient"], true, "The true terms")
     for name in [method] if method else result.status:
         if name in result.selections:
             _print_search(name, result.selections[name])

@@ -34,6 +34,9 @@ def status(store: StoreArgument, as_json: Json = False) -> None:
     counts |= {"not needed": found.not_needed} if found.not_needed else {}
     for name, count in (counts | {"missing": found.missing}).items():
         print(f"  {name:<11}{count:>{len(f'{found.total:,}')},} {count / found.total:7.1%}")
+    if max(found.done_by_method.values()) > found.done:
+        each = ", ".join(f"{name!r} has {count:,}" for name, count in found.done_by_method.items())
+        print(f"A replication is done once every method has it. So far, {each}.")
     if latest:
         job = " ".join(filter(None, [f"Job {latest.job_id} ({latest.cluster})", state]))
         print(f"{job}. Its logs: {latest.logs}")

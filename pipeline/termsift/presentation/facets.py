@@ -19,6 +19,7 @@ from termsift_tasks.errors import TermsiftError, unknown
 PANEL_INCHES = (2.7, 2.1)
 MARGIN_INCHES = 0.9
 HEAT_MAP_INCHES = 4.4  # across
+MARGIN = 0.05  # of the data's range
 FLATTENED = 10  # times too wide a range
 MOST_FACETS = 100
 LEGEND_CHARACTERS = 13  # that fit in an inch
@@ -36,7 +37,8 @@ def plot_facets(
 ) -> Figure:
     """Draw a grid of plots, with a row or a column for each swept value, and return the Figure.
 
-    The panels share their axes, unless that would flatten a whole row or column.
+    The panels zoom to their data. They share their axes, unless that would flatten a whole row or
+    column.
 
     Args:
         results, x, where: as for `plot_measure`.
@@ -88,9 +90,7 @@ def draw_facets(
     resize: bool = True,
 ) -> Figure:
     """A panel is left empty if `given` has no row for it."""
-    down, across = (
-        [place for place, _ in grouped(given[[]], [key] if key else [])] for key in (rows, columns)
-    )
+    down, across = (_places(given, key) for key in (rows, columns))
     if len(down) * len(across) > MOST_FACETS:
         raise TermsiftError(
             f"That would be {len(down)} by {len(across)} panels, and the limit is {MOST_FACETS}. "
@@ -114,6 +114,8 @@ def draw_facets(
     if resize and not drawn[0].lines:  # heat maps need room for their names and scales
         height = max(1.1 + 0.19 * len(ax.get_yticks()) for ax in drawn)
         figure.set_size_inches(HEAT_MAP_INCHES * len(across), height * len(down) + MARGIN_INCHES)
+    for ax in drawn:
+        _zoom(ax)
     for panels in _alike(axes, drawn):
         share_ranges(panels)
     figure.supylabel(drawn[0].get_ylabel(), size="medium")
@@ -121,6 +123,28 @@ def draw_facets(
         ax.set(ylabel="", xlabel=ax.get_xlabel() if ax in axes[-1] else "")
     move_legend_below(figure)
     return figure
+
+
+def _places(given: pd.DataFrame, key: str | None) -> list[dict[str, Any]]:
+    """Along one side of the grid. Numbers rise."""
+    places = [place for place, _ in grouped(given[[]], [key] if key else [])]
+    if key and given.index.get_level_values(key).dtype.kind in "iuf":
+        places.sort(key=lambda place: place[key])
+    return places
+
+
+def _zoom(ax: Axes) -> None:
+    """From a measure's whole range to that of the lines and their bands, which lie within it."""
+    side = "x" if ax.yaxis_inverted() else "y"
+    if not ax.lines or getattr(ax, f"get_{side}scale")() != "linear":
+        return
+    least, most = getattr(ax, f"get_{side}lim")()
+    low, high = getattr(ax.dataLim, f"interval{side}")
+    margin = MARGIN * ((high - low) or (most - least) / FLATTENED)
+    if np.isfinite(margin) and (low := max(low - margin, least)) < (
+        high := min(high + margin, most)
+    ):
+        ax.set(**{f"{side}lim": (low, high)})
 
 
 def _alike(axes: Any, drawn: list[Axes]) -> list[list[Axes]]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from termsift.analysis.results import Results, ResultsLike, as_results
+from termsift.analysis.results import Results, in_numeric_order
 from termsift.analysis.scores import criteria_by_method, unranked
 from termsift.analysis.summary import means
-from termsift.analysis.tables import Tables, are_few
+from termsift.analysis.tables import AMPLE_SHARE, FINISHED, Tables, are_few
 from termsift.presentation.numbers import (
     duration,
     estimate,
@@ -22,12 +22,12 @@ from termsift.presentation.numbers import (
 )
 from termsift.presentation.text_tables import TextTable
 from termsift.store.reading import table_attribute
-from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.replication.variables import Variable
 
 PLUS_MINUS = "± is one Monte Carlo standard error."
 POOLING = "Each cell weighs the same. The standard errors allow for their shared random numbers."
 MOST_ROWS = 40  # that a terminal shows of a table, unless it is asked for
+MOST_WARNINGS = 3  # at the end of a run
 
 Columns = dict[str, list[str]]
 
@@ -44,7 +44,7 @@ class Section(NamedTuple):
 
     def text_table(self, most_rows: int | None = None) -> TextTable:
         """Blank columns are left out."""
-        rows, notes = self.rows.iloc[:most_rows], list(self.notes)
+        rows, notes = in_numeric_order(self.rows).iloc[:most_rows], list(self.notes)
         if len(rows) < len(self.rows):
             notes.append(
                 f"These are the first {len(rows):,} of {len(self.rows):,} rows. "
@@ -70,10 +70,19 @@ def worded_means(rows: pd.DataFrame, record: Variable) -> list[str]:
     return worded(rows, percent if record.kind == "rate" else estimate, "mean", "se")
 
 
-def with_basis(texts: list[str], rows: pd.DataFrame, counts: pd.DataFrame) -> list[str]:
-    """A figure that rests on few of its replications says so itself."""
-    each = zip(texts, rows["count"], are_few(rows["count"], counts), strict=True)
-    return [f"{text} (of {whole(count)})" if few else text for text, count, few in each]
+def with_basis(texts: list[str], rows: pd.DataFrame, are_marked: pd.Series) -> list[str]:
+    """Some figures say themselves how many replications they rest on."""
+    each = zip(texts, rows["count"], are_marked, strict=True)
+    return [
+        f"{text} (of {whole(count)})" if text and marked else text for text, count, marked in each
+    ]
+
+
+def with_counts(texts: list[str], rows: pd.DataFrame, counts: pd.DataFrame) -> list[str]:
+    """For a table without a column of counts. If some cells or methods ran longer, all say so."""
+    finished = counts[FINISHED].sum(axis=1)
+    is_uneven = finished[finished > 0].nunique() > 1
+    return with_basis(texts, rows, are_few(rows["count"], counts) | is_uneven)
 
 
 def share_intervals(rows: pd.DataFrame) -> Columns:
@@ -87,51 +96,6 @@ def shown_in(place: str, records: dict[str, Variable], criteria: dict[str, str])
     }
     hidden |= {"score"} if len(set(criteria.values())) > 1 else set()
     return [name for name in records if place in records[name].shown and name not in hidden]
-
-
-def measure_table(
-    results: ResultsLike, measure: str | None = None, columns: str | None = None
-) -> TextTable:
-    """One measure for each method and cell, as a paper prints it.
-
-    Args:
-        results: a store's path, or a dataset of results or a selection of it.
-        measure: the default is `recovered`, or `model_size` if the truth is unknown.
-        columns: the swept key that runs across, by default the one with most values, or `method`.
-
-    Returns:
-        A table that prints, shows in a notebook, and gives `.text("latex")` or `.text("markdown")`.
-
-    Examples:
-        >>> study = {"preset": "samad", "methods": {"fsp": {}, "exchange": {}}}
-        >>> results = termsift.run(study, replications=20)
-        >>> print(termsift.measure_table(results, "recovered"))
-        Exact recovery
-        method    recovered
-        -------------------
-        fsp              0%
-        exchange       100%
-        ...
-    """
-    opened = as_results(results)
-    measure = measure or next(iter(opened.measures), "recovered")
-    sizes = dict(zip(opened.levels[:-1], opened.shape, strict=True))
-    across = columns or max(reversed(sizes), key=sizes.__getitem__, default="method")
-    if across not in opened.levels:
-        raise unknown("key", across, opened.levels)
-    tables = means(opened, [measure])
-    if tables.measures.empty:
-        raise TermsiftError(f"No finished replication gives {measure}. {tables.notes[0]}")
-    record = tables.records[measure]
-    notes = [*tables.notes, record.note, PLUS_MINUS if record.kind != "time" else ""]
-    notes += criteria_notes(tables) if measure == "score" else []
-    section = cell_table(tables, measure, across)
-    index = section.rows.index
-    fixed = [key for key in index.names[:-1] if sizes[key] == 1]
-    title = [(capitalized(record.label) or measure) + f" by {across}" * (across != "method")]
-    title += [f"{key} = {label(index.unique(key).item())}" for key in fixed]
-    rows, note = section.rows.droplevel(fixed), " ".join(filter(None, notes))
-    return section._replace(title=", ".join(title), rows=rows, notes=[note]).text_table()
 
 
 def capitalized(text: str) -> str:
@@ -159,7 +123,14 @@ def headline(results: Results) -> list[TextTable]:
         warning = tables.records[name].warning
         if warning and name not in main.headings and own["mean"].any():
             notes.append(f"{round(own['mean'] @ own['count']):,} {warning}.")
-    return [*by_cell, main._replace(notes=[" ".join(notes)])]
+    return [*by_cell, main._replace(notes=[" ".join(notes), *_warning_notes(tables)])]
+
+
+def _warning_notes(tables: Tables) -> list[str]:
+    rows = tables["warnings"].to_numpy().tolist() if "warnings" in tables else []
+    notes = [f"In {count:,} runs of {methods}: {text}" for text, methods, count in rows]
+    more = f"`termsift summary` has {len(notes) - MOST_WARNINGS:,} more kinds of warning."
+    return notes[:MOST_WARNINGS] + [more] * (len(notes) > MOST_WARNINGS)
 
 
 def overview(title: str, tables: Tables, names: Sequence[str], table: str = "measures") -> Section:
@@ -175,14 +146,16 @@ def overview(title: str, tables: Tables, names: Sequence[str], table: str = "mea
 
     def columns(rows: pd.DataFrame) -> Columns:
         """`runs` is what rates rest on."""
-        lost = [name for name in ("diverged", "failed", "pending") if rows[name].any()]
-        shown = {"runs": [whole(count) for count in rows["ok"] + rows["failed"]]}
+        lost = [name for name in rows.columns.drop("ok") if rows[name].any()]
+        runs = rows["ok"] + rows["failed"]
+        shown = {"runs": [whole(count) for count in runs]}
         shown |= {name: worded(rows, whole, name) for name in lost}
         for name, record in ((name, tables.records[name]) for name in found):
             own = found[name].reindex(rows.index)
             texts, heading = worded_means(own, record), "time" if record.kind == "time" else name
-            by_cell = record.kind == "rate" and table == "measures"
-            shown[heading] = with_basis(texts, own, rows) if by_cell else texts
+            few = own["count"] < AMPLE_SHARE * runs
+            few = are_few(own["count"], rows) if record.kind == "rate" else few
+            shown[heading] = with_basis(texts, own, few) if table == "measures" else texts
             shown |= share_intervals(own) if name == "recovered" else {}
         return shown
 
@@ -205,20 +178,25 @@ def pooled_overview(tables: Tables) -> Section:
     return overview(f"Mean over {cells:,} cells", tables, names, "pooled")._replace(notes=notes)
 
 
-def cell_table(tables: Tables, name: str | None = None, across: str = "method") -> Section:
-    """One measure, by default the leading one, with a column for each label of one level."""
-    name, counts = name or tables.measures.index.unique("measure")[0], tables.counts
-    own = tables.measures.xs(name, level="measure").reindex(counts.index)
-    texts = np.array(with_basis(worded_means(own, tables.records[name]), own, counts), object)
-    if counts.index.nlevels == 1:
-        grid = pd.DataFrame({name: texts}, counts.index)
-    else:
-        places, labels = pd.factorize(counts.index.get_level_values(across))
-        headings = short_labels(labels.tolist())
-        columns = {heading: texts[places == place] for place, heading in enumerate(headings)}
-        grid = pd.DataFrame(columns, counts.index[places == 0].droplevel(across))
-    grid = grid[(grid != "").any(axis=1)].replace("", "–")
+def cell_table(tables: Tables) -> Section:
+    """The leading measure, with a column for each method."""
+    name = tables.measures.index.unique("measure")[0]
+    own = tables.measures.xs(name, level="measure").reindex(tables.counts.index)
+    texts = with_counts(worded_means(own, tables.records[name]), own, tables.counts)
+    grid = spread(pd.DataFrame({"text": texts}, own.index), "text", "method")
+    grid = grid[(grid.fillna("") != "").any(axis=1)].fillna("").replace("", "–")
     return Section("measures", f"{name}, by cell", grid, lambda rows: rows.to_dict("list"))
+
+
+def spread(entries: pd.DataFrame, column: str, across: str) -> pd.DataFrame:
+    """One of the columns, with a column for each label of a level. Swept numbers rise."""
+    entries = in_numeric_order(entries)
+    along, index = entries.index.get_level_values(across), entries.index.droplevel(across)
+    places, labels = pd.factorize(along, sort=along.dtype.kind in "iuf")
+    lines = pd.factorize(index)[0]
+    grid = np.full((lines.max() + 1, len(labels)), None, object)
+    grid[lines, places] = entries[column].to_numpy(object)
+    return pd.DataFrame(grid, index.unique(), short_labels(labels.tolist()), object)
 
 
 def _by_measure(measures: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.DataFrame]:

@@ -98,7 +98,7 @@ def _chapters(results: Results, tables: Tables) -> Iterator[Chapter]:
     def texts(*names: str) -> list[TextTable]:
         return _texts(section for name in names for section in found if section.table == name)
 
-    main = texts("failures", "pooled", "measures")
+    main = texts("failures", "warnings", "pooled", "measures")
     unfolded = sum(table.title != SPREAD for table in main)
     yield Chapter("Results", measure_plots(tables), main, unfolded)
     if tables["counts"]["ok"].all():
@@ -127,7 +127,7 @@ def _provenance(results: Results) -> list[TextTable]:
     design += _worded(table_attribute(dataset, "precision"), "precision.")
     design += [(f"sweep.{key}", _listed(results.labels(key).tolist())) for key in results.keys]
     values: dict[str, dict[str, None]] = defaultdict(dict)
-    for cell in results.settings:
+    for cell in (cell for cell in results.settings if not cell.get("left_out")):
         shown = {name: own for name, own in cell["methods"].items() if name in results.methods}
         for key, value in _worded(cell | {"methods": shown or cell["methods"]}):
             values[key][value] = None
@@ -135,6 +135,7 @@ def _provenance(results: Results) -> list[TextTable]:
     made = [
         ("created", attributes.get("created", "")),
         *_worded(table_attribute(dataset, "environment")),
+        *_worded(table_attribute(dataset, "packages")),
     ]
     made.append(("this report", f"termsift {termsift.__version__}"))
     return [

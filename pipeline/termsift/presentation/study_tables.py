@@ -31,6 +31,10 @@ FORMATS = (*WRITERS, "csv", "json")
 GROUPS = ("Selection", "Accuracy", "Fit", "Out of sample")  # of measures; any others follow
 SPREAD = "Spread"
 STABILITY = "Stability is the share of subsamples in which a term is chosen."
+DRAWN = (
+    "Where each replication draws its own truth, `if true` and `if false` are the frequencies "
+    "among those in which the term is true, and is not."
+)
 ZEROS = "Given `offered`, a term that is not chosen counts as 0."
 RUNNING_TIME = (
     "The best known score is the lowest that a search or its rivals found for the same problem. "
@@ -74,6 +78,11 @@ def _summary(tables: Tables) -> Iterator[Section]:
     yield from _measure_sections(tables)
     if "failures" in tables:
         yield Section("failures", "Failures", tables["failures"], _failures, texts=1)
+    if "warnings" in tables:
+        notes = [
+            f"{rank}: {text}" for rank, text in tables["warnings"]["warning"][:MOST_ROWS].items()
+        ]
+        yield Section("warnings", "Warnings", tables["warnings"], _warnings, notes, texts=1)
     if "terms" in tables:
         yield from _term_sections(tables)
     for name, title in (
@@ -108,6 +117,9 @@ def _term_sections(tables: Tables) -> Iterator[Section]:
     terms, coefficients, name = tables["terms"], tables["coefficients"], frequency_name(tables)
     notable = (terms["frequency"] > 0) | (terms["true"].fillna(0) != 0)
     notes = [STABILITY] if tables.subsampled else []
+    if "if_true" in terms:
+        notable |= terms["if_true"].notna()
+        notes.append(DRAWN)
     notes += [] if notable.all() else ["Terms that are neither true nor ever chosen are left out."]
     yield Section("terms", f"Terms: {name}", terms[notable], partial(_terms, name), notes)
     frequency = terms["frequency"].where(notable).reindex(coefficients.index.droplevel("given"))
@@ -117,8 +129,8 @@ def _term_sections(tables: Tables) -> Iterator[Section]:
 
 
 def _spread(rows: pd.DataFrame) -> Columns:
-    names = ("mean", "std", *QUANTILES)
-    columns = {name: worded(rows, number, name) for name in names}
+    columns = {name: worded(rows, number, name) for name in ("mean", "std")}
+    columns |= {name: worded(rows, estimate, name, f"{name}_se") for name in QUANTILES}
     if (rows["quantile_count"] < rows["count"]).any():
         columns["quantiles from"] = worded(rows, whole, "quantile_count")
     return columns
@@ -132,19 +144,26 @@ def _failures(rows: pd.DataFrame) -> Columns:
     return {"first error": rows["first_error"].tolist(), **shown}
 
 
+def _warnings(rows: pd.DataFrame) -> Columns:
+    return {"methods": rows["methods"].tolist(), "runs": worded(rows, whole, "count")}
+
+
 def _terms(name: str, rows: pd.DataFrame) -> Columns:
     return {
         "true": worded(rows, number, "true"),
         "offered": worded(rows, whole, "count"),
         name: worded(rows, percent, "frequency", "se"),
         **share_intervals(rows),
+        "if true": worded(rows, percent, "if_true", "if_true_se"),
+        "if false": worded(rows, percent, "if_false", "if_false_se"),
     }
 
 
 def _coefficients(rows: pd.DataFrame) -> Columns:
-    known = rows["true"].notna().all()
+    unknown = rows.assign(mean=rows["mean"].where(rows["bias"].isna()))
     return {
-        "bias" if known else "mean": worded(rows, estimate, "bias" if known else "mean", "se"),
+        "mean": worded(unknown, estimate, "mean", "se"),
+        "bias": worded(rows, estimate, "bias", "se"),
         "empirical SE": worded(rows, estimate, "empirical_se", "empirical_se_robust_se"),
         "RMSE": worded(rows, estimate, "rmse", "rmse_se"),
     }

@@ -1,6 +1,7 @@
 """A table of rounded and worded figures, and its forms for a terminal, a paper and a page."""
 
 import html
+import itertools
 import re
 import sys
 import textwrap
@@ -15,6 +16,7 @@ WIDTH = 100
 UNWRAPPED = 10_000
 GAP = "  "
 PAGE_WIDTH = 66  # characters of a table that fit across LaTeX's text
+TIGHT_PAGE_WIDTH = 86  # in smaller type, with narrower gaps
 ASCII = {"±": "+/-", "²": "^2", "µ": "u"}
 GREEK = dict(
     zip(
@@ -82,6 +84,24 @@ class TextTable(NamedTuple):
     rows: Sequence[Sequence[str]]
     labels: int  # leading columns that are not figures
     notes: Sequence[str] = ()
+    bold: frozenset[tuple[int, int]] = frozenset()  # rows and columns; a terminal shows none
+    bold_note: str = ""
+    is_one_piece: bool = False  # LaTeX squeezes it before it lets columns continue below
+
+    def marked_rows(self, escaped: Callable[[str], str], bold: str) -> list[list[str]]:
+        """Each text is escaped, and where it is bold, put in the place of `bold`'s %s."""
+        return [
+            [
+                bold % escaped(text) if text and (row, column) in self.bold else escaped(text)
+                for column, text in enumerate(texts)
+            ]
+            for row, texts in enumerate(self.rows)
+        ]
+
+    @property
+    def printed_notes(self) -> list[str]:
+        """Where bold type can be shown."""
+        return [*self.notes, *filter(None, [self.bold_note])]
 
     def text(self, format: str = "table") -> str:
         """As `table`, `markdown`, `latex` or `html`."""
@@ -126,12 +146,14 @@ def as_markdown(table: TextTable) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&$~^#!@]", r"\\\g<0>", printable(text))
 
-    def line(row: Sequence[str]) -> str:
-        return f"| {' | '.join(map(escaped, row))} |"
+    def line(row: Iterable[str]) -> str:
+        return f"| {' | '.join(row)} |"
 
     rule = "|:--" * table.labels + "|--:" * (len(table.headings) - table.labels) + "|"
-    body = "\n".join([line(table.headings), rule, *map(line, table.rows)])
-    return "\n\n".join([f"### {escaped(table.title)}", body, *map(escaped, table.notes)]) + "\n"
+    rows = table.marked_rows(escaped, "**%s**")
+    body = "\n".join([line(map(escaped, table.headings)), rule, *map(line, rows)])
+    notes = map(escaped, table.printed_notes)
+    return "\n\n".join([f"### {escaped(table.title)}", body, *notes]) + "\n"
 
 
 def as_latex(table: TextTable) -> str:
@@ -142,39 +164,82 @@ def as_latex(table: TextTable) -> str:
         text = re.sub(r"-(?=-)|'(?=')", r"\g<0>{}", text)  # or TeX would join them
         return re.sub(r"(?<![^ (])-(?=\d)", "$-$", text)
 
-    lines = [table.headings, *table.rows]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    def widths(lines: Iterable[Sequence[str]]) -> list[int]:
+        return [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    heads, size, room = [table.headings], r"\small", PAGE_WIDTH
+    ends = [r" \\"] * len(table.rows)
+    if (
+        table.is_one_piece
+        and sum(widths([*heads, *table.rows])) + len(GAP) * (len(heads[0]) - 1) > room
+    ):
+        size, room = r"\footnotesize\setlength{\tabcolsep}{2.5pt}", TIGHT_PAGE_WIDTH
+        heads, table, ends = _stacked(table)
+    rows = table.marked_rows(escaped, r"\textbf{\boldmath %s}")
     panels = []
-    for columns in _panels(widths, table.labels, PAGE_WIDTH):
-        head, *rows = (" & ".join(escaped(line[c]) for c in columns) + r" \\" for line in lines)
+    for columns in _panels(widths([*heads, *table.rows]), table.labels, room):
+        top = (" & ".join(escaped(line[c]) for c in columns) + r" \\" for line in heads)
+        lines = (
+            " & ".join(row[c] for c in columns) + end for row, end in zip(rows, ends, strict=True)
+        )
         alignment = "".join("l" if column < table.labels else "r" for column in columns)
-        body = "\n".join([r"\toprule", head, r"\midrule", *rows, r"\bottomrule"])
+        body = "\n".join([r"\toprule", *top, r"\midrule", *lines, r"\bottomrule"])
         panels.append(f"\\begin{{tabular}}{{{alignment}}}\n{body}\n\\end{{tabular}}")
-    caption = escaped(" ".join([table.title + ".", *table.notes]))
-    head = f"\\begin{{table}}\n\\centering\\small\n\\caption{{{caption}}}\n\\smallskip\n"
+    caption = escaped(" ".join([table.title + ".", *table.printed_notes]))
+    head = f"\\begin{{table}}\n\\centering{size}\n\\caption{{{caption}}}\n\\smallskip\n"
     return head + "\n\n\\medskip\n".join(panels) + "\n\\end{table}\n"
+
+
+def _stacked(table: TextTable) -> tuple[list[Sequence[str]], TextTable, list[str]]:
+    """Narrower: the lines of the headings, each error below its figure, and the lines' ends."""
+
+    def lines(parts: Iterable[list[str]]) -> list[Sequence[str]]:
+        return [line for line in itertools.zip_longest(*parts, fillvalue="") if any(line)]
+
+    heads = lines(re.split(r"(?<=\w\w_)(?=\w{3})| ", text, maxsplit=1) for text in table.headings)
+    rows, ends, bold = list[Sequence[str]](), list[str](), set[tuple[int, int]]()
+    for number, row in enumerate(table.rows):
+        bold |= {
+            (len(rows), column) for column in range(len(row)) if (number, column) in table.bold
+        }
+        own = lines([*([text] for text in row[: table.labels]), *map(_parts, row[table.labels :])])
+        rows += own
+        ends += [r" \\"] * (len(own) - 1) + [r" \\[2pt]"]
+    return heads, table._replace(rows=rows, bold=frozenset(bold)), ends
+
+
+def _parts(entry: str) -> list[str]:
+    """Its figure, its error and its count. The first two both get any unit or power of ten."""
+    text, _, count = entry.partition(" (of ")
+    found = re.fullmatch(r"\(?(\S+) ± ([\d.]+)\)?(\S*)", text)
+    figures = [found[1] + found[3], f"± {found[2]}{found[3]}"] if found else [text, ""]
+    return [*figures, count and f"(of {count}"]
 
 
 def as_html(table: TextTable) -> str:
     """For a notebook, which would typeset what stands between two $ unless told not to."""
     title = f"<p><strong>{html.escape(table.title)}</strong></p>\n" if table.title else ""
-    notes = "".join(f"<p><small>{html.escape(note)}</small></p>\n" for note in table.notes)
+    notes = "".join(f"<p><small>{html.escape(note)}</small></p>\n" for note in table.printed_notes)
     return f'<div class="tex2jax_ignore mathjax_ignore">\n{title}{html_rows(table)}{notes}</div>\n'
 
 
 def html_rows(table: TextTable) -> str:
     """The `table` element alone."""
 
+    def escaped(text: str) -> str:
+        return html.escape(printable(text))
+
     def line(row: Sequence[str], tag: str) -> str:
         sides = ["left"] * table.labels + ["right"] * (len(row) - table.labels)
         cells = (
-            f'<{tag} style="text-align:{side}">{html.escape(printable(text))}</{tag}>'
+            f'<{tag} style="text-align:{side}">{text}</{tag}>'
             for side, text in zip(sides, row, strict=True)
         )
         return f"<tr>{''.join(cells)}</tr>\n"
 
-    body = "".join(line(row, "td") for row in table.rows)
-    return f"<table>\n<thead>{line(table.headings, 'th')}</thead>\n<tbody>{body}</tbody></table>\n"
+    head = line(list(map(escaped, table.headings)), "th")
+    body = "".join(line(row, "td") for row in table.marked_rows(escaped, "<strong>%s</strong>"))
+    return f"<table>\n<thead>{head}</thead>\n<tbody>{body}</tbody></table>\n"
 
 
 WRITERS: dict[str, Callable[[TextTable], str]] = {

@@ -1,49 +1,64 @@
-"""Find the methods whose stored numbers this installation would compute differently."""
+"""Find the methods whose stored numbers would come out differently now."""
 
+import sys
+import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from termsift.store.copying import Origin, place
-from termsift.store.environment import REVISION, environment, software_changes
-from termsift.store.grid import Chunk
+from termsift.running.agreement import Level, Recomputed, levels_of
+from termsift.store.copying import Origin
+from termsift.store.environment import (
+    REVISION,
+    changes_since,
+    edited_files,
+    environment,
+    software_changes,
+)
 from termsift.store.integrity import Damaged
 from termsift.store.store import Store
-from termsift.store.writing import GAP, is_missing
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.replication.batches import Arrays, run_replications
-from termsift_tasks.replication.experiment import Experiment
+from termsift_tasks.replication.batches import run_replications
 from termsift_tasks.replication.variables import Status
 
 CELLS_TRIED = 8
 SECONDS_PER_CELL = 0.1
 MOST_REPLICATIONS = 50
-TOLERANCE = 1e-6
-UNCOMPARED = ("seconds", "error", GAP)  # a library may reword an error
+AT_ONCE = 7  # replications of a user's function, whose cost is unknown, between looks at the clock
+SECONDS_PER_FUNCTION = 10
+REPEATS = 4  # that tell a function that has changed from one that never gives the same twice
 
 
-def drifted_methods(origin: Origin, suspects: Collection[str] = ()) -> dict[str, list[str]]:
-    """Recompute a sample of what other software stored. That tests draws and searches alike.
+class Sample(NamedTuple):
+    cell: int  # the study's
+    replications: range
+    environments: list[dict[str, str]]  # that computed them
 
-    `suspects` are tried whatever stored them, and must have every variable that they now give.
+
+def drifted_methods(
+    origin: Origin, suspects: Collection[str] = (), recomputes: bool = True
+) -> dict[str, list[str]]:
+    """Recompute a sample of what other software or a user's function stored.
+
+    That tests draws and searches alike, and whatever a function depends on.
+
+    Args:
+        suspects: methods that are tried whatever stored them, and must have every variable that
+            they now give.
+        recomputes: False only looks for edits to the files that functions have read.
     """
-    check_revision(origin.store)
+    if recomputes:
+        check_revision(origin.store)
     drifted = {}
     for method, name in enumerate(origin.study.methods):
-        samples = list(_samples(origin, method, name in suspects))
-        for i in np.linspace(0, len(samples) - 1, min(len(samples), CELLS_TRIED), dtype=int):
-            cell, replications, changes = samples[i]
-            with suppress(Damaged):  # which is for a repair to find
-                if variable := _changed_variable(
-                    origin, cell, method, replications, name in suspects
-                ):
-                    cause = f" It has {changes}." if changes else ""
-                    line = f"methods.{name}: this installation computes {variable!r} differently."
-                    drifted[name] = [line + cause]
-                    break
+        reason = _edit(origin, method)
+        if recomputes and not reason:
+            reason = _difference(origin, method, name in suspects)
+        if reason:
+            drifted[name] = [f"methods.{name}: {reason}"]
     return drifted
 
 
@@ -56,68 +71,116 @@ def check_revision(store: Store) -> None:
         )
 
 
-def beside_stored(
-    store: Store, cell: int, replications: range, experiment: Experiment, results: Arrays
-) -> Iterator[tuple[str, NDArray[Any], NDArray[Any]]]:
-    """Each variable of each of the experiment's methods, as stored and as computed."""
-    (group,), (slot,) = store.grid.locate(np.array([cell]))
-    column, first = divmod(replications.start, store.grid.column_length)
-    chunk, rows = Chunk(int(group), column), slice(first, first + len(replications))
-    term_places = np.array([store.terms.get(name, -1) for name in experiment.catalogue.names])
-    for name, variable in experiment.variables().items():
-        for method, computed in zip(experiment.methods, results[name], strict=True):
-            stored, placed = np.full_like(computed, variable.fill), computed
-            if name in store.variables:
-                stored = store.values(chunk, name, store.methods.index(method))[slot, rows]
-                placed = np.full_like(stored, variable.fill)
-                place(placed, computed, variable.by, term_places)
-            yield name, stored, placed
-
-
 def agree(one: NDArray[Any], other: NDArray[Any]) -> bool:
-    """Up to rounding, which is judged against the largest value."""
-    if one.dtype.kind != "f":
-        return np.array_equal(one, other)
-    scale = np.abs(one[np.isfinite(one)]).max(initial=0)
-    return np.allclose(one, other, rtol=0, atol=TOLERANCE * scale, equal_nan=True)
+    """Up to rounding."""
+    return bool(levels_of(one[None], other[None])[0] < Level.DIFFERENT)
 
 
-def _samples(origin: Origin, method: int, is_suspect: bool) -> Iterator[tuple[int, range, str]]:
-    """A study's cell, some of its finished replications, and how the software has changed."""
+def _edit(origin: Origin, method: int) -> str:
+    if not (origin.study.runs_user_code() and (origin.kept[:, method] >= 0).any()):
+        return ""
+    entries = (record[origin.methods[method]] for record in origin.records.values())
+    environments = (own for entry in entries for own in entry.environments)
+    edited = edited_files(environments, origin.study.needs.folder)
+    return f"a function read {edited[0]!r}, which has been edited since." if edited else ""
+
+
+def _difference(origin: Origin, method: int, is_suspect: bool) -> str:
+    study, name = origin.study, origin.study.methods[method]
+    has_function = any(experiment.user_functions([name]) for experiment in study.experiments)
+    samples = list(_samples(origin, method, is_suspect or has_function))
+    places = np.linspace(0, len(samples) - 1, min(len(samples), CELLS_TRIED), dtype=int)
+    samples = [samples[place] for place in places]
+    steps = _in_time(samples) if has_function else _as_guessed(origin, method, samples)
+    for sample in steps:
+        with suppress(Damaged):  # which is for a repair to find
+            if not (variables := _changed_variables(origin, method, sample, is_suspect)):
+                continue
+            if has_function and not is_suspect:
+                whole = next(own for own in samples if _holds(own, sample))
+                if not (variables := _steady(origin, method, whole, variables)):
+                    print(
+                        f"The results of {name!r} differ from call to call, so they cannot be "
+                        "checked against the store. Let your functions draw from `rng` alone.",
+                        file=sys.stderr,
+                    )
+                    return ""
+            changes = "; ".join(changes_since(sample.environments, study.needs.folder))
+            cause = f" Here, {changes}." if changes else ""
+            if has_function:
+                cause += " A function may use a file or a setting that has changed."
+            return f"this installation computes {variables[0]!r} differently.{cause}"
+    return ""
+
+
+def _holds(sample: Sample, part: Sample) -> bool:
+    return sample.cell == part.cell and part.replications.start in sample.replications
+
+
+def _samples(origin: Origin, method: int, is_any: bool) -> Iterator[Sample]:
+    """Runs of finished replications: any, or else those that other software computed."""
     store, own = origin.store, origin.methods[method]
     cells = {
         stored: cell for cell, stored in enumerate(origin.kept[:, method].tolist()) if stored >= 0
     }
     length = store.grid.column_length
     for chunk, record in origin.records.items() if cells else ():
-        changes = {software_changes(then, environment()) for then in record[own].environments}
-        runs, slots = record[own].done, store.grid.slots(chunk.group)
-        for start, stop in (
-            zip(runs[::2], runs[1::2], strict=True) if any(changes) or is_suspect else ()
-        ):
+        then, runs, slots = (
+            record[own].environments,
+            record[own].done,
+            store.grid.slots(chunk.group),
+        )
+        if not (is_any or any(software_changes(each, environment()) for each in then)):
+            continue
+        for start, stop in zip(runs[::2], runs[1::2], strict=True):
             for slot in range(start // length, -(-stop // length)):
                 offset = (chunk.column - slot) * length
                 span = range(max(start, slot * length), min(stop, (slot + 1) * length))
                 if slots[slot] in cells:
-                    yield (
-                        cells[slots[slot]],
-                        range(span.start + offset, span.stop + offset),
-                        max(changes),
-                    )
+                    numbers = range(span.start + offset, span.stop + offset)
+                    yield Sample(cells[slots[slot]], numbers[:MOST_REPLICATIONS], then)
 
 
-def _changed_variable(origin: Origin, cell: int, method: int, span: range, strict: bool) -> str:
+def _as_guessed(origin: Origin, method: int, samples: list[Sample]) -> Iterator[Sample]:
+    for sample in samples:
+        count = int(SECONDS_PER_CELL / origin.study.part(sample.cell, (method,)).seconds())
+        yield sample._replace(replications=sample.replications[: max(count, 1)])
+
+
+def _in_time(samples: list[Sample]) -> Iterator[Sample]:
+    """One replication of each, and then more while there is time. The first starts a process."""
+    deadline = np.inf
+    for start in (0, *range(1, MOST_REPLICATIONS, AT_ONCE)):
+        for sample in samples:
+            some = sample.replications[start : start + AT_ONCE if start else 1]
+            if some and time.monotonic() < deadline:
+                yield sample._replace(replications=some)
+                deadline = min(deadline, time.monotonic() + SECONDS_PER_FUNCTION)
+
+
+def _changed_variables(origin: Origin, method: int, sample: Sample, strict: bool) -> list[str]:
     """A row in which a function failed is left out. It may have run out of time or memory."""
-    experiment = origin.study.part(cell, (method,))
-    span = span[: int(np.clip(SECONDS_PER_CELL / experiment.seconds(), 1, MOST_REPLICATIONS))]
-    results = run_replications(experiment, origin.study.heading.seed, span)
-    pairs = beside_stored(origin.store, origin.kept[cell, method], span, experiment, results)
-    arrays = {name: (stored, again) for name, stored, again in pairs if name not in UNCOMPARED}
-    rows = arrays["status"][0] != Status.FAILED
-    for name, (stored, again) in arrays.items():
-        stored, again = stored[rows], again[rows]
+    experiment, stored = origin.study.part(sample.cell, (method,)), origin.kept[sample.cell, method]
+    again = Recomputed(origin.store, stored, sample.replications, experiment)
+    rows = ~again.has_timed_out() & (again.stored("status") != Status.FAILED)
+    return [
+        name
+        for name, levels, lacks in again.levels()
         # An older version gave fewer variables.
-        given = slice(None) if strict else ~is_missing(stored, origin.study.variables[name])
-        if not agree(stored[given], again[given]):
-            return name
-    return ""
+        if (levels == Level.DIFFERENT)[rows if strict else rows & ~lacks].any()
+    ]
+
+
+def _steady(origin: Origin, method: int, sample: Sample, variables: list[str]) -> list[str]:
+    """Those of the variables that come out the same whenever they are computed now."""
+    experiment, seed = origin.study.part(sample.cell, (method,)), origin.study.heading.seed
+    for some in _in_time([sample]):
+        first = run_replications(experiment, seed, some.replications)
+        for _ in range(REPEATS):
+            again = run_replications(experiment, seed, some.replications)
+            if not agree(first["selected"], again["selected"]):
+                return []
+            variables = [name for name in variables if agree(first[name], again[name])]
+            if not variables:
+                return []
+    return variables

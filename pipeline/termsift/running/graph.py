@@ -12,7 +12,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from termsift.running.plan import Block, ChunkPlan, Piece, blocks_of
 from termsift.store.copying import place
-from termsift.store.environment import environment
+from termsift.store.environment import environment_of
 from termsift.store.grid import Chunk
 from termsift.store.store import Store
 from termsift.store.writing import add_rows
@@ -36,18 +36,22 @@ class Cell(NamedTuple):
 
 class Computed(NamedTuple):
     pieces: list[tuple[Piece, Ints, Arrays]]  # each with its terms' places in the store
-    environment: dict[str, str]
+    environments: dict[int, dict[str, str]]  # by method
 
 
 def compute_block(seed: int, block: Block, cells: Sequence[Cell]) -> Computed:
     """`cells` has one entry for each piece of the block."""
     runs_user_code = any(cell.experiment.user_functions() for cell in cells)
-    with _one_thread() if runs_user_code else nullcontext():
+    with one_thread() if runs_user_code else nullcontext():
         pieces = [
             (piece, places, run_replications(experiment, seed, piece.replications))
             for piece, (experiment, places) in zip(block, cells, strict=True)
         ]
-    return Computed(pieces, environment())
+    functions: dict[int, list[Any]] = {}
+    for piece, (experiment, _) in zip(block, cells, strict=True):
+        for method, name in zip(piece.methods, experiment.methods, strict=True):
+            functions.setdefault(method, []).extend(experiment.user_functions([name]))
+    return Computed(pieces, {method: environment_of(own) for method, own in functions.items()})
 
 
 def write_chunk(store: Store, chunk: Chunk, *blocks: Computed) -> None:
@@ -74,11 +78,14 @@ def write_chunk(store: Store, chunk: Chunk, *blocks: Computed) -> None:
             elif name in results:
                 place(values[rows], results[name][index], by, places)
 
-    environments = [block.environment for block in blocks]
-    add_rows(store, chunk, new, fill, [environments] * store.method_count)
+    environments = [
+        [block.environments[method] for block in blocks if method in block.environments]
+        for method in range(store.method_count)
+    ]
+    add_rows(store, chunk, new, fill, environments)
 
 
-def _one_thread() -> Any:
+def one_thread() -> Any:
     """Threads in BLAS would fight the other workers, and could change a user's bits."""
     from threadpoolctl import threadpool_limits
 

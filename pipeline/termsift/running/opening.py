@@ -71,7 +71,8 @@ def open_run(
     for note in study.notes:
         print(note, file=sys.stderr)
     if not is_begun(files, label):
-        check_room(study, _surely_needed(study) * len(study.experiments), files)
+        cells = len(study.experiments) - len(study.left_out)
+        check_room(study, _surely_needed(study) * cells, files)
         check_chunk_count(new_grid(study), study.heading.replications)
         if computes:
             interruptibly(check_user_functions, study, tuple(range(len(study.methods))))
@@ -125,9 +126,10 @@ class _Growth:
         whole = study.with_replications(max(study.heading.replications, store.replications))
         self.origin = Origin(store, store.records(), whole, found.kept)
         has_work = bool(self.plans(study.heading.replications))
-        if computes and (has_work or changes.recompute):
+        if computes:
             suspects = [name for name in changes.recompute if name not in found.changed]
-            drifted = interruptibly(drifted_methods, self.origin, suspects)
+            recomputes = has_work or bool(changes.recompute)
+            drifted = interruptibly(drifted_methods, self.origin, suspects, recomputes)
             self._refuse_unasked(drifted)
             self.origin.kept[:, [study.methods.index(name) for name in drifted]] = -1
             has_work |= bool(drifted)
@@ -136,9 +138,21 @@ class _Growth:
             ):
                 print(f"{name!r} has not changed, so its results are kept.", file=sys.stderr)
         has_other_keys = list(store.labels) != list(study.sweep.keys)
-        self.is_edited = has_work or has_other_keys or bool(found.left_out)
+        self.is_edited = (
+            has_work or has_other_keys or bool(found.left_out) or self._has_other_needs()
+        )
+        study.needs.packages = store.attributes.get("packages", {}) | study.needs.packages
         if self.is_edited:
             self._check_resources(computes)
+
+    def _has_other_needs(self) -> bool:
+        """Whether an archive could not be made from what the store says of the study."""
+        needs, attributes = self.study.needs, self.store.attributes
+        if "files" not in attributes:
+            return self.study.runs_user_code()
+        return attributes["files"] != needs.files or bool(
+            needs.text and not attributes["study_file"]
+        )
 
     def has_effect(self) -> bool:
         is_unfinished = not self.store.metadata.is_settled or self.store.files.get(LEFTOVERS)
@@ -187,7 +201,11 @@ class _Growth:
     def _kept_grid(self) -> Grid | None:
         """If all that is new comes after the old, so that every stored file stays as it is."""
         study, store, old, new = self.study, self.store, self.store.grid, self._new_grid
-        if store.format < FORMAT or list(store.labels) != list(study.sweep.keys):
+        if (
+            store.format < FORMAT
+            or store.has_older_scores
+            or list(store.labels) != list(study.sweep.keys)
+        ):
             return None
         shape = (*old.sweep_shape, store.method_count)
         corner = tuple(map(slice, shape))
@@ -212,7 +230,9 @@ class _Growth:
             and math.prod(store.rows_shape)
             <= OVERSIZE * math.prod(new.group_shape) * new.column_length
         )
-        return replace(old, sweep_shape=study.sweep.shape) if fits else None
+        return (
+            replace(old, sweep_shape=study.sweep.shape, left_out=study.left_out) if fits else None
+        )
 
     def _refuse_unasked(self, changed: dict[str, list[str]]) -> None:
         names = [name for name in changed if name not in self.changes.recompute]

@@ -8,17 +8,16 @@ import numpy as np
 import pandas as pd
 
 from termsift.modelling.result import Selection
-from termsift.running.drift import beside_stored
-from termsift.store.environment import environment
+from termsift.running.agreement import Recomputed
+from termsift.store.environment import changes_since
 from termsift.store.files import Location
-from termsift.store.grid import Chunk
-from termsift.store.store import Store, open_store
+from termsift.store.store import open_store
 from termsift.store.stored_study import REVISED, refuse_any, study_of
-from termsift.store.writing import is_missing
 from termsift.study.document import StudySource
 from termsift.study.study import Study
+from termsift.study.sweep import describe_cell
 from termsift_tasks.errors import FunctionFailed, TermsiftError
-from termsift_tasks.replication.batches import Arrays, draw_batch, identify_batch, run_replications
+from termsift_tasks.replication.batches import Arrays, draw_batch, identify_batch
 from termsift_tasks.replication.experiment import Experiment
 from termsift_tasks.replication.variables import Status
 from termsift_tasks.streams import Streams
@@ -34,6 +33,7 @@ class Replay:
         cell: its sweep values.
         replication: its number.
         data: its signals, by sample. None if a user's function failed to make them.
+        truth: its true terms' coefficients by name. None if they are unknown.
         status: what became of each method.
         errors: the message of each method that failed.
         selections: the model and the steps of each method that gave one.
@@ -47,6 +47,7 @@ class Replay:
     cell: dict[str, Any]
     replication: int
     data: pd.DataFrame | None
+    truth: dict[str, float] | None
     status: dict[str, str]
     errors: dict[str, str]
     selections: dict[str, Selection]
@@ -62,7 +63,8 @@ def replay(
 ) -> Replay:
     """Recompute one replication of a store, to see its data and each method's steps.
 
-    This imports and runs any functions that the study names.
+    This names any functions that the store refers to, and then imports and runs them. So use it
+    on someone else's store only if you trust that code.
 
     Args:
         path: a store.
@@ -94,7 +96,10 @@ def replay(
     )
     number, labels = loaded.sweep.find(cell or {})
     experiment, seed = loaded.experiments[number], loaded.heading.seed
-    results = run_replications(experiment, seed, range(replication, replication + 1))
+    if number in loaded.left_out:
+        raise TermsiftError(f"The study leaves out {describe_cell(labels)}. Choose another cell.")
+    again = Recomputed(store, number, range(replication, replication + 1), experiment)
+    results = again.results
     codes = dict(zip(loaded.methods, map(Status, results["status"][:, 0]), strict=True))
     messages = dict(zip(loaded.methods, results.get("error", ()), strict=False))
     streams = Streams(seed, np.array([replication]))
@@ -102,10 +107,11 @@ def replay(
         labels,
         replication,
         _data(experiment, streams),
+        _truth(experiment, results),
         {name: code.name.lower() for name, code in codes.items()},
         {name: messages[name][0] for name, code in codes.items() if code == Status.FAILED},
         _selections(experiment, streams, [n for n, code in codes.items() if code == Status.OK]),
-        *_judge(store, loaded, number, replication, results),
+        *_judge(again, loaded),
     )
 
 
@@ -118,6 +124,13 @@ def _data(experiment: Experiment, streams: Streams) -> pd.DataFrame | None:
     return pd.DataFrame(recording.T, columns=list(signals)).rename_axis("t")
 
 
+def _truth(experiment: Experiment, results: Arrays) -> dict[str, float] | None:
+    if not experiment.source.draws_truth:
+        return experiment.true_coefficients
+    drawn = np.fmax.reduce(results["drawn_coefficient"][:, 0])
+    return {experiment.catalogue.names[j]: float(drawn[j]) for j in np.flatnonzero(abs(drawn) > 0)}
+
+
 def _selections(experiment: Experiment, streams: Streams, names: list[str]) -> dict[str, Selection]:
     selections = {}
     for name in names:
@@ -127,34 +140,20 @@ def _selections(experiment: Experiment, streams: Streams, names: list[str]) -> d
     return selections
 
 
-def _judge(
-    store: Store, study: Study, cell: int, replication: int, results: Arrays
-) -> tuple[Agreement, str]:
-    (group,), (slot,) = store.grid.locate(np.array([cell]))
-    column, row = divmod(replication, store.grid.column_length)
-    span = range(replication, replication + 1)
+def _judge(again: Recomputed, study: Study) -> tuple[Agreement, str]:
     try:
-        record = store.record(Chunk(int(group), column))
-        if record is None or not store.rows(record).done[:, slot, row].all():
+        record = again.store.record(again.chunk)
+        if record is None or not again.is_stored().all():
             return "not stored", "The store does not hold this replication yet."
-        pairs = list(beside_stored(store, cell, span, study.experiments[cell], results))
+        compared = list(again.levels())
     except TermsiftError as damage:
         return "damaged", str(damage)
-    changes = {
-        f"{key} was {value} and is {environment().get(key)}"
-        for entry in record
-        for then in entry.environments
-        for key, value in then.items()
-        if value != environment().get(key)
-    }
+    then = (environment for entry in record for environment in entry.environments)
+    changes = changes_since(then, study.needs.folder)
     differing = ", ".join(
-        dict.fromkeys(
-            name
-            for name, stored, again in pairs
-            if name != "seconds"
-            and not np.array_equal(stored, again, equal_nan=stored.dtype.kind == "f")
-            and not (changes and is_missing(stored, study.variables[name]).all())  # it is newer
-        )
+        name
+        for name, levels, lacks in compared
+        if (levels[~lacks] if changes else levels).any()  # a variable may be newer than the store
     )
     if not differing:
         return "identical", "The replay equals the store, bit for bit."

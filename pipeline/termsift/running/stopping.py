@@ -10,6 +10,7 @@ from termsift.store.grid import Chunk
 from termsift.store.store import Store
 from termsift.store.writing import NEVER, mark_not_needed
 from termsift.study.precision import Precision
+from termsift.study.sweep import Sweep
 from termsift_tasks.arrays import Flags, Ints
 
 
@@ -28,6 +29,8 @@ def run_to_precision(
     cells = {group: grid.cells(group).ravel() for group in groups}
     targets = np.zeros(int(np.prod(grid.sweep_shape)), np.int64)
     running = np.isin(np.arange(len(targets)), [cell for own in cells.values() for cell in own])
+    running[list(grid.left_out)] = False
+    is_exempt = ~Sweep(store.labels).matching(precision.where or {})
     held = _held(store, set(cells), len(targets))
     for checkpoint in precision.checkpoints():
         targets[running] = min(checkpoint, limit)
@@ -36,7 +39,8 @@ def run_to_precision(
             break
         for group, own in cells.items():
             if (may_stop := running[own] & (held[own] <= checkpoint)).any():
-                running[own] &= ~(may_stop & _is_precise(precision, store, group, checkpoint))
+                is_precise = _is_precise(precision, store, group, checkpoint)
+                running[own] &= ~(may_stop & (is_precise | is_exempt[own]))
         if not running.any():
             break
     stops, length = np.where(running, NEVER, targets), grid.column_length
@@ -65,7 +69,13 @@ def _is_precise(precision: Precision, store: Store, group: int, replications: in
         values = store.read(chunk, measure)[
             ..., : len(store.grid.replications(chunk, replications))
         ]
-        parts.append(Moments.of(values, is_given(values) & np.isfinite(values)))
-    total, whole = reduce(Moments.merged, parts), values.dtype.kind == "i"
+        given, whole = is_given(values) & np.isfinite(values), values.dtype.kind == "i"
+        if precision.against:
+            base = [store.methods.index(precision.against)]
+            given &= given[:, base]
+            values = np.where(given, values, 0) - np.where(given, values[:, base], 0)
+        judged = precision.judged(store.methods)
+        parts.append(Moments.of(values[:, judged], given[:, judged]))
+    total = reduce(Moments.merged, parts)
     cells = zip(total.n, total.squares, strict=True)
     return np.array([precision.is_reached(count, squares, whole) for count, squares in cells])

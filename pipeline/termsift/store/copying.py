@@ -31,7 +31,13 @@ from termsift.store.store import RESOLVED, Store
 from termsift.store.writing import Fill, add_rows, written_off
 from termsift.study.study import GROUPS, Study
 from termsift_tasks.arrays import Flags, Floats, Ints
-from termsift_tasks.replication.scoring import TermScores, score_terms
+from termsift_tasks.replication.scoring import (
+    FROM_COUNTS,
+    TermScores,
+    from_counts,
+    score_terms,
+    truth_among,
+)
 from termsift_tasks.replication.variables import Status
 
 LEFTOVERS = f"{UPKEEP}/leftovers.json"  # the arrays that may hold files of no layout
@@ -112,6 +118,8 @@ def copy_chunk(origins: Sequence[Origin], target: Store, chunk: Chunk) -> None:
                 place(placed, stored, variable.by, origin.term_places)
                 part[is_done[here]] = placed[is_done[here]]
                 values[here] = part
+        if name in FROM_COUNTS and any(origin.store.has_older_scores for origin in origins):
+            _from_counts(origins[0].study, target, chunk, fill, name, method, values)
 
     environments = [
         [
@@ -138,8 +146,23 @@ def _score_terms(
             rules, places = experiment.rules[study.methods[method]], study.term_places(cell)
             selected = (models["selected"][slot, rows].take(places, 1) == 1) & rules.offered
             coefficients = np.where(selected, models["coefficient"][slot, rows].take(places, 1), 0)
-            scores = score_terms(selected, coefficients, rules.free, experiment.truth)
+            truth = truth_among(experiment.catalogue.names, experiment.true_coefficients)
+            scores = score_terms(selected, coefficients, rules.free, truth)
             out[slot, rows] = getattr(scores, name)
+
+
+def _from_counts(
+    study: Study, store: Store, chunk: Chunk, fill: Fill, name: str, method: int, out: Floats
+) -> None:
+    """Older stores lack one of these measures and define the other otherwise."""
+    missed, spurious = store.blank("missed"), store.blank("spurious")
+    fill("missed", method, missed)
+    fill("spurious", method, spurious)
+    for slot, cell in enumerate(store.grid.slots(chunk.group).tolist()):
+        rows, true = missed[slot] >= 0, study.experiments[cell].true_coefficients
+        if rows.any() and true is not None:
+            counts = np.array(len(true)), missed[slot, rows], spurious[slot, rows]
+            out[slot, rows] = from_counts(*counts)[name]
 
 
 def place(out: NDArray[Any], values: NDArray[Any], by: str | None, term_places: Ints) -> None:

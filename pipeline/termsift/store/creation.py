@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.storage import MemoryStore
 
-from termsift.store.environment import REVISION, environment
+from termsift.store.environment import REVISION, environment, packages_of
 from termsift.store.grid import CHUNK_BYTES, Grid
 from termsift.store.integrity import RECORDS
 from termsift.store.metadata import FORMAT, FORMAT_KEY, MEASURED, UPKEEP
 from termsift.store.store import OPTIMUM_FROM, RESOLVED, REVISIONS, SELECTOR, SETTINGS
 from termsift.store.zarr_access import COMPRESSION
+from termsift.study.cells import measured_data, plain_settings
 from termsift.study.data import digest
+from termsift.study.needs import with_heading
 from termsift.study.study import Study
 from termsift_tasks.arrays import Ints
-from termsift_tasks.sources.measured import Measured
 
 # These are coordinates, because text among the data would break `dataset.mean()` in xarray.
 METHOD_LABELS = ("algorithm", "criterion", "constant")
@@ -32,7 +33,8 @@ METHODS_PER_CHUNK = 4
 def new_grid(study: Study) -> Grid:
     """Each method has files of its own, so a chunk grows with their number, up to a point."""
     share = min(len(study.methods), METHODS_PER_CHUNK)
-    return Grid.fitting(study.sweep.shape, study.seconds, max(study.row_bytes() // share, 1))
+    grid = Grid.fitting(study.sweep.shape, study.seconds, max(study.row_bytes() // share, 1))
+    return dataclasses.replace(grid, left_out=study.left_out)
 
 
 def new_metadata(
@@ -56,8 +58,8 @@ def new_metadata(
         }
         _create(root, name, values.dtype, dimension_names=dimensions, **layout)[...] = values
 
-    sources = (experiment.source for experiment in study.experiments)
-    measured = {digest(s.values): s.values for s in sources if isinstance(s, Measured)}
+    sources = filter(None, (measured_data(experiment.source) for experiment in study.experiments))
+    measured = {digest(source.values): source.values for source in sources}
     for name, values in measured.items():
         write(f"{MEASURED}/{name}", values, (f"signal_{name}", f"sample_{name}"))
     for name, values in _resolved(study).items():
@@ -105,12 +107,17 @@ def revisions(study: Study) -> Ints:
 
 
 def precision_table(study: Study) -> dict[str, Any]:
-    return dataclasses.asdict(study.precision) if study.precision else {}
+    """Without the keys that are not given, which older stores lack."""
+    table = plain_settings(study.precision) or {}
+    return {key: value for key, value in table.items() if value}
 
 
 def _attributes(study: Study) -> dict[str, Any]:
     heading = dataclasses.asdict(study.heading)
     del heading["replications"]  # the arrays' shape has it
+    needs = study.needs
+    as_run = {key: getattr(study.heading, key) for key in ("name", "seed", "replications")}
+    functions = (own for experiment in study.experiments for own in experiment.user_functions())
     return {
         FORMAT_KEY: FORMAT,
         "revision": REVISION,
@@ -122,6 +129,10 @@ def _attributes(study: Study) -> dict[str, Any]:
         "variables": list(study.variables),
         "precision": precision_table(study),
         "written": study.written,
+        "left_out": sorted(study.left_out),
+        "study_file": needs.text and with_heading(needs.text, as_run),
+        "files": needs.files,
+        "packages": needs.packages | packages_of(functions),
         "environment": environment(),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
     }
@@ -157,7 +168,13 @@ def _cell_variables(study: Study) -> dict[str, tuple[NDArray[Any], tuple[str, ..
     for key in METHOD_LABELS:
         values = [[getattr(method, key) for method in e.methods.values()] for e in experiments]
         variables[f"method_{key}"] = (np.array(values, "T"), (SELECTOR,))
-    truths = [experiment.true_coefficients for experiment in experiments]
+    is_left_out = [cell in study.left_out for cell in range(len(experiments))]
+    if study.left_out:
+        variables["left_out"] = (np.array(is_left_out, np.int8), ())
+    truths = [
+        None if is_out else experiment.true_coefficients
+        for experiment, is_out in zip(experiments, is_left_out, strict=True)
+    ]
     if any(truth is not None for truth in truths):
         true = np.zeros((len(truths), len(study.terms)))
         for row, truth in zip(true, truths, strict=True):

@@ -4,17 +4,21 @@ import functools
 import hashlib
 import os
 import platform
-from collections.abc import Mapping
-from importlib.metadata import version
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
 import termsift
 import termsift_tasks
+from termsift.study.needs import package_versions
+from termsift.study.watching import file_digest
 
 # Raise this with any change to the core that alters a stored number, however rarely.
 REVISION = 1
 LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "scikit-learn", "dask", "xarray", "zarr")
 ARITHMETIC = ("termsift", "core", "numpy", "scipy", "numba", "scikit-learn")
+PACKAGE, FILE = "package ", "file "  # begin the keys of what users' functions drew on
 # These make Numba, NumPy or OpenBLAS use other instructions than the CPU's own.
 CPU_SETTINGS = (
     "NUMBA_CPU_NAME",
@@ -44,6 +48,59 @@ def environment() -> dict[str, str]:
         "cpu": " ".join([platform.machine(), get_host_cpu_name(), *settings]),
         "system": " ".join([platform.system(), *platform.libc_ver()]).strip(),
     }
+
+
+def packages_of(functions: Iterable[Any]) -> dict[str, str]:
+    """The versions that users' functions have used so far, beside those of `environment`."""
+    versions = package_versions(set().union(*(function.modules for function in functions)))
+    return {name: own for name, own in versions.items() if name not in LIBRARIES}
+
+
+def environment_of(functions: Sequence[Any]) -> dict[str, str]:
+    """With the packages that these functions have used, and the files that they have read."""
+    files = {key: digest for function in functions for key, digest in function.files.items()}
+    return {
+        **environment(),
+        **{PACKAGE + name: own for name, own in packages_of(functions).items()},
+        **{FILE + key: digest for key, digest in sorted(files.items()) if digest},
+    }
+
+
+def recorded(environments: Iterable[Mapping[str, str]], prefix: str) -> dict[str, set[str]]:
+    """All the values that these have for each key of one kind."""
+    found: dict[str, set[str]] = {}
+    for key, value in (pair for own in environments for pair in own.items()):
+        if key.startswith(prefix):
+            found.setdefault(key.removeprefix(prefix), set()).add(str(value))
+    return found
+
+
+def changes_since(environments: Iterable[Mapping[str, str]], folder: Path) -> list[str]:
+    """In words, all that is different here. `folder` is the study's."""
+    changes, environments = [], list(environments)
+    for key, values in recorded(environments, "").items():
+        if not key.startswith(FILE):
+            now = environment().get(key) or installed_version(key.removeprefix(PACKAGE))
+            was = sorted(values - {now})
+            changes += [f"{key.removeprefix(PACKAGE)} was {own} and is {now}" for own in was]
+    return changes + [f"{key} has been edited" for key in edited_files(environments, folder)]
+
+
+def edited_files(environments: Iterable[Mapping[str, str]], folder: Path) -> list[str]:
+    """A file that is not found is not among them. It may have been a cache."""
+    return [
+        key
+        for key, digests in recorded(environments, FILE).items()
+        if (now := {file_digest(place / key) for place in (folder, Path.cwd())} - {None})
+        and not digests <= now
+    ]
+
+
+def installed_version(package: str) -> str:
+    try:
+        return version(package)
+    except (PackageNotFoundError, ValueError):
+        return "not installed"
 
 
 def software_changes(one: Mapping[str, str], other: Mapping[str, str]) -> str:

@@ -27,6 +27,7 @@ class Grid:
     sweep_shape: tuple[int, ...]
     group_shape: tuple[int, ...]
     column_length: int
+    left_out: frozenset[int] = frozenset()  # cells that have their places, and need no rows
 
     @classmethod
     def fitting(cls, sweep_shape: tuple[int, ...], row_seconds: float, row_bytes: int) -> "Grid":
@@ -91,6 +92,8 @@ class Grid:
         """By slot and row, whether it is among so many first replications of its cell."""
         slots = self.slots(chunk.group)
         ends = np.where(slots < 0, 0, counts if isinstance(counts, int) else counts[slots])
+        if self.left_out:
+            ends[[cell in self.left_out for cell in slots.tolist()]] = 0
         return np.arange(self.column_length) < ends[:, None] - chunk.column * self.column_length
 
     @cached_property

@@ -68,7 +68,8 @@ class Store:
         self.separator: str = arrays["status"]["chunk_key_encoding"]["configuration"]["separator"]
         *sweep_shape, self.method_count, self.replications = arrays["status"]["shape"]
         *group_shape, self._methods_per_file, column_length = self.chunk_shapes["status"]
-        self.grid = Grid(tuple(sweep_shape), tuple(group_shape), column_length)
+        left_out = frozenset(self.attributes.get("left_out", ()))
+        self.grid = Grid(tuple(sweep_shape), tuple(group_shape), column_length, left_out)
         self.rows_shape = math.prod(group_shape), column_length
         self._recent: dict[Chunk, Record] = {}
 
@@ -116,6 +117,11 @@ class Store:
     def optimum_from(self) -> Ints:
         """By cell and method: the exact method that its `optimality_gap` refers to, or -1."""
         return self.array(OPTIMUM_FROM)
+
+    @property
+    def has_older_scores(self) -> bool:
+        """Whether it lacks `false_discovery`, and so counts every forced term in `model_size`."""
+        return "missed" in self.variables and "false_discovery" not in self.variables
 
     def read(self, chunk: Chunk, name: str) -> NDArray[Any]:
         """One variable of a chunk, with shape (cells, methods, replications, ...)."""

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import json
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from termsift.store.store import Store
 from termsift.study.cells import CellBuilder, plain_settings
 from termsift.study.data import DataReader
 from termsift.study.document import StudySource, Table
+from termsift.study.needs import Needs
 from termsift.study.precision import Precision
 from termsift.study.study import Heading, Study, load_study
 from termsift.study.sweep import Sweep
@@ -26,6 +28,7 @@ from termsift_tasks.errors import TermsiftError, located
 from termsift_tasks.replication.experiment import Experiment
 
 FINGERPRINTED_OPTION = re.compile(r'"(\w+)#[0-9a-f]{16}"')
+CODE_KEYS = ("function", "estimator", "algorithm")
 DIFFERENCES_SHOWN = 10
 HOW_FUNCTIONS_RUN = ("time_limit", "isolated")  # which changes no result that a function gives
 REVISED = "this version of termsift computes it differently"
@@ -64,11 +67,19 @@ def overlap(study: Study, store: Store, sides: tuple[str, str] = SIDES) -> Overl
     for stored, name in enumerate(_cell_labels(store.labels, shared)):
         if not offered.issuperset(name):
             continue
+        if stored in store.grid.left_out:  # it has no results, so any cell may take its place
+            if len(shared) == len(labels) == len(store.labels):
+                found.kept[free[name][0], np.isin(study.methods, store.methods)] = stored
+            continue
+        if free[name] and study.left_out.issuperset(free[name]):
+            found.left_out.append(",".join(name))
+            continue
         if not free[name]:
             keys = ", ".join(key for key in store.labels if key not in shared)
             found.differences.append(f"sweep: {sides[0]} has more values of {keys}")
             continue
-        cell, lines = _nearest(study, free[name], store.settings[stored], sides)
+        running = [cell for cell in free[name] if cell not in study.left_out]
+        cell, lines = _nearest(study, running, store.settings[stored], sides)
         free[name].remove(cell)
         found.differences.extend(lines.pop(None, []))
         for method, own in enumerate(study.methods):
@@ -98,7 +109,10 @@ def in_stored_order(study: Study, store: Store) -> Study:
         cells = cells.take([place[label] for label in labels[key]], axis)
     cells = cells.transpose([sweep.keys.index(key) for key in labels])
     experiments = [study.experiments[cell].only(methods) for cell in cells.ravel().tolist()]
-    return dataclasses.replace(study, sweep=Sweep(labels), experiments=experiments)
+    left_out = frozenset(np.flatnonzero(np.isin(cells.ravel(), list(study.left_out))).tolist())
+    return dataclasses.replace(
+        study, sweep=Sweep(labels), experiments=experiments, left_out=left_out
+    )
 
 
 def study_of(store: Store, source: StudySource | None) -> tuple[Study, Overlap]:
@@ -128,25 +142,60 @@ def study_of(store: Store, source: StudySource | None) -> tuple[Study, Overlap]:
 
 def stored_study(store: Store) -> Study:
     """Imports any functions of the user's that it names, looking first in the current folder."""
-    if option := FINGERPRINTED_OPTION.search(json.dumps(store.settings)):
-        raise TermsiftError(
-            f"A function has an option of type {option[1]}, which a store cannot hold. Pass the "
-            "study itself from Python, as study=."
-        )
+    check_options_are_held(store, "Pass the study itself from Python, as study=")
     with located("Name the study's file with --study, or mend this"):
         return study_from([store], store.labels, store.settings)
 
 
-def study_from(stores: Sequence[Store], labels: Table, cells: Sequence[Table]) -> Study:
-    """A study of these cells, with the first store's heading and any store's measured data."""
-    attributes = stores[0].attributes
+def check_options_are_held(store: Store, mend: str) -> None:
+    if option := FINGERPRINTED_OPTION.search(json.dumps(store.settings)):
+        raise TermsiftError(
+            f"A function has an option of type {option[1]}, which a store cannot hold. {mend}."
+        )
+
+
+def code_named(tables: Any) -> list[str]:
+    """Each `module:function` that building these stored tables would import."""
+    if isinstance(tables, list):
+        return list(dict.fromkeys(name for own in tables for name in code_named(own)))
+    if not isinstance(tables, dict):
+        return []
+    own = (tables[key] for key in CODE_KEYS if isinstance(tables.get(key), str))
+    nested = [value for value in tables.values() if isinstance(value, dict)]
+    return [name for name in own if ":" in name] + code_named(nested)
+
+
+def in_words(code: Iterable[str]) -> str:
+    """A stranger's text must not command the terminal."""
+    return ", ".join(repr(name.partition("#")[0]) for name in code)
+
+
+def study_from(
+    stores: Sequence[Store], labels: Table, cells: Sequence[Table], folder: Path | None = None
+) -> Study:
+    """A study of these cells, with the first store's heading and any store's measured data.
+
+    Any code that it needs is named first, and looked for in `folder`, or else the current one.
+    """
+    attributes, folder, code = stores[0].attributes, folder or Path.cwd(), code_named(list(cells))
+    if code:
+        print(
+            f"Importing the code that the store names: {in_words(code)}.",
+            file=sys.stderr,
+            flush=True,
+        )
+    text = attributes.get("study_file", "") if len(stores) == 1 else ""
+    needs = Needs(folder, text)
+    for store in stores:
+        needs.files |= store.attributes.get("files", {})
+        needs.packages |= store.attributes.get("packages", {})
     data = {
         name: store.array(f"{MEASURED}/{name}")
         for name in {tables["data"]["values"] for tables in cells if "data" in tables}
         for store in stores
         if f"{MEASURED}/{name}/{ZARR_JSON}" in store.metadata.checksums
     }
-    builder = CellBuilder(Path.cwd(), DataReader(Path.cwd(), data))
+    builder = CellBuilder(folder, DataReader(folder, data), code)
     heading = {key: attributes[key] for key in ("name", "description", "seed", "paper")}
     written = [store.attributes.get("written", {}) for store in stores[::-1]]
     return Study(
@@ -155,15 +204,18 @@ def study_from(stores: Sequence[Store], labels: Table, cells: Sequence[Table]) -
         [builder.experiment(tables) for tables in cells],
         build(Precision, attributes["precision"]) if attributes["precision"] else None,
         {path: text for each in written for path, text in each.items()} if all(written) else {},
+        left_out=frozenset(cell for cell, tables in enumerate(cells) if tables.get("left_out")),
+        needs=needs,
     )
 
 
 def is_tighter(precision: Any, than: Any) -> bool:
-    """Every cell then stops at the same checkpoint or a later one, so no stored row is spare."""
+    """Whether it only asks for a smaller error, or for that of other cells."""
     if not (precision and than):
         return False
-    is_otherwise_equal = precision | {"standard_error": 0} == than | {"standard_error": 0}
-    return bool(is_otherwise_equal and precision["standard_error"] < than["standard_error"])
+    apart = {"standard_error": 0, "where": None}
+    is_otherwise_equal = precision | apart == than | apart
+    return bool(is_otherwise_equal and precision["standard_error"] <= than["standard_error"])
 
 
 def refuse_any(heading: str, differences: Iterable[str]) -> None:

@@ -3,7 +3,8 @@
 import dataclasses
 import json
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,15 +14,17 @@ from termsift.settings import build, build_method, check
 from termsift.study.data import DataReader, digest
 from termsift.study.document import Table, as_table
 from termsift.study.estimators import is_estimator, with_class
+from termsift.study.needs import Needs
 from termsift.study.own_system import as_offered, check_signals
 from termsift.study.resimulated import Resimulated
+from termsift.study.watching import Watched
 from termsift_studies import presets
 from termsift_tasks.candidates.automatic import Automatic
-from termsift_tasks.candidates.custom import CustomFamily
+from termsift_tasks.candidates.custom import TRIAL_REPLICATIONS, CustomFamily
 from termsift_tasks.candidates.families import FAMILIES
 from termsift_tasks.candidates.family import Family
 from termsift_tasks.candidates.polynomial import Polynomial
-from termsift_tasks.errors import TermsiftError, located, unknown
+from termsift_tasks.errors import FunctionFailed, TermsiftError, located, unknown
 from termsift_tasks.replication.experiment import Experiment
 from termsift_tasks.replication.own_measures import OwnMeasure
 from termsift_tasks.replication.validation import Validation
@@ -32,15 +35,18 @@ from termsift_tasks.rivals.custom import (
     asked_for,
     takes_positional,
 )
-from termsift_tasks.rivals.methods import METHODS
+from termsift_tasks.rivals.methods import METHODS, is_method_name
 from termsift_tasks.search.method import Method
-from termsift_tasks.sources.custom import CustomSystem
+from termsift_tasks.sources.custom import CustomSystem, DrawnTerms
+from termsift_tasks.sources.design import Design
 from termsift_tasks.sources.distributions import DISTRIBUTIONS, Distribution, Spikes
 from termsift_tasks.sources.filters import Filter
 from termsift_tasks.sources.measured import Measured
+from termsift_tasks.sources.planted import PlantedDesign
 from termsift_tasks.sources.regression import RegressionDesign
 from termsift_tasks.sources.source import Source
 from termsift_tasks.sources.system import System
+from termsift_tasks.streams import Streams
 
 CELL_KEYS = ("preset", "system", "data", "candidates", "methods", "validation", "measures")
 GUARD_KEYS = ("time_limit", "isolated")
@@ -59,15 +65,18 @@ ARGUMENTS = {
     OwnMeasure: ("data", "truth", "model"),
     CustomSystem: ("samples", "rng"),
     CustomFamily: ("signals", "rng"),
+    DrawnTerms: ("rng",),
 }
 
 Kind = TypeVar("Kind")
 
 
 class CellBuilder:
-    def __init__(self, folder: Path, data: DataReader) -> None:
-        self.folder, self.data = folder, data
+    def __init__(self, folder: Path, data: DataReader, named: Container[str] | None = None) -> None:
+        """If code is `named`, nothing else may be imported."""
+        self.folder, self.data, self.named, self.needs = folder, data, named, Needs(folder)
         self.functions: dict[str | int, Any] = {}
+        self._imports: dict[int, set[str]] = {}  # by function: the libraries that its modules name
         self._built: dict[str, Any] = {}
         self._last: Experiment | None = None
         self._session, self._tried = uuid.uuid4().hex, set[str]()
@@ -86,6 +95,8 @@ class CellBuilder:
             return self._experiment(tables)
         unoffered = check("unoffered_terms", system.pop("unoffered_terms", ()), tuple[str, ...])
         experiment = self._experiment({**tables, "system": system})
+        if experiment.source.draws_truth:
+            return experiment
         given = experiment.true_coefficients or {}
         with located("[system]"):
             matched = as_offered(given, experiment.catalogue.names, unoffered)
@@ -94,24 +105,16 @@ class CellBuilder:
         return self._experiment({**tables, "system": system | {"true_terms": matched}})
 
     def _experiment(self, tables: Table) -> Experiment:
-        if ("system" in tables) == ("data" in tables):
-            raise TermsiftError("A study needs one source of data. Give either [system] or [data].")
-        kind = "system" if "system" in tables else "data"
-        table = as_table(tables[kind], kind)
         candidates = as_table(tables.get("candidates", {"family": "columns"}), "candidates")
         is_series = str(candidates.get("family")).lower() != "columns"
-        with located(f"[{kind}]"):
-            source = (
-                self._system(table) if kind == "system" else self.data.measured(table, is_series)
-            )
-        if "candidates" not in tables and not isinstance(source, Measured | RegressionDesign):
+        source = self._source(tables, is_series)
+        if "candidates" not in tables and not isinstance(source, Measured | Design):
             raise TermsiftError('Add a [candidates] table, such as family = "polynomial".')
         with located("[candidates]"):
             family = self._once(self._family, dict(candidates), source=source)
         methods, families = {}, {}
         for name, table in as_table(tables.get("methods", {}), "methods").items():
-            is_code = callable(table) or is_estimator(table)
-            table = {"function": table} if is_code else as_table(table, f"methods.{name}")
+            table = _method_table(table, f"methods.{name}")
             with located(f"[methods.{name}]"):
                 methods[name] = method = self._once(self._method, name, table)
                 own = {key: getattr(method, key) for key in CANDIDATE_KEYS}
@@ -138,23 +141,69 @@ class CellBuilder:
             self._built[key] = make(*tables, **more)
         return self._built[key]
 
+    def _source(self, tables: Table, is_series: bool) -> Source:
+        system, data = (as_table(tables.get(key, {}), key) for key in ("system", "data"))
+        is_planted = "data" in tables and "coefficients" in system
+        if ("system" in tables) == ("data" in tables) and not is_planted:
+            raise TermsiftError(
+                "A study needs one source of data. Give either [system] or [data], or plant a "
+                "truth in [data] with coefficients in [system]."
+            )
+        self.needs.add_data(data.get("file"))
+        with located("[data]"):
+            if is_planted:
+                system["table"] = self._design_table(data)
+            elif "data" in tables:
+                return self.data.measured(data, is_series)
+        with located("[system]"):
+            return (
+                build(PlantedDesign, _with_noises(system)) if is_planted else self._system(system)
+            )
+
+    def _design_table(self, data: Table) -> Measured:
+        """Its first signal only lends its name to the simulated output."""
+        if data.get("subsample", 1) != 1 or not isinstance(data.get("output", ""), str):
+            raise TermsiftError(
+                "A table with a planted truth has one output and no subsample. To draw some of "
+                "its rows, give rows in [system]."
+            )
+        if data.keys() & {"output", "values"}:
+            return self.data.measured(data | {"subsample": 1.0}, False)
+        inputs = check("inputs", data.get("inputs", ()), tuple[str, ...])
+        if len(inputs) < 2:
+            raise TermsiftError(
+                "Name the table's own response as output, which the planted one replaces, or list "
+                "the design's columns as inputs."
+            )
+        read = self._design_table(data | {"output": inputs[0], "inputs": inputs[1:]})
+        output = "y" + "_" * max(
+            len(name) for name in ("", *inputs) if name.rstrip("_") in ("", "y")
+        )
+        values = np.vstack([read.values[:1], read.values])
+        return dataclasses.replace(read, signals=(output, *read.signals), values=values)
+
+    def _own_system(self, table: Table) -> CustomSystem:
+        is_stored, terms = _is_stored(table["function"]), table.get("true_terms")
+        terms = {"function": terms} if _is_code(terms) else terms
+        if isinstance(terms, Mapping) and _is_code(terms.get("function")):
+            with located("true_terms"):
+                table["true_terms"] = self._custom(DrawnTerms, dict(terms))
+        system = self._custom(CustomSystem, table)
+        if not is_stored and (key := repr(plain_settings(system))) not in self._tried:
+            check_signals(_with_one_truth(system), must_work=not self._tried)
+            self._tried.add(key)
+        return system
+
     def _system(self, table: Table) -> Source:
         if "function" in table:
-            is_stored = _is_stored(table["function"])
-            system = self._custom(CustomSystem, table)
-            if not is_stored and (key := repr(plain_settings(system))) not in self._tried:
-                check_signals(system, must_work=not self._tried)
-                self._tried.add(key)
-            return system
+            return self._own_system(table)
         if "equation" not in table and table.keys() & {"rows", "columns", "coefficients", "snr"}:
-            return build(RegressionDesign, table)
+            return build(RegressionDesign, _with_noises(table))
         inputs = as_table(table.get("inputs", {}), "inputs")
         table["inputs"] = {
             n: self._once(_distribution, v, f"inputs.{n}") for n, v in inputs.items()
         }
-        for key in (key for key in ("noise", "measurement_noise") if table.get(key) is not None):
-            table[key] = _distribution({"distribution": "normal"} | as_table(table[key], key), key)
-        return build(System, table)
+        return build(System, _with_noises(table))
 
     def _family(self, table: Table, source: Source) -> Family:
         if "function" not in table:
@@ -168,19 +217,24 @@ class CellBuilder:
 
     def _method(self, name: str, table: Table) -> Method:
         named = table.get("algorithm")
-        is_code = ":" in str(named) or callable(named) or is_estimator(named)
         keys = [key for key in ("function", "estimator", "algorithm") if key in table]
         if len(keys) > 1:
             raise TermsiftError(f"It has both {keys[0]} and {keys[1]}. Give only one.")
-        if keys and (is_code or keys != ["algorithm"]):
+        if keys and (_is_code(named) or keys != ["algorithm"]):
             table["function"] = table.pop(keys[0])
             return self._own_method(with_class(table))
-        if not keys and name.lower() not in METHODS:
+        if not keys and not is_method_name(name):
             raise TermsiftError(
                 f"No algorithm is called {name!r}, so say which one this method runs: add "
                 f'algorithm = "...", from {", ".join(METHODS)}, or function = "module:function".'
             )
         table |= as_table(table.pop("options", {}), "options")  # as `NARX` takes them
+        if (base := table.get("base")) is not None:
+            with located("base"):
+                is_name = isinstance(base, str)
+                table["base"] = self._method(
+                    "base", {"algorithm": base} if is_name else _method_table(base, "base")
+                )
         return build_method(table.pop("algorithm", name), table)
 
     def _own_method(self, table: Table) -> Method:
@@ -202,15 +256,13 @@ class CellBuilder:
             asks = asked_for(function.parameters, given)
             first = POSITIONAL if takes_positional(function.parameters, asks) else ()
             function.check_options(first, given | dict.fromkeys(asks))
-        function.caller = kind.caller
         return build(kind, table)
 
     def _measure(self, name: str, value: Any) -> OwnMeasure | None:
         """None asks for one of termsift's own."""
         if value is True:
             return None
-        is_code = callable(value) or (isinstance(value, str) and ":" in value)
-        table = {"function": value} if is_code else as_table(value, f"measures.{name}")
+        table = {"function": value} if _is_code(value) else as_table(value, f"measures.{name}")
         with located(f"[measures.{name}]"):
             if table and "function" not in table:
                 raise TermsiftError('Add function = "module:function", or leave the table empty.')
@@ -218,7 +270,8 @@ class CellBuilder:
 
     def _custom(self, kind: type[Kind], table: Table) -> Kind:
         table = self._with_options(kind, table)
-        table["function"].check_options(ARGUMENTS[kind], table["options"])
+        drawn = {"true_terms": None} if isinstance(table.get("true_terms"), DrawnTerms) else {}
+        table["function"].check_options(ARGUMENTS[kind], table["options"] | drawn)
         return build(kind, table)
 
     def _with_options(self, kind: Any, table: Table) -> Table:
@@ -231,14 +284,21 @@ class CellBuilder:
         guard = build(Guard, {key: table.pop(key) for key in ours})
         own = {field.name for field in dataclasses.fields(kind) if field.init}
         options |= {key: table.pop(key) for key in list(table) if key not in own}
-        return {**table, "function": function.guarded(guard, self._session), "options": options}
+        guarded, caller = function.guarded(guard, self._session), getattr(kind, "caller", None)
+        watched = Watched(guarded, caller, self.folder, self._imports[id(function)])
+        return {**table, "function": watched, "options": options}
 
     def _loaded(self, reference: Any) -> Any:
         from termsift.study.functions import load_function
 
         key = reference if isinstance(reference, str) else id(reference)
         if key not in self.functions:
-            self.functions[key] = load_function(reference, self.folder)
+            is_name = not callable(reference)
+            if is_name and self.named is not None and str(reference) not in self.named:
+                raise TermsiftError(f"The store names {reference!r:.80} where no code belongs.")
+            with self.needs.importing(str(reference)) if is_name else nullcontext():
+                function = self.functions[key] = load_function(reference, self.folder)
+            self._imports[id(function)] = self.needs.add_code(function.function)
         return self.functions[key]
 
 
@@ -266,17 +326,27 @@ def resolved_tables(experiments: Iterable[Experiment]) -> list[Table]:
 
 def _other_tables(experiment: Experiment) -> Table:
     source, tables = experiment.source, Table()
-    if isinstance(source, Measured):
-        data = {"signals": source.signals, "values": digest(source.values)}
-        tables["data"] = {**data, "subsample": source.subsample}
-        tables["data"]["outputs"] = source.outputs if source.outputs > 1 else None
+    if measured := measured_data(source):
+        data = {"signals": measured.signals, "values": digest(measured.values)}
+        tables["data"] = {**data, "subsample": measured.subsample}
+        tables["data"]["outputs"] = measured.outputs if measured.outputs > 1 else None
         if isinstance(source, Resimulated):
             tables["data"]["model"] = json.dumps(source.model)
-    else:
+    if isinstance(source, PlantedDesign):
+        keys = (field.name for field in dataclasses.fields(source) if field.name != "table")
+        tables["system"] = {key: getattr(source, key) for key in keys}
+    elif not measured:
         tables["system"] = source
     tables["measures"] = {name: {} for name in experiment.judge.requested} | experiment.judge.own
     tables["measures"] = tables["measures"] or None
     return plain_settings({**tables, "validation": experiment.validation})
+
+
+def measured_data(source: Source) -> Measured | None:
+    """Those that a store keeps a copy of."""
+    if isinstance(source, PlantedDesign):
+        return source.table
+    return source if isinstance(source, Measured) else None
 
 
 def plain_settings(value: Any) -> Any:
@@ -318,6 +388,37 @@ def _plain_option(value: Any) -> Any:
 
 def _is_stored(function: Any) -> bool:
     return "#" in function if isinstance(function, str) else hasattr(function, "fingerprint")
+
+
+def _is_code(value: Any) -> bool:
+    return callable(value) or is_estimator(value) or (isinstance(value, str) and ":" in value)
+
+
+def _method_table(value: Any, name: str) -> Table:
+    return {"function": value} if _is_code(value) else as_table(value, name)
+
+
+def _with_one_truth(system: CustomSystem) -> CustomSystem:
+    """As a trial calls its function."""
+    for trial in range(TRIAL_REPLICATIONS):
+        try:
+            (options,) = system.options_of(Streams(0, np.array([trial])))
+        except FunctionFailed as failure:
+            error = failure
+        else:
+            return dataclasses.replace(system, options=options, true_terms=system.truth())
+    raise TermsiftError(
+        f"true_terms failed in all of {TRIAL_REPLICATIONS} trials, so nothing was run. Mend the "
+        f"function. Its last error was: {error}"
+    )
+
+
+def _with_noises(table: Table) -> Table:
+    keys = (key for key in ("noise", "measurement_noise") if table.get(key) is not None)
+    return table | {
+        key: _distribution({"distribution": "normal"} | as_table(table[key], key), key)
+        for key in keys
+    }
 
 
 def _with_preset(tables: Table) -> Table:

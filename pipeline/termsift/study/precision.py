@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from annotated_types import Ge
 
+from termsift.study.sweep import Sweep
 from termsift_tasks.arrays import Floats, Ints
-from termsift_tasks.errors import unknown
+from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.ranges import Positive
 from termsift_tasks.replication.experiment import Experiment
 
@@ -23,13 +24,20 @@ class Precision:
         measure: any number or rate that every cell gives, your own too, but not `seconds`.
         standard_error: the standard error that its mean must reach, for every method.
         at_least: the first count of replications at which a cell may stop.
+        against: a method. The error is then that of each other method's paired difference from it.
+        methods: only these have a say. The default is all.
+        where: only the cells with these swept values have to reach the error, as in
+            `{ snr = [0.5, 2], rows = 100 }`. The others stop at `at_least`.
     """
 
     measure: str = "recovered"
     standard_error: Positive
     at_least: Annotated[int, Ge(10)] = 100
+    against: str | None = None
+    methods: tuple[str, ...] = ()
+    where: dict[str, Any] | None = None
 
-    def check(self, experiments: Sequence[Experiment]) -> None:
+    def check(self, experiments: Sequence[Experiment], sweep: Sweep) -> None:
         """Every cell must give the measure. A time would make the stop depend on the workers."""
         first, *others = (experiment.variables() for experiment in experiments)
         measures = [
@@ -40,6 +48,18 @@ class Precision:
         ]
         if self.measure not in measures:
             raise unknown("measure", self.measure, measures)
+        methods = list(experiments[0].methods)
+        for name in (*self.methods, *filter(None, [self.against])):
+            if name not in methods:
+                raise unknown("method", name, methods)
+        if not self.judged(methods):
+            raise TermsiftError(f"against = {self.against!r} needs another method. Add one.")
+        sweep.matching(self.where or {})
+
+    def judged(self, methods: Sequence[str]) -> list[int]:
+        """The places of the methods whose error counts."""
+        named = set(self.methods or methods) - {self.against}
+        return [place for place, name in enumerate(methods) if name in named]
 
     def checkpoints(self) -> Iterator[int]:
         """The only counts at which a cell may stop, whatever the workers or `replications`."""

@@ -1,8 +1,9 @@
 """A whole study, checked before any work starts."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -14,7 +15,8 @@ from annotated_types import Ge, Le, Len
 from termsift.settings import build, check_keys
 from termsift.study.cells import CELL_KEYS, CellBuilder, resolved_tables
 from termsift.study.data import DataReader
-from termsift.study.document import StudySource, Table, as_table, leaves, read_document
+from termsift.study.document import StudySource, Table, as_table, leaves, read_document, study_file
+from termsift.study.needs import Needs, as_toml
 from termsift.study.precision import Precision
 from termsift.study.sweep import Sweep, describe_cell, substitute
 from termsift_tasks.arrays import Ints
@@ -26,6 +28,7 @@ from termsift_tasks.replication.variables import VARIABLES, Variable
 DIMENSIONS = ("selector", "method", "replication", "term", "generation")
 CELL_VARIABLES = (
     "fitted_rows",
+    "left_out",
     "true_coefficient",
     "method_algorithm",
     "method_criterion",
@@ -63,6 +66,8 @@ class Study:
     # Its settings by dotted key, before the sweep fills them in.
     written: dict[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()  # what was found or passed over in reading [data]
+    left_out: frozenset[int] = frozenset()  # cells, whose experiments only hold their places
+    needs: Needs = field(default_factory=Needs)
 
     @cached_property
     def methods(self) -> list[str]:
@@ -100,7 +105,8 @@ class Study:
     @cached_property
     def settings(self) -> list[Table]:
         """Each cell's tables, with every default filled in."""
-        return resolved_tables(self.experiments)
+        tables = enumerate(resolved_tables(self.experiments))
+        return [own | {"left_out": True} if cell in self.left_out else own for cell, own in tables]
 
     def part(self, cell: int, methods: tuple[int, ...]) -> Experiment:
         """A cell's experiment, with the methods at these places."""
@@ -148,7 +154,7 @@ def load_study(
         return source
     document, folder = read_document(source)
     heading_keys = [each.name for each in fields(Heading)]
-    check_keys(document, [*heading_keys, "sweep", "precision", *CELL_KEYS])
+    check_keys(document, [*heading_keys, "sweep", "leave_out", "precision", *CELL_KEYS])
     given = {"replications": replications, "seed": seed}
     heading = {
         key: document.get(key) if given.get(key) is None else given[key] for key in heading_keys
@@ -156,18 +162,33 @@ def load_study(
     with located("[sweep]"):
         sweep = Sweep(as_table(document.get("sweep", {}), "sweep"))
     tables = {key: document[key] for key in CELL_KEYS if key in document}
+    with located("[[leave_out]]"):
+        left_out = _left_out(document.get("leave_out", []), sweep)
     builder = CellBuilder(folder, DataReader(folder))
-    experiments = _experiments(tables, sweep, builder)
+    experiments = _experiments(tables, sweep, left_out, builder)
+    if isinstance(source, Mapping):
+        builder.needs.text = as_toml(document)
+    else:
+        builder.needs.text = study_file(source).read_text("utf-8-sig")
     precision = None
     if "precision" in document:
         with located("[precision]"):
             precision = build(Precision, as_table(document["precision"], "precision"))
-            precision.check(experiments)
+            precision.check(experiments, sweep)
     written = {
         path: repr(value) if isinstance(value, str | int | float | list | tuple) else "an object"
         for path, value in leaves(tables)
     }
-    study = Study(build(Heading, heading), sweep, experiments, precision, written, builder.notes)
+    study = Study(
+        build(Heading, heading),
+        sweep,
+        experiments,
+        precision,
+        written,
+        builder.notes,
+        left_out,
+        builder.needs,
+    )
     _check_names([*study.variables, *sweep.keys])
     return study
 
@@ -186,16 +207,33 @@ def _check_names(names: list[str]) -> None:
         taken[folded] = name
 
 
-def _experiments(tables: dict[str, Any], sweep: Sweep, builder: CellBuilder) -> list[Experiment]:
-    experiments: list[Experiment] = []
+def _left_out(tables: Any, sweep: Sweep) -> frozenset[int]:
+    is_left_out = np.zeros(math.prod(sweep.shape), bool)
+    for table in tables if isinstance(tables, list | tuple) else [tables]:
+        is_left_out |= sweep.matching(as_table(table, "leave_out"))
+    if is_left_out.all():
+        raise TermsiftError("It leaves no cell to run. Name fewer values.")
+    return frozenset(np.flatnonzero(is_left_out).tolist())
+
+
+def _experiments(
+    tables: Table, sweep: Sweep, left_out: frozenset[int], builder: CellBuilder
+) -> list[Experiment]:
+    """A cell that is left out need not make sense, so the first of the others stands in for it."""
+    built: dict[int, Experiment] = {}
     used: set[str] = set()
-    cells = [(cell, substitute(tables, cell, used)) for cell in sweep.cells()]
+    cells = {
+        number: (cell, substitute(tables, cell, used))
+        for number, cell in enumerate(sweep.cells())
+        if number not in left_out
+    }
     for key in set(sweep.keys) - used:
         _check_names([*VARIABLES, key])
         raise TermsiftError(f'[sweep]: Nothing uses {key!r}. Write "${key}" where it applies.')
-    for cell, filled in cells:
+    first = next(iter(cells))
+    for number, (cell, filled) in cells.items():
         with located(f"With {describe_cell(cell)}") if cell else nullcontext():
-            experiments.append(builder.experiment(filled))
-            if list(experiments[-1].methods) != list(experiments[0].methods):
+            built[number] = builder.experiment(filled)
+            if list(built[number].methods) != list(built[first].methods):
                 raise TermsiftError("The methods differ from the first cell's. Name the same ones.")
-    return experiments
+    return [built.get(number, built[first]) for number in range(len(cells) + len(left_out))]

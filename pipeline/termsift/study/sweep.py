@@ -42,6 +42,20 @@ class Sweep:
         for combination in itertools.product(*self.values.values()):
             yield dict(zip(self.keys, combination, strict=True))
 
+    def matching(self, wanted: Mapping[str, Any]) -> NDArray[np.bool_]:
+        """By cell, whether it has the given value of each key, or one of a list of them."""
+        matches = np.ones(self.shape, bool)
+        for key, given in wanted.items():
+            if key not in self.keys:
+                raise unknown("sweep key", key, self.keys)
+            labels, is_among = self.labels[key].tolist(), np.zeros(len(self.labels[key]), bool)
+            is_one = not isinstance(given, list | tuple) or json.dumps(given, default=str) in labels
+            for value in [given] if is_one else given:
+                is_plain = isinstance(value, str | int | float | np.generic)
+                is_among[place_of(key, value if is_plain else json.dumps(value), labels)] = True
+            matches &= is_among.reshape([-1 if other == key else 1 for other in self.keys])
+        return matches.ravel()
+
     def find(self, wanted: Mapping[str, Any]) -> tuple[int, Table]:
         """The number and the labels of the cell with these values, which may be given as text."""
         for key in wanted.keys() - self.labels:

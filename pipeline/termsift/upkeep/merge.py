@@ -9,6 +9,7 @@ from termsift.running.checks import explaining_full_disk
 from termsift.running.drift import check_revision, drifted_methods
 from termsift.running.opening import open_run
 from termsift.store.copying import Origin, copy_chunk
+from termsift.store.environment import FILE, recorded
 from termsift.store.files import Location, files_at
 from termsift.store.reading import as_dataset
 from termsift.store.store import Store, open_store
@@ -47,6 +48,9 @@ def merge(stores: Sequence[Location], out: Location) -> "xr.Dataset":
         _refuse(_unswept_differences(one, other))
     study = _joint_study(opened)
     origins = [_origin(store, study) for store in opened]
+    entries = (entry for origin in origins for own in origin.records.values() for entry in own)
+    files = recorded((own for entry in entries for own in entry.environments), FILE)
+    _refuse(f"functions read two versions of {key!r}" for key in files if len(files[key]) > 1)
     if any(store.files == files_at(out) for store in opened):
         raise TermsiftError(f"{out} is one of the stores to merge. Name a new one.")
     with explaining_full_disk(out):
@@ -95,6 +99,7 @@ def _cells(labels: dict[str, list[Any]]) -> Iterator[Table]:
 
 
 def _joint_cell(cell: Table, having: list[Table], methods: list[str]) -> Table:
+    having = [tables for tables in having if not tables.get("left_out")] or having
     found = {name: table for tables in having[::-1] for name, table in tables["methods"].items()}
     for name in methods:
         if name not in found:
@@ -115,7 +120,8 @@ def _not_imported(table: Any) -> Any:
     name, _, fingerprint = table["function"].partition("#")
     function = UserFunction(lambda *arguments, **options: None, name)
     function.fingerprint = fingerprint
-    return table | {"function": function}
+    drawn = {key: _not_imported(table[key]) for key in ("true_terms",) if key in table}
+    return table | drawn | {"function": function}
 
 
 def _unswept_differences(one: Store, other: Store) -> Iterator[str]:

@@ -17,14 +17,16 @@ class StoreStatus:
 
     Attributes:
         name: the study's.
-        cells: the number of combinations of swept values.
+        cells: the number of combinations of swept values that are not left out.
         replications: how many each cell is to have.
         total: how many all cells are to have.
-        done: those that are finished.
-        missing: those that are still to be computed.
+        done: those that every method has finished.
+        missing: those that some method has yet to compute, unless a precision spares them.
         not_needed: those that were spared because a precision was reached.
         diverged: those done in which the system diverged.
         failed: those done in which the function of at least one method failed.
+        done_by_method: how many each method has finished. After a merge or an added method,
+            some may have more than `done`.
         submissions: a `Submission` for each job array, the latest last.
     """
 
@@ -37,6 +39,7 @@ class StoreStatus:
     not_needed: int
     diverged: int
     failed: int
+    done_by_method: dict[str, int]
     submissions: list[Submission]
 
 
@@ -57,14 +60,18 @@ def status(path: Location) -> StoreStatus:
         (10, 0)
     """
     store = open_store(path)
-    counts = np.zeros(len(Status), np.int64)
+    counts, by_method = np.zeros(len(Status), np.int64), np.zeros(store.method_count, np.int64)
     for chunk in store.recorded_chunks():
         # `failed` is above `ok` and `diverged`. A replication is pending while any method is.
         codes = store.read(chunk, "status")
         overall = np.where(codes.all(axis=1), codes.max(axis=1), Status.PENDING)
         counts += np.bincount(overall.ravel(), minlength=len(Status))
+        by_method += ((codes != Status.PENDING) & (codes != Status.NOT_NEEDED)).sum(axis=(0, 2))
     _, ok, diverged, failed, not_needed = counts.tolist()
-    cells, done = math.prod(store.grid.sweep_shape), ok + diverged + failed
+    cells, done = (
+        math.prod(store.grid.sweep_shape) - len(store.grid.left_out),
+        ok + diverged + failed,
+    )
     total = cells * store.replications
     return StoreStatus(
         name=store.attributes["name"],
@@ -76,5 +83,6 @@ def status(path: Location) -> StoreStatus:
         not_needed=not_needed,
         diverged=diverged,
         failed=failed,
+        done_by_method=dict(zip(store.methods, by_method.tolist(), strict=True)),
         submissions=submissions(store),
     )

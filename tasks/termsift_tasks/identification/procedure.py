@@ -87,6 +87,7 @@ class Procedure:
     def search(self, batch: Batch, fresh: Problems | None = None) -> "Identification":
         is_series = bool(batch.candidates and batch.candidates.history)
         context = Context(self.catalogue.names, self.signals, batch.recordings, is_series, fresh)
+        context = context._replace(catalogue=self.catalogue)
         problems = [batch.problems, *(_problems_of(batch, i) for i in range(1, self.outputs))]
         found = [
             first_search(

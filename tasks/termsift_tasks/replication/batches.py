@@ -6,28 +6,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from termsift_tasks.algebra.problems import LARGEST, SMALLEST, Problems
-from termsift_tasks.arrays import Flags
+from termsift_tasks.arrays import Flags, Ints
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.errors import FunctionFailed, TermsiftError
 from termsift_tasks.identification.model import NOISE_MODELS
 from termsift_tasks.identification.procedure import Identification
 from termsift_tasks.jit import working_seconds
 from termsift_tasks.replication.experiment import Experiment
-from termsift_tasks.replication.scoring import entries, optimality_gap, total_squares
+from termsift_tasks.replication.scoring import Truth, entries, optimality_gap, total_squares
 from termsift_tasks.replication.validation import TestData, validation_errors
 from termsift_tasks.replication.variables import Status
+from termsift_tasks.rivals.stability import innermost
 from termsift_tasks.search.results import SearchResult
 from termsift_tasks.search.rules import reported_score
 from termsift_tasks.streams import Streams
+from termsift_tasks.user_code import collecting_warnings
 
 BATCH_VALUES = 1_000_000
 BATCH_SECONDS = 0.05
 TUNING_DRAWS = 100
 
 Arrays = dict[str, NDArray[Any]]
+Numbers = range | Ints
 
 
-def run_replications(experiment: Experiment, seed: int, replications: range) -> Arrays:
+def run_replications(experiment: Experiment, seed: int, replications: Numbers) -> Arrays:
     """Each variable with shape (methods, replications), and its own dimension if it has one."""
     generations = max(method.generations() for method in experiment.methods.values())
     lengths = {None: (), "term": (len(experiment.catalogue),), "generation": (generations,)}
@@ -40,7 +43,8 @@ def run_replications(experiment: Experiment, seed: int, replications: range) -> 
         _run_parts(experiment, seed, replications, results)
         return results
     fitting = min(BATCH_VALUES / experiment.data_values(), BATCH_SECONDS / experiment.seconds())
-    size = max(int(fitting), 1)
+    # One at a time, a warning is known to be that replication's.
+    size = 1 if experiment.method_functions() else max(int(fitting), 1)
     for start in range(0, len(replications), size):
         streams = Streams(seed, np.array(replications[start : start + size]))
         _run_batch(experiment, streams, {n: v[:, start : start + size] for n, v in results.items()})
@@ -48,7 +52,7 @@ def run_replications(experiment: Experiment, seed: int, replications: range) -> 
     return results
 
 
-def _run_parts(experiment: Experiment, seed: int, replications: range, results: Arrays) -> None:
+def _run_parts(experiment: Experiment, seed: int, replications: Numbers, results: Arrays) -> None:
     """Each draws the same data again, and has candidates of its own."""
     for part in experiment.parts:
         methods = [list(experiment.methods).index(name) for name in part.methods]
@@ -86,9 +90,8 @@ def draw_batch(
 
 def identify_batch(experiment: Experiment, name: str, batch: Batch) -> Identification:
     streams = batch.streams.within(f"method:{name}")
-    fresh = (
-        _tuning_problems(experiment, batch) if experiment.methods[name].tune == "fresh" else None
-    )
+    needs_fresh = innermost(experiment.methods[name]).tune == "fresh"
+    fresh = _tuning_problems(experiment, batch) if needs_fresh else None
     try:
         return experiment.procedures[name].identify(batch._replace(streams=streams), fresh)
     except FloatingPointError:
@@ -128,47 +131,58 @@ def _tuning_problems(experiment: Experiment, batch: Batch) -> Problems:
 
 
 def _run_batch(experiment: Experiment, streams: Streams, out: Arrays) -> None:
-    """A user's function that fails sends the batch round again singly, to find where it fails."""
+    """A user's function that fails or warns sends the batch round again singly, to find where."""
+    if _filled(experiment, streams, out):
+        return
+    for i in range(len(streams)):
+        one = slice(i, i + 1)
+        _filled(experiment, streams.of(one), {n: values[:, one] for n, values in out.items()})
+
+
+def _filled(experiment: Experiment, streams: Streams, out: Arrays) -> bool:
+    """False if something happened that cannot be put down to one replication of the batch."""
+
+    def failed(methods: slice, failure: FunctionFailed) -> bool:
+        if len(streams) == 1:
+            out["status"][methods], out["error"][methods] = Status.FAILED, str(failure)
+            if "recovered" in out:
+                out["recovered"][methods] = 0
+        return len(streams) == 1
+
     try:
-        diverged, batch, test = draw_batch(experiment, streams)
+        with collecting_warnings() as of_data:
+            diverged, batch, test = draw_batch(experiment, streams)
+            truth = experiment.judge.truth_of(batch.streams) if batch else None
     except FunctionFailed as failure:
-        _fail_or_split(experiment, streams, out, slice(None), failure)
-        return
+        return failed(slice(None), failure)
+    if of_data and len(streams) > 1:
+        return False
     out["status"][:, diverged] = Status.DIVERGED
-    if batch is None:
-        return
+    if batch is None or truth is None:
+        return True
     kept = ~diverged if diverged.any() else slice(None)
     for index, name in enumerate(experiment.methods):
         try:
-            variables = _method_variables(experiment, name, batch, test)
+            with collecting_warnings() as own:
+                variables = _method_variables(experiment, name, batch, truth, test)
         except FunctionFailed as failure:
-            if _fail_or_split(experiment, streams, out, slice(index, index + 1), failure):
-                return
+            if not failed(slice(index, index + 1), failure):
+                return False
             continue
+        if own and len(streams) > 1:
+            return False
+        if of_data or own:
+            variables["warning"] = "\n".join(of_data | own)
         for variable, values in variables.items():
             target = out[variable][index]
             target[(kept, slice(values.shape[1])) if np.ndim(values) == 2 else kept] = values
-
-
-def _fail_or_split(
-    experiment: Experiment, streams: Streams, out: Arrays, methods: slice, failure: Exception
-) -> bool:
-    """True if the batch was split, and so is complete."""
-    if len(streams) == 1:
-        out["status"][methods], out["error"][methods] = Status.FAILED, str(failure)
-        if "recovered" in out:
-            out["recovered"][methods] = 0
-        return False
-    for i in range(len(streams)):
-        one = slice(i, i + 1)
-        _run_batch(experiment, streams.of(one), {n: values[:, one] for n, values in out.items()})
     return True
 
 
 def _method_variables(
-    experiment: Experiment, name: str, batch: Batch, test: TestData | None
+    experiment: Experiment, name: str, batch: Batch, truth: Truth, test: TestData | None
 ) -> dict[str, Any]:
-    rules, truth = experiment.rules[name], experiment.truth
+    rules = experiment.rules[name]
     began = working_seconds()
     identified = identify_batch(experiment, name, batch)
     models = identified.models()
@@ -191,12 +205,12 @@ def _method_variables(
     if found.paths and experiment.methods[name].adds_terms_in_order:
         steps, rss, to_truth = entries(found.paths, rules.forced, truth)
         variables.update(entry_step=steps, entry_rss=rss, tss=total_squares(batch.problems.targets))
-        if experiment.true_coefficients is not None:
+        if experiment.judge.knows_truth:
             variables["steps_to_truth"] = to_truth
     if test:
         variables |= validation_errors(identified, models.coefficients, test, experiment.test_start)
     return variables | experiment.judge.measure(
-        identified, models, rules.free, test, variables.get("test_rmse")
+        identified, models, truth, rules.free, test, variables.get("test_rmse")
     )
 
 

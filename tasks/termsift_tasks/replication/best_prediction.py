@@ -55,7 +55,7 @@ def best_rmse(source: Source, test: TestData, problems: Problems, coefficients: 
         if getattr(source, "measurement_noise", None) and test.noise_free is not None:
             errors = targets - test.noise_free[:, 0, -targets.shape[1] :]
         else:
-            errors = targets - predictions(problems, np.tile(coefficients, (len(targets), 1)))
+            errors = targets - predictions(problems, coefficients * np.ones((len(targets), 1)))
         numerator, denominator = colouring
         if len(numerator) + len(denominator) > 2:
             # A root outside the unit circle cannot be undone. Its mirror image has its spectrum.

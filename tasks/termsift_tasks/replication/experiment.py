@@ -17,6 +17,8 @@ from termsift_tasks.replication.measures import Judge, Measures
 from termsift_tasks.replication.validation import Validation
 from termsift_tasks.replication.variables import VARIABLES, Variable
 from termsift_tasks.rivals.methods import has_last_word
+from termsift_tasks.rivals.oracle import Oracle
+from termsift_tasks.rivals.stability import innermost
 from termsift_tasks.search.method import Method
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.sources.measured import Measured
@@ -77,12 +79,12 @@ class Experiment:
         self.judge = Judge(
             source, self.layout, self.catalogue, self.true_coefficients, self.measures, test_start
         )
-        self.truth = self.judge.truth
         self.procedures: dict[str, Procedure] = {}
         self.rules: dict[str, Rules] = {}
         self.parts: list[Experiment] = []
         for name, method in {} if self.families else methods.items():
             with located(f"[methods.{name}]"):
+                method = self._told(method) if isinstance(method, Oracle) else method
                 is_lent = name in lent and lent[name].method is method
                 self.procedures[name] = (
                     lent[name] if is_lent else procedure_for(family, self.layout, own, method)
@@ -107,7 +109,6 @@ class Experiment:
             return {name: given[name] for name in VARIABLES if name in given} | given
         names = {"status", "selected", "coefficient", "model_size", "reached_cap", "seconds"}
         names |= {"rss", "mse", "score", *self.family.reports(self.source)}
-        knows_truth = self.true_coefficients is not None
         for name, method in self.methods.items():
             if self.procedures[name].models_noise:
                 names |= set(NOISE_FOUND)
@@ -116,14 +117,14 @@ class Experiment:
             names |= set(method.reports)
             if method.adds_terms_in_order and not has_last_word(method):
                 names |= {"entry_step", "entry_rss", "tss"}
-                names |= {"steps_to_truth"} if knows_truth else set()
+                names |= {"steps_to_truth"} if self.judge.knows_truth else set()
         if any(self.optimum_from.values()):
             names.add("optimality_gap")
         if self.validation:
             names |= {"test_rmse", "free_run_rmse", "free_run_diverged"}
             names |= {"noise_free_rmse"} if isinstance(self.source, System) else set()
         if self.user_functions():
-            names.add("error")
+            names |= {"error", "warning"}
         judged = self.judge.variables()
         return {n: v for n, v in VARIABLES.items() if n in names or n in judged} | judged
 
@@ -135,9 +136,15 @@ class Experiment:
         """The experiment that runs a method."""
         return next((part for part in self.parts if name in part.methods), self)
 
-    def user_functions(self) -> list[Any]:
-        parts = (self.source, self.family, *self.methods.values(), *self.judge.own.values())
-        return [part.function for part in parts if hasattr(part, "function")]
+    def user_functions(self, names: Iterable[str] | None = None) -> list[Any]:
+        """Those on which the results of these methods depend, or else of any."""
+        drawn = getattr(self.source, "true_terms", None)
+        return _functions([self.source, drawn, self.family]) + self.method_functions(names)
+
+    def method_functions(self, names: Iterable[str] | None = None) -> list[Any]:
+        """Of those, the ones that do not make the data: the methods and the measures."""
+        methods = (innermost(self.methods[name]) for name in names or self.methods)
+        return _functions([*methods, *self.judge.own.values()])
 
     def holds_gil(self) -> bool:
         """Whether much of its time goes to Python code, which threads cannot share out."""
@@ -221,10 +228,18 @@ class Experiment:
             )
         return self.source.with_samples(self.validation.samples + self.history)
 
+    def _told(self, oracle: Oracle) -> Oracle:
+        if isinstance(self.family, Automatic) or self.layout.outputs > 1:
+            raise TermsiftError(
+                "The oracle needs one output and fixed candidates. Give the lags and the degree, "
+                "as keys of this method if the others are to choose theirs."
+            )
+        return oracle.told(self.judge) if self.judge.knows_truth else oracle
+
     def _check_needs(self, method: Method) -> None:
         if not isinstance(self.source, Measured):
             return
-        if method.tune == "fresh":
+        if innermost(method).tune == "fresh":
             raise TermsiftError('Measured data have no fresh rows. Set tune = "cv".')
         if "signals" in getattr(method, "asks", ()) and self.source.subsample < 1:
             raise TermsiftError(
@@ -244,6 +259,10 @@ class Experiment:
         exact = (other for other, method in self.methods.items() if "proven" in method.reports)
         untuned = sorted(other for other in exact if not has_last_word(self.methods[other]))
         return next((other for other in untuned if task(other) == task(name)), None)
+
+
+def _functions(parts: Iterable[Any]) -> list[Any]:
+    return [part.function for part in parts if hasattr(part, "function")]
 
 
 def _is_switched(factor: Factor) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,14 @@ from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.jit import kernel
 from termsift_tasks.search.results import NO_TERM, Paths
 
+FROM_COUNTS = ("model_size", "false_discovery")
+
 
 class Truth(NamedTuple):
+    """Each array has a row for each replication, or one for all."""
+
     among_candidates: Flags
-    size: int  # with the true terms that are not candidates
+    size: Ints  # with the true terms that are not candidates
     coefficients: Floats  # by candidate
     unoffered_squares: float  # of the coefficients of those that are not candidates
 
@@ -34,11 +38,22 @@ def truth_among(candidates: Sequence[str], true_terms: Mapping[str, float]) -> T
     """The true coefficients, placed among the candidates by name."""
     unoffered = sorted(true_terms.keys() - set(candidates))
     return Truth(
-        np.array([name in true_terms for name in candidates]),
-        len(true_terms),
-        np.array([true_terms.get(name, 0) for name in candidates], float),
+        np.array([[name in true_terms for name in candidates]]),
+        np.array([len(true_terms)]),
+        np.array([[true_terms.get(name, 0) for name in candidates]], float),
         float(sum(true_terms[name] ** 2 for name in unoffered)),
     )
+
+
+def truth_by_replication(coefficients: Floats) -> Truth:
+    """From coefficients of shape (replications, candidates)."""
+    return Truth(coefficients != 0, np.count_nonzero(coefficients, axis=1), coefficients, 0.0)
+
+
+def from_counts(true_size: Ints, missed: Ints, spurious: Ints) -> dict[str, Any]:
+    """The measures named in `FROM_COUNTS`."""
+    chosen = true_size - missed + spurious
+    return {"model_size": chosen, "false_discovery": spurious / np.maximum(chosen, 1)}
 
 
 @kernel
@@ -48,16 +63,17 @@ def score_terms(selected: Flags, coefficients: Floats, free: Flags, truth: Truth
     counts, shares = np.empty((2, count), np.int64), np.empty((4, count))
     scores = TermScores(counts[0], counts[1], shares[0], shares[1], shares[2], shares[3])
     for index in range(count):
-        found, spurious, squares = 0, 0, truth.unoffered_squares
+        own = min(index, len(truth.size) - 1)
+        found, spurious, squares, size = 0, 0, truth.unoffered_squares, truth.size[own]
         for j in range(len(free)):
-            found += selected[index, j] and truth.among_candidates[j]
-            spurious += selected[index, j] and free[j] and not truth.among_candidates[j]
-            squares += (coefficients[index, j] - truth.coefficients[j]) ** 2
+            found += selected[index, j] and truth.among_candidates[own, j]
+            spurious += selected[index, j] and free[j] and not truth.among_candidates[own, j]
+            squares += (coefficients[index, j] - truth.coefficients[own, j]) ** 2
         chosen = found + spurious
-        scores.missed[index], scores.spurious[index] = truth.size - found, spurious
+        scores.missed[index], scores.spurious[index] = size - found, spurious
         scores.term_precision[index] = found / chosen if chosen else 1.0
-        scores.term_recall[index] = found / truth.size if truth.size else 1.0
-        scores.f1[index] = 2 * found / (chosen + truth.size) if chosen + truth.size else 1.0
+        scores.term_recall[index] = found / size if size else 1.0
+        scores.f1[index] = 2 * found / (chosen + size) if chosen + size else 1.0
         scores.coefficient_error[index] = math.sqrt(squares)
     return scores
 
@@ -65,18 +81,19 @@ def score_terms(selected: Flags, coefficients: Floats, free: Flags, truth: Truth
 @kernel
 def entries(paths: Paths, forced: Ints, truth: Truth) -> tuple[Ints, Floats, Ints]:
     """Each term's step of entry and the RSS after it, and the steps to hold all of the truth."""
-    shape = (len(paths.terms), len(truth.among_candidates))
+    shape = (len(paths.terms), truth.among_candidates.shape[1])
     steps, rss, to_truth = np.full(shape, -1), np.full(shape, np.nan), np.full(shape[0], -1)
     for index in range(shape[0]):
-        wanting = truth.size
+        own = min(index, len(truth.size) - 1)
+        wanting = truth.size[own]
         for j in forced:
             steps[index, j], rss[index, j] = 0, paths.rss[index, 0]
-            wanting -= truth.among_candidates[j]
+            wanting -= truth.among_candidates[own, j]
         for step in range(paths.terms.shape[1]):
             j = paths.terms[index, step]
             if j != NO_TERM:
                 steps[index, j], rss[index, j] = step, paths.rss[index, step]
-                wanting -= truth.among_candidates[j]
+                wanting -= truth.among_candidates[own, j]
             if wanting == 0 and to_truth[index] < 0:
                 to_truth[index] = step
     return steps, rss, to_truth

@@ -90,12 +90,18 @@ _out_of_sample = partial(_amount, group="Out of sample")
 VARIABLES = {
     "selected": Variable("int8", "1 if the term is in the chosen model", "term"),
     "coefficient": Variable("float64", "the model's coefficient; 0 if not selected", "term"),
+    "drawn_coefficient": Variable(
+        "float64", "the true coefficient, where each replication draws its own", "term"
+    ),
     "standard_error": Variable("float64", "standard error of the coefficient", "term"),
     "entry_step": Variable("int32", "step at which the term entered the path; 0 if forced", "term"),
     "entry_rss": Variable("float64", "residual sum of squares once the term had entered", "term"),
     "centre_row": Variable("int32", "row of the data at which the centre lies, from 0", "term"),
     "threshold": Variable("float64", "value above which the term is switched on", "term"),
-    "model_size": _selection("terms in the chosen model", label="terms in the model"),
+    "model_size": _selection(
+        "terms in the chosen model, without forced ones that are known to be false",
+        label="terms in the model",
+    ),
     "reached_cap": _rate(
         "1 if the model is as large as the default max_terms allows",
         group="Selection",
@@ -122,6 +128,12 @@ VARIABLES = {
     "f1": _share("harmonic mean of term_precision and term_recall", label="F1 of the terms"),
     "term_precision": _share("share of the chosen terms that are true", shown=("comparison",)),
     "term_recall": _share("share of the true terms that are chosen", shown=("comparison",)),
+    "false_discovery": _share(
+        "share of the chosen terms that are false; its mean is the false discovery rate",
+        label="false discovery rate",
+        better="lower",
+        shown=("comparison", "plots"),
+    ),
     "coefficient_error": _amount(
         "distance of the coefficients from the true ones",
         group="Accuracy",
@@ -216,6 +228,7 @@ VARIABLES = {
         all_clear="No free run diverged.",
     ),
     "error": Variable("T", "why a user's function failed", kind="detail"),
+    "warning": Variable("T", "the warnings of users' functions, one on each line", kind="detail"),
     "seconds": Variable(
         "float32",
         "the method's share of its batch's time",

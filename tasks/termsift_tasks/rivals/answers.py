@@ -27,6 +27,10 @@ class LinearFit(NamedTuple):
 
 def read_estimator(estimator: Any, X: Floats) -> LinearFit | Flags | Ints:
     """Its coefficients if it is a linear model, or else the columns that it keeps."""
+    if hasattr(estimator, "classes_"):
+        if hasattr(estimator, "get_support"):
+            return estimator.get_support()
+        raise TypeError(is_a_classifier(type(estimator).__name__))
     own = getattr(estimator, "coef_", None)
     if own is not None and np.size(own) == X.shape[1]:
         intercept = getattr(estimator, "intercept_", None)
@@ -46,6 +50,13 @@ def read_estimator(estimator: Any, X: Floats) -> LinearFit | Flags | Ints:
     raise TypeError(
         f"{type(estimator).__name__} is neither a linear model nor a selector. Give it coef_ or "
         "get_support(), or wrap it in SelectFromModel"
+    )
+
+
+def is_a_classifier(name: str) -> str:
+    return (
+        f"{name} is a classifier, whose coefficients are not those of a regression. To compare the "
+        "terms that it chooses, wrap it in SelectFromModel, or let a function return them"
     )
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from annotated_types import MinLen
 
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.rivals.answers import model_of, read_estimator
+from termsift_tasks.rivals.answers import is_a_classifier, model_of, read_estimator
 from termsift_tasks.rivals.forced import regress_out, table_of
 from termsift_tasks.rivals.rival import Rival, calling_library
 from termsift_tasks.rivals.tuning import Case, joined
@@ -159,6 +159,12 @@ class EstimatorMethod(CustomMethod):
     algorithm: ClassVar[str] = "estimator"
 
     constant: Constant = "forced"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        kind = self.function.function
+        if any(base.__name__ == "ClassifierMixin" for base in getattr(kind, "__mro__", ())):
+            raise TermsiftError(f"{is_a_classifier(kind.__name__)}.")
 
     def arguments(self, case: Case) -> Options:
         X, y = table_of(case, np.flatnonzero(case.rules.free)), case.problems.targets[0].copy()

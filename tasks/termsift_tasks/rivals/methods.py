@@ -8,24 +8,34 @@ from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.rivals.by_size import search_by_size
 from termsift_tasks.rivals.rival import Rival
 from termsift_tasks.rivals.tuning import Context, fold_count
-from termsift_tasks.search.algorithms import ALGORITHMS, algorithm_named
+from termsift_tasks.search.algorithms import ALGORITHMS, OTHER_NAMES, algorithm_named
 from termsift_tasks.search.method import Method
 from termsift_tasks.search.results import SearchResult
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.streams import Streams
 
-RIVALS = {"lasso": "Lasso", "relaxed_lasso": "RelaxedLasso", "stlsq": "ThresholdedLeastSquares"}
+RIVALS = {
+    "lasso": "penalised:Lasso",
+    "relaxed_lasso": "penalised:RelaxedLasso",
+    "stlsq": "penalised:ThresholdedLeastSquares",
+    "stability": "stability:Stability",
+    "oracle": "oracle:Oracle",
+}
 METHODS = (*ALGORITHMS, *RIVALS)
 MOST_UNASKED_SIZES = 50  # each takes a search of its own
 
 
 def method_named(name: object) -> type[Method]:
     """A built-in search or a named rival, in any letter case."""
-    if str(name).lower() not in METHODS:
+    if not is_method_name(name):
         raise unknown("algorithm", name, METHODS)
-    if str(name).lower() in ALGORITHMS:
-        return algorithm_named(name)
-    return resolve_name(f"{__package__}.penalised:{RIVALS[str(name).lower()]}")
+    if str(name).lower() in RIVALS:
+        return resolve_name(f"{__package__}.{RIVALS[str(name).lower()]}")
+    return algorithm_named(name)
+
+
+def is_method_name(name: object) -> bool:
+    return str(name).lower() in (*METHODS, *OTHER_NAMES)
 
 
 def is_tuned_by_size(method: Method) -> bool:

@@ -28,6 +28,7 @@ LARS_SCALE = 1e4  # its tolerances are absolute, so it always gets this for the 
 OPTIMAL_WITHIN = 1e-6  # of the penalty, in the Karush-Kuhn-Tucker conditions
 MOST_SWEEPS = 10_000
 RELAXATIONS = 10
+USUAL_RIDGE, MOST_THRESHOLDINGS = 0.05, 20  # PySINDy's defaults
 
 
 class Design:
@@ -39,8 +40,11 @@ class Design:
     def __init__(self, case: Case, standardize: bool, drops_copies: bool) -> None:
         self.rules, free = case.rules, np.flatnonzero(case.rules.free)
         whole = np.column_stack([table_of(case, free), case.problems.targets[0]])
+        # The constant holds the roots of any weights, and only their ratios may count.
+        unit = root_mean_squares(table_of(case, np.zeros(1, np.int64)))
+        whole /= unit
         sizes = root_mean_squares(whole)
-        self.weights, left = regress_out(table_of(case, case.rules.forced), whole)
+        self.weights, left = regress_out(table_of(case, case.rules.forced) / unit, whole)
         scales = np.sqrt((left**2).mean(axis=0))
         is_left = scales > NOTHING_LEFT * sizes
         usable = np.flatnonzero(is_left[:-1])
@@ -208,17 +212,36 @@ class RelaxedLasso(Lasso):
 class ThresholdedLeastSquares(Penalised):
     """Sequentially thresholded least squares, as in SINDy: fits, drops small terms, and repeats.
 
+    With a given `threshold` it chooses as PySINDy's `STLSQ` does, and the constant is a candidate.
+    A tuned one does not depend on the units: the columns are standardized, and the constant forced.
+
     Attributes:
         threshold: a term is dropped if its coefficient is smaller. It is tuned unless it is given.
+        ridge: the penalty on the squared coefficients while terms are dropped, which PySINDy calls
+            `alpha`. It is 0.05 with a given `threshold`, and else 0. The last fit has none.
+        standardize: apply the threshold to columns that are scaled to a root mean square of 1. The
+            default is to do so only if it is tuned.
     """
 
     algorithm: ClassVar[str] = "stlsq"
     strength_key: ClassVar[str] = "threshold"
 
     threshold: PositiveOrZero | None = None
+    ridge: PositiveOrZero | None = None
     grid_size: GridSize = 30
+    constant: Constant | None = None  # type: ignore[assignment]
+    standardize: bool | None = None  # type: ignore[assignment]
+
+    @property
+    def revision(self) -> int:
+        return super().revision + (self.threshold is not None)
 
     def __post_init__(self) -> None:
+        is_tuned = self.threshold is None
+        if self.constant is None:
+            object.__setattr__(self, "constant", "forced" if is_tuned else "candidate")
+        if self.standardize is None:
+            object.__setattr__(self, "standardize", is_tuned)
         if self.n_terms:
             raise TermsiftError("No threshold need give exactly n_terms. Use max_terms.")
         super().__post_init__()
@@ -231,11 +254,17 @@ class ThresholdedLeastSquares(Penalised):
         # The triangle gives the same fits as the rows do.
         triangle: Any = np.linalg.qr(np.column_stack([design.X, design.y]), mode="r")
         X, y = triangle[:, :-1], triangle[:, -1]
-        fits = np.tile(_least_norm_fit(X, y), (len(strengths), 1))
+        is_tuned = self.threshold is None
+        ridge = (0 if is_tuned else USUAL_RIDGE) if self.ridge is None else self.ridge
+        fits = np.tile(_ridge_fit(X, y, ridge), (len(strengths), 1))
         for fit, threshold in zip(fits, strengths, strict=True):
-            while (is_small := abs(fit) < threshold)[fit != 0].any():
+            for _ in range(len(fit) if is_tuned else MOST_THRESHOLDINGS):
+                if not (is_small := abs(fit) < threshold)[fit != 0].any():
+                    break
                 fit[is_small] = 0
-                fit[~is_small] = _least_norm_fit(X[:, ~is_small], y)
+                fit[~is_small] = _ridge_fit(X[:, ~is_small], y, ridge)
+            if ridge:
+                fit[fit != 0] = _least_norm_fit(X[:, fit != 0], y)
         return _without_rounding(design, fits)
 
 
@@ -295,6 +324,12 @@ def _least_norm_fit(X: Floats, y: Floats) -> Floats:
     from scipy.linalg import lstsq
 
     return lstsq(X, y, cond=NOTHING_LEFT, lapack_driver="gelsy", check_finite=False)[0]
+
+
+def _ridge_fit(X: Floats, y: Floats, ridge: float) -> Floats:
+    if ridge:
+        X, y = np.vstack([X, ridge**0.5 * np.eye(X.shape[1])]), np.pad(y, (0, X.shape[1]))
+    return _least_norm_fit(X, y)
 
 
 def _without_rounding(design: Design, coefficients: Floats) -> Floats:

@@ -5,7 +5,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,13 @@ from termsift_tasks.arrays import Flags, Floats
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.rivals.tuning import Case, Context, best_setting, cases, joined, squared_errors
 from termsift_tasks.search.method import Method
-from termsift_tasks.search.results import Models, SearchResult, fit_alternatives, padded_lists
+from termsift_tasks.search.results import (
+    Models,
+    SearchResult,
+    fit_alternatives,
+    fit_subsets,
+    padded_lists,
+)
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.streams import Streams
 
@@ -72,6 +78,30 @@ class Rival(Method):
     def _final_path(self, settings: Any, case: Case) -> Models:
         models = self.path(case, settings)
         return least_squares_models(case, models.selected) if self.refit else models
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chooser(Rival):
+    """Has nothing to tune: its own `search` names the terms, and least squares fits them."""
+
+    refit: bool | None = field(default=None, init=False)
+    n_terms: int | None = field(default=None, init=False)
+    max_terms: int | None = field(default=None, init=False)
+    tune: None = field(default=None, init=False)
+    folds: int | None = field(default=None, init=False)
+
+    def settings(self, case: Case) -> Sequence[Any]:
+        return [None]
+
+    def path(self, case: Case, settings: Any) -> Models:
+        return self.search(*case).models
+
+
+def fit_chosen(problems: Problems, rules: Rules, chosen: Flags) -> SearchResult:
+    """For each problem, the fit of the forced terms and of its row of `chosen`."""
+    forced = rules.forced.tolist()
+    lists = [[*forced, *np.flatnonzero(own).tolist()][: rules.rows] for own in chosen & rules.free]
+    return SearchResult(fit_subsets(problems, rules, padded_lists(lists)))
 
 
 def least_squares_models(case: Case, selected: Flags) -> Models:

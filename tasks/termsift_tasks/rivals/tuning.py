@@ -8,6 +8,7 @@ import numpy as np
 from termsift_tasks.algebra import vectors
 from termsift_tasks.algebra.problems import Problems, pick, take_rows, write_column
 from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.jit import kernel
 from termsift_tasks.search.method import Method
@@ -27,6 +28,7 @@ class Context(NamedTuple):
     recordings: Floats | None = None  # (problems, signals, samples)
     is_series: bool = False
     fresh: Problems | None = None  # the same candidates on other data
+    catalogue: Catalogue | None = None
 
 
 class Case(NamedTuple):
@@ -91,7 +93,7 @@ def held_out_rows(case: Case, folds: int) -> list[Ints]:
     rows = case.rules.rows
     if case.context.is_series:
         return np.array_split(np.arange(rows), folds)
-    states = Streams(case.streams.seed, case.streams.replications).states("folds")
+    states = case.streams.unscoped().states("folds")
     shuffled = draw_without_replacement(states, rows, rows)[0]
     return [np.sort(some) for some in np.array_split(shuffled, folds)]
 

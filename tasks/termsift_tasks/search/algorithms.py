@@ -15,9 +15,11 @@ ALGORITHMS = {
     "exchange": "exchange:Exchange",
     "exact": "exact:Exact",
 }
+OTHER_NAMES = {"frols": "ols"}
 
 
 def algorithm_named(name: object) -> type[Method]:
-    if str(name).lower() not in ALGORITHMS:
+    own = OTHER_NAMES.get(str(name).lower(), str(name).lower())
+    if own not in ALGORITHMS:
         raise unknown("algorithm", name, ALGORITHMS)
-    return resolve_name(f"{__package__}.{ALGORITHMS[str(name).lower()]}")
+    return resolve_name(f"{__package__}.{ALGORITHMS[own]}")

@@ -1,15 +1,46 @@
 """A user's function as a system."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from termsift_tasks.arrays import Floats
+from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.ranges import Count, Positive
 from termsift_tasks.recording import Layout
+from termsift_tasks.search.method import place_of
 from termsift_tasks.sources.source import Draw, Source
 from termsift_tasks.streams import Streams, as_generator
 from termsift_tasks.user_code import recording_failure
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawnTerms:
+    """`function(rng, **options)` returns one replication's true coefficients, by the terms' names.
+
+    Attributes:
+        function: the function, or its name as `"module:function"`.
+        options: its keyword arguments. Any other key of the table is one too.
+    """
+
+    function: Any
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def draw(self, streams: Streams) -> list[dict[str, float]]:
+        """A replication's test and tuning data get the same terms as its training data."""
+        drawn = []
+        for state in streams.unscoped().states("truth"):
+            with recording_failure():
+                terms = self.function(as_generator(state), **self.options)
+                if not hasattr(terms, "items") or not all(map(math.isfinite, dict(terms).values())):
+                    raise ValueError(
+                        f"true_terms returned {terms!r:.80}. Return a dict of finite coefficients "
+                        "by name"
+                    )
+                drawn.append({str(name): float(value) for name, value in terms.items()})
+        return drawn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +54,8 @@ class CustomSystem(Source):
         output: the name of the signal that is to be modelled.
         inputs: the names of the other signals.
         true_terms: each true term's coefficient, by the term's name. Selections are scored against
-            these.
+            these. It may be a function that draws them for each replication, and the system's
+            function then gets them as `true_terms`.
         divergence_limit: a replication has diverged if its output passes this multiple of the
             median magnitude of its first 20 nonzero samples, or if a signal is not finite.
     """
@@ -33,21 +65,42 @@ class CustomSystem(Source):
     samples: Count
     output: str = "y"
     inputs: tuple[str, ...] = ()
-    true_terms: dict[str, float] | None = None
+    true_terms: dict[str, float] | DrawnTerms | None = None
     divergence_limit: Positive = 1e9
 
     def layout(self) -> Layout:
         return Layout((self.output, *self.inputs), self.samples)
 
     def truth(self) -> dict[str, float] | None:
-        return self.true_terms
+        return None if isinstance(self.true_terms, DrawnTerms) else self.true_terms
+
+    @property
+    def draws_truth(self) -> bool:
+        return isinstance(self.true_terms, DrawnTerms)
+
+    def drawn_truth(self, streams: Streams, catalogue: Catalogue) -> Floats:
+        truth, places = np.zeros((len(streams), len(catalogue))), catalogue.places
+        for row, options in zip(truth, self.options_of(streams), strict=True):
+            with recording_failure():
+                for name, value in options["true_terms"].items():
+                    row[places[name] if name in places else place_of(name, catalogue.names)] += (
+                        value
+                    )
+        return truth
+
+    def options_of(self, streams: Streams) -> list[dict[str, Any]]:
+        """The keyword arguments of each replication's call."""
+        if not isinstance(self.true_terms, DrawnTerms):
+            return [self.options] * len(streams)
+        return [self.options | {"true_terms": terms} for terms in self.true_terms.draw(streams)]
 
     def record(self, streams: Streams) -> Draw:
         names = self.layout().signals
         recordings = np.empty((len(streams), len(names), self.samples))
-        for recording, state in zip(recordings, streams.states("system"), strict=True):
+        calls = zip(recordings, streams.states("system"), self.options_of(streams), strict=True)
+        for recording, state, options in calls:
             with recording_failure(), np.errstate(over="ignore", invalid="ignore"):
-                signals = self.function(self.samples, as_generator(state), **self.options)
+                signals = self.function(self.samples, as_generator(state), **options)
                 for row, name in zip(recording, names, strict=True):
                     if name not in signals or np.shape(signals[name]) != row.shape:
                         raise ValueError(f"return a dict with {self.samples} values under {name!r}")

@@ -13,7 +13,7 @@ from termsift_tasks.errors import TermsiftError
 from termsift_tasks.jit import kernel
 from termsift_tasks.ranges import PositiveOrZero
 from termsift_tasks.sources.filters import Filter
-from termsift_tasks.streams import Streams, fill_from_disc, fill_uniform
+from termsift_tasks.streams import Streams, fill_from_disc, fill_uniform, next_uniform
 
 SCALES = ("sd", "scale", "mean", "low", "high")
 
@@ -55,6 +55,18 @@ class Distribution(ABC):
     def is_relative(self) -> bool:
         return self.snr_db is not None or self.spikes is not None
 
+    @property
+    def variance(self) -> float:
+        """After the filter, and before `snr_db` and the spikes."""
+        return self._white_variance() * (self.filter.gain if self.filter else 1) ** 2
+
+    @property
+    def centre(self) -> float:
+        """The mean, likewise."""
+        if self.filter is None:
+            return self._white_mean()
+        return self._white_mean() * sum(self.filter.numerator) / sum(self.filter.denominator)
+
     def check_ratio(self) -> None:
         """`snr_db` stands in place of the settings that give a scale or a mean."""
         for field in fields(self) if self.snr_db is not None else ():
@@ -83,6 +95,9 @@ class Distribution(ABC):
         self._draw_white(states, white, 0)
         recordings[:, signal] = self.filter.apply(white[:, 0])
 
+    def _white_mean(self) -> float:
+        return getattr(self, "mean", 0.0)
+
     @abstractmethod
     def _white_variance(self) -> float: ...
 
@@ -107,6 +122,9 @@ class Uniform(Distribution):
     def __post_init__(self) -> None:
         if self.low > self.high:
             raise TermsiftError(f"low = {self.low} exceeds high = {self.high}. Swap them.")
+
+    def _white_mean(self) -> float:
+        return (self.low + self.high) / 2
 
     def _white_variance(self) -> float:
         return (self.high - self.low) ** 2 / 12
@@ -160,6 +178,26 @@ class StudentT(Distribution):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Laplace(Normal):
+    """The double exponential distribution, which has a sharp peak and heavier tails."""
+
+    distribution: ClassVar[str] = "laplace"
+
+    def _draw_white(self, states: Words, recordings: Floats, signal: int) -> None:
+        _exponential(states, recordings, signal, self.mean, self.sd / math.sqrt(2), True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exponential(Normal):
+    """The exponential distribution, which is skewed to the right, moved to have the given mean."""
+
+    distribution: ClassVar[str] = "exponential"
+
+    def _draw_white(self, states: Words, recordings: Floats, signal: int) -> None:
+        _exponential(states, recordings, signal, self.mean - self.sd, self.sd, False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Binary(Distribution):
     """One of two values.
 
@@ -175,6 +213,9 @@ class Binary(Distribution):
     high: float = 1.0
     p: Annotated[float, Ge(0), Le(1)] = 0.5
 
+    def _white_mean(self) -> float:
+        return self.low + self.p * (self.high - self.low)
+
     def _white_variance(self) -> float:
         return (self.high - self.low) ** 2 * self.p * (1 - self.p)
 
@@ -188,6 +229,8 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
     "normal": Normal,
     "t": StudentT,
     "student_t": StudentT,
+    "laplace": Laplace,
+    "exponential": Exponential,
     "binary": Binary,
 }
 
@@ -233,3 +276,14 @@ def _student_t(
         for t, squared_radius in enumerate(squared_radii):
             stretch = df * math.expm1(-2 / df * math.log(squared_radius)) / squared_radius
             out[t] = mean + scale * points[t, 0] * math.sqrt(stretch)
+
+
+@kernel
+def _exponential(
+    states: Words, recordings: Floats, signal: int, start: float, scale: float, two_sided: bool
+) -> None:
+    for replication in range(len(states)):
+        state, out = states[replication], recordings[replication, signal]
+        for t in range(len(out)):
+            step = -scale * math.log1p(-next_uniform(state))
+            out[t] = start + (-step if two_sided and next_uniform(state) < 0.5 else step)

@@ -1,9 +1,9 @@
-"""A regression design: correlated normal columns, a sparse truth and normal noise."""
+"""A regression design whose columns are simulated: correlated, and normal or binary."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, Lt
@@ -11,107 +11,115 @@ from annotated_types import Ge, Gt, Le, Lt
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.jit import kernel
-from termsift_tasks.ranges import Count, PositiveOrZero
+from termsift_tasks.ranges import Count, CountOrZero
 from termsift_tasks.recording import Layout
+from termsift_tasks.sources.design import Design
 from termsift_tasks.sources.distributions import Normal
-from termsift_tasks.sources.source import Draw, Source
 from termsift_tasks.streams import Streams
-from termsift_tasks.terms import CONSTANT, Factor, Sum
 
 MOST_COLUMNS = 999_999
 
 
 @dataclass(frozen=True, kw_only=True)
-class RegressionDesign(Source):
-    """The regression y = Xβ + e, with normal columns `x1`, `x2` and so on, and normal noise.
+class RegressionDesign(Design):
+    """The regression y = Xβ + e, with simulated columns `x1`, `x2` and so on.
 
     Attributes:
         rows: the rows of X. More rows only add to those of a smaller design.
-        columns: the columns of X, each of variance 1.
-        correlation: that of neighbouring columns. Columns d places apart have its d-th power.
-        coefficients: a list of the first entries of β, or the number of true terms.
-        pattern: where a number of true terms go: ones in the first columns, which is the default;
-            ones spaced evenly from the first column to the last; or 1, ½, ¼ and so on.
-        snr: the variance of Xβ over that of e. Without true terms, e has variance 1.
-        noise_sd: the standard deviation of e, in place of `snr`.
+        columns: the columns of X, which are normal with variance 1 unless they are binary.
+        correlation: that of neighbouring columns, before any is made binary.
+        structure: with `"ar1"`, columns d places apart have the d-th power of `correlation`. With
+            `"equal"` all pairs have it. With `"block"` the pairs within a block have it, and the
+            others none.
+        block_size: the number of neighbouring columns in each block. The last may have fewer.
+        binary_columns: so many first columns are 1 where their normal draw is large, and else 0.
+        binary_share: the probability of a 1 in those.
     """
 
     rows: Count
     columns: Annotated[int, Ge(1), Le(MOST_COLUMNS)]
     correlation: Annotated[float, Gt(-1), Lt(1)] = 0.0
-    coefficients: Annotated[int, Ge(0)] | tuple[float, ...]
-    pattern: Literal["first", "spaced", "halving"] | None = None
-    snr: Annotated[float, Ge(1e-30), Le(1e30)] | None = None
-    noise_sd: PositiveOrZero | None = None
+    structure: Literal["ar1", "equal", "block"] = "ar1"
+    block_size: Count | None = None
+    binary_columns: CountOrZero = 0
+    binary_share: Annotated[float, Gt(0), Lt(1)] = 0.5
 
     def __post_init__(self) -> None:
-        given = self.coefficients
-        count = given if isinstance(given, int) else len(given)
-        if count > self.columns:
+        super().__post_init__()
+        if self.structure == "block" and not self.block_size:
+            raise TermsiftError('structure = "block" needs a size. Add one, as in block_size = 5.')
+        if self.block_size and self.structure != "block":
+            raise TermsiftError('block_size needs structure = "block". Set it, or drop the size.')
+        if self.structure != "ar1" and 1 + (self._reach - 1) * self.correlation <= 0:
             raise TermsiftError(
-                f"There are {count} coefficients for {self.columns} columns. Give fewer."
+                f"No {self._reach} columns can all have the correlation {self.correlation}. "
+                f"Raise it above {-1 / (self._reach - 1):.3g}."
             )
-        if self.pattern and not isinstance(given, int):
+        if self.binary_columns > self.columns:
             raise TermsiftError(
-                "A list of coefficients needs no pattern. Drop it, or give a count."
+                f"binary_columns = {self.binary_columns} exceeds the {self.columns} columns. "
+                "Give fewer."
             )
-        if (self.snr is None) == (self.noise_sd is None):
-            raise TermsiftError("Give the noise by either snr or noise_sd, such as snr = 1.")
+
+    @property
+    def width(self) -> int:
+        return self.columns
 
     @cached_property
-    def beta(self) -> Floats:
-        """The coefficient of each column."""
-        beta, given = np.zeros(self.columns), self.coefficients
-        if not isinstance(given, int):
-            beta[: len(given)] = given
-        elif self.pattern == "spaced":
-            beta[np.linspace(1, self.columns, given).round().astype(int) - 1] = 1
-        else:
-            beta[:given] = 0.5 ** np.arange(given) if self.pattern == "halving" else 1
-        return beta
-
-    @cached_property
-    def noise_variance(self) -> float:
-        """It is 1 where there is no signal for `snr` to refer to."""
-        if self.snr is None:
-            return (self.noise_sd or 0.0) ** 2
-        return float(_variances(self.beta[None], self.correlation)[0]) / self.snr or 1.0
+    def means(self) -> Floats:
+        return np.where(np.arange(self.columns) < self.binary_columns, self.binary_share, 0.0)
 
     def layout(self) -> Layout:
-        return Layout(("y", *(f"x{j + 1}" for j in range(self.columns))), self.rows)
+        return self._layout
 
-    def with_samples(self, samples: int) -> Self:
-        return replace(self, rows=samples)
+    def variances(self, weights: Floats) -> Floats:
+        if self.structure == "ar1" and not self.binary_columns:
+            return _chain_variances(weights, self.correlation)
+        return _pairwise_variances(weights, self._covariances, self.binary_columns)
 
-    def truth(self) -> dict[str, float]:
-        return {f"x{term[0].signal}[t]": c for term, c in self.equation_terms().items()}
-
-    def equation_terms(self) -> Sum:
-        return {(Factor(j + 1, 0),): float(self.beta[j]) for j in self.beta.nonzero()[0].tolist()}
-
-    def record(self, streams: Streams) -> Draw:
+    def fill_columns(self, streams: Streams, recordings: Floats) -> None:
         """Row by row, so that more rows only add to fewer."""
-        recordings = np.empty((len(streams), 1 + self.columns, self.rows))
         white = np.empty((len(streams), 1, self.rows * self.columns))
         Normal().draw(streams.states("design"), white, 0)
-        Normal(sd=math.sqrt(self.noise_variance)).draw(streams.states("noise"), recordings, 0)
-        _fill(recordings, white, self.correlation, self.beta)
-        return Draw(recordings, np.zeros(len(streams), bool))
+        if self.structure == "ar1":
+            _fill_chain(recordings, white, self.correlation)
+        else:
+            _fill_blocks(recordings, white, self.correlation, self._reach)
+        if self.binary_columns:
+            binary = recordings[:, 1 : 1 + self.binary_columns]
+            binary[...] = binary > self._cut
 
-    def are_its_columns(self, candidates: tuple[str, ...]) -> bool:
-        """Whether the candidates are the constant and the columns, and nothing else."""
-        return candidates == (CONSTANT, *self.layout().signals[1:])
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(("y", *(f"x{j + 1}" for j in range(self.columns))), self.rows)
 
-    def relative_test_errors(self, coefficients: Floats) -> Floats:
-        """Of models of the constant and the columns, exactly, as on an endless test set."""
-        excess = _variances(coefficients[:, 1:] - self.beta, self.correlation)
-        return 1 + (excess + coefficients[:, 0] ** 2) / (self.noise_variance or np.nan)
+    @property
+    def _reach(self) -> int:
+        """The size of a block, outside which no column is correlated with those in it."""
+        return min(self.block_size or self.columns, self.columns)
+
+    @cached_property
+    def _cut(self) -> float:
+        from scipy.special import ndtri
+
+        return float(-ndtri(self.binary_share))
+
+    @cached_property
+    def _covariances(self) -> Floats:
+        """Of two columns in a block, by how many of them are binary and how far apart they are."""
+        from scipy.special import owens_t
+
+        gaps, share = np.arange(self._reach), self.binary_share
+        normal = self.correlation ** (gaps if self.structure == "ar1" else np.minimum(gaps, 1))
+        density = math.exp(-(self._cut**2) / 2) / math.sqrt(2 * math.pi)
+        both_above = share - 2 * owens_t(self._cut, np.sqrt((1 - normal) / (1 + normal)))
+        return np.array([normal, density * normal, both_above - share**2])
 
 
 @kernel
-def _fill(recordings: Floats, white: Floats, correlation: float, beta: Floats) -> None:
-    """Each column is a share of the one before it, and fresh noise. The output holds e so far."""
-    fresh_share, columns = math.sqrt(1 - correlation**2), len(beta)
+def _fill_chain(recordings: Floats, white: Floats, correlation: float) -> None:
+    """Each column is a share of the one before it, and fresh noise."""
+    fresh_share, columns = math.sqrt(1 - correlation**2), recordings.shape[1] - 1
     for index in range(len(recordings)):
         recording, draws = recordings[index], white[index, 0]
         for j in range(columns):
@@ -120,16 +128,43 @@ def _fill(recordings: Floats, white: Floats, correlation: float, beta: Floats) -
                 if j:
                     value = correlation * recording[j, row] + fresh_share * value
                 recording[j + 1, row] = value
-                recording[0, row] += beta[j] * value
 
 
 @kernel
-def _variances(weights: Floats, correlation: float) -> Floats:
-    """Of the columns' sum with each row of weights: the squares of what falls on each draw."""
+def _fill_blocks(recordings: Floats, white: Floats, correlation: float, size: int) -> None:
+    """A block's mean and the deviations from it are stretched apart, which allows any sign."""
+    own_share, columns = math.sqrt(1 - correlation), recordings.shape[1] - 1
+    for index in range(len(recordings)):
+        for row in range(recordings.shape[2]):
+            draws = white[index, 0, row * columns :]
+            for first in range(0, columns, size):
+                count, total = min(size, columns - first), 0.0
+                for j in range(first, first + count):
+                    total += draws[j]
+                common = (math.sqrt(1 + (count - 1) * correlation) - own_share) * total / count
+                for j in range(first, first + count):
+                    recordings[index, j + 1, row] = own_share * draws[j] + common
+
+
+@kernel
+def _chain_variances(weights: Floats, correlation: float) -> Floats:
+    """The sum of the squares of what falls on each draw."""
     variances = np.zeros(len(weights))
     for index in range(len(weights)):
         carried = 0.0
         for j in range(weights.shape[1] - 1, -1, -1):
             carried = weights[index, j] + correlation * carried
             variances[index] += carried**2 * (1 - correlation**2 if j else 1.0)
+    return variances
+
+
+@kernel
+def _pairwise_variances(weights: Floats, covariances: Floats, binary: int) -> Floats:
+    variances, size = np.zeros(len(weights)), covariances.shape[1]
+    for index in range(len(weights)):
+        own = weights[index]
+        for j in range(len(own)):
+            for i in range(j - j % size, j + 1 if own[j] else 0):
+                covariance = covariances[int(i < binary) + int(j < binary), j - i]
+                variances[index] += (1 if i == j else 2) * own[i] * own[j] * covariance
     return variances

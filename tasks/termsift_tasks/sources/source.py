@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self, cast
 
 from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.recording import Layout
 from termsift_tasks.streams import Streams
 from termsift_tasks.terms import Sum
@@ -28,6 +29,15 @@ class Source(ABC):
     def truth(self) -> dict[str, float] | None:
         """The coefficient of each true term by name, where they are known."""
         return None
+
+    @property
+    def draws_truth(self) -> bool:
+        """Whether each replication has true terms of its own, so that `truth` is None."""
+        return False
+
+    def drawn_truth(self, streams: Streams, catalogue: Catalogue) -> Floats:
+        """Those terms' coefficients, as (replications, candidates)."""
+        raise NotImplementedError
 
     def equation_terms(self) -> Sum | None:
         """The terms without noise, if it has an equation. Unlike `truth`, they may be switched."""

@@ -2,7 +2,12 @@
 
 import xarray as xr
 
-from termsift.presentation.papers import abd_samad, gruter_vesin, hastie_tibshirani
+from termsift.presentation.papers import (
+    abd_samad,
+    gruter_vesin,
+    hastie_tibshirani,
+    meinshausen_buehlmann,
+)
 from termsift.presentation.text_tables import TextTable
 from termsift.store.reading import SELECTOR, table_attribute
 
@@ -15,6 +20,7 @@ COMPARISONS = {
     "rbf-sunspots": gruter_vesin.sunspots,
     "som-sunspots": gruter_vesin.kohonen,
     "best-subset-vs-lasso": hastie_tibshirani.best_subset,
+    "stability-selection": meinshausen_buehlmann.false_selections,
 }
 
 

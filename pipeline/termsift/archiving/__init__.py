@@ -1,0 +1,1 @@
+"""A study in one file that others can check."""
