@@ -3,13 +3,14 @@
 import copy
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from termsift_tasks.algebra import vectors
 from termsift_tasks.algebra.problems import NO_FACTOR, Problems, window_problems
-from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.jit import inner_kernel, kernel
 from termsift_tasks.terms import NAMED, RADIAL, TIME, Factor, Function, Term
 
@@ -49,6 +50,20 @@ class TermSet:
         is_plain = (functions == Function.IDENTITY) & (at == 0)
         self._is_stored = ~is_plain & ~self._is_time & ~self._is_named
         self._are_windows = bool(is_plain.all() and not self._is_time.any())
+
+    @cached_property
+    def is_nonlinear(self) -> Flags:
+        """By term."""
+        signals, _, functions, *_ = self.arrays
+        return ((signals != UNUSED).sum(axis=1) > 1) | functions.any(axis=1)
+
+    @cached_property
+    def places(self) -> dict[Term, int]:
+        return {term: place for place, term in enumerate(self.terms)}
+
+    def from_time(self, start: int) -> TermArrays:
+        """For kernels that count the samples from 0, in a recording that begins at this time."""
+        return self.arrays._replace(at=self.arrays.at - start * self._is_time)
 
     def placed(self, at: Floats, widths: Floats | None = None) -> Self:
         """The same terms, with each recording's own thresholds or centres."""

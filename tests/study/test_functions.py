@@ -120,7 +120,8 @@ def test_a_system_and_a_family(tmp_path):
     assert results.fitted_rows == 199
     assert results.coefficient.sel(term="sin").mean() == pytest.approx(2, abs=0.02)
     assert results.test_rmse.mean() == pytest.approx(0.1, abs=0.01)
-    assert set(results.error.values.ravel().tolist()) == {"", "ValueError: no data today"}
+    [error] = set(results.error.values.ravel().tolist()) - {""}
+    assert error.startswith("system ") and error.endswith("wave: ValueError: no data today")
     assert termsift.replay(tmp_path / "a.zarr", 7, study=study).verdict == "identical"
 
 
@@ -308,3 +309,12 @@ def test_a_system_that_returns_no_numbers_is_named():
     system = {"function": lambda samples, rng: {"y": ["low"] * samples}, "samples": 50}
     with pytest.raises(termsift.TermsiftError, match=r"The system .*lambda.* failed .*'low'"):
         termsift.run(narx(system=system), workers=1)
+
+
+def test_a_system_that_fails_only_in_the_run_is_named():
+    def plant(samples, rng):
+        return {"y": rng.normal(size=50), "u": rng.normal(size=50)}
+
+    system = {"function": plant, "samples": 50, "inputs": ["u"]}
+    with pytest.raises(termsift.TermsiftError, match=r"The system failed .* system .*plant: "):
+        termsift.run(narx(system=system, validation={"samples": 80}), workers=1)

@@ -25,9 +25,8 @@ from termsift_tasks.candidates.family import Batch, Family
 from termsift_tasks.candidates.polynomial import Columns, Polynomial
 from termsift_tasks.catalogue import plain_catalogue
 from termsift_tasks.errors import TermsiftError, unknown
-from termsift_tasks.identification.estimate import Estimate, Subset
+from termsift_tasks.identification.estimate import Estimate
 from termsift_tasks.identification.free_runs import free_run_errors
-from termsift_tasks.identification.model import Model
 from termsift_tasks.identification.procedure import Identification, Procedure
 from termsift_tasks.identification.structure import AutomaticProcedure, Progress, procedure_for
 from termsift_tasks.identification.uncertainty import covariance
@@ -187,7 +186,7 @@ class Fit:
             names,
             has_input_names,
             self.terms,
-            Model([own.equation for own in self.estimates]),
+            self.identified.model(0),
             Ranges.of(self.cleaned),
             covariances,
             isinstance(self.family, Columns),
@@ -234,20 +233,7 @@ class Fit:
         if "log" in getattr(self.family, "functions", ()) and self.layout.not_positive:
             names = ", ".join(self.layout.signals[signal] for signal in self.layout.not_positive)
             remarks.append((f"No log was offered of {names}: some values are 0 or less.", None))
-        if self._beats_the_mean:
-            return remarks
         return remarks + list(explanation.doubts(self.fitted, self.training))
-
-    @cached_property
-    def _beats_the_mean(self) -> bool:
-        """A quick look at the free run, which spares most fits a closer one."""
-        estimate, *others = self.estimates
-        if others or not estimate.task.can_simulate:
-            return False
-        task, start = estimate.task, Subset(estimate.chosen, estimate.coefficients)
-        with np.errstate(all="ignore"):
-            squares = np.square(free_run_errors(task, [start])).mean()
-        return task.weights is None and bool(squares < task.problems.targets.var())
 
     def explanation(self, output: int) -> str:
         """Why this output's model was chosen."""
@@ -257,8 +243,6 @@ class Fit:
             sentences.append(explanation.structure(estimate, self.signals.names))
         if self.procedure.models_noise:
             sentences.append(f"It has {self.noises[output]}.")
-        if self._beats_the_mean:
-            sentences.append(explanation.stability(self.fitted, self.training.rows)[0])
         return " ".join(filter(None, sentences))
 
     def finalists(self, output: int) -> "pd.DataFrame | None":
@@ -269,10 +253,7 @@ class Fit:
             return None
         models = [self.estimates[output], *self.estimates[output].rivals]
         with np.errstate(all="ignore"):
-            runs = [
-                np.square(free_run_errors(m.task, [Subset(m.chosen, m.coefficients)])).mean()
-                for m in models
-            ]
+            runs = [np.square(free_run_errors(m.task, [m.subset])).mean() for m in models]
         return pd.DataFrame(
             {
                 "size": [len(model.chosen) for model in models],

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 # As in a study's [candidates] and [methods.NAME].
 SETTINGS = (
     *("family", "output_lags", "input_lags", "degree", "functions", "algorithm", "criterion"),
-    *("constant", "n_terms", "max_terms", "noise", "noise_lags", "choose_by"),
+    *("constant", "n_terms", "max_terms", "noise", "noise_lags", "choose_by", "committee"),
 )
 
 
@@ -108,6 +108,7 @@ class NARX(RegressorMixin, BaseEstimator):
         noise: str | None = None,
         noise_lags: int = 0,
         choose_by: str | None = None,
+        committee: bool = True,
         seed: Any = 0,
         options: dict[str, Any] | None = None,
     ) -> None:
@@ -124,6 +125,7 @@ class NARX(RegressorMixin, BaseEstimator):
         self.noise = noise
         self.noise_lags = noise_lags
         self.choose_by = choose_by
+        self.committee = committee
         self.seed = seed
         self.options = options
 

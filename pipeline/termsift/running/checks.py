@@ -139,8 +139,10 @@ def check_user_functions(study: Study, methods: tuple[int, ...]) -> None:
         errors |= {index: message for index, message in enumerate(messages) if message}
     for index in errors.keys() - set(np.flatnonzero(worked)):
         subject = "A measure of the" if errors[index].startswith("measure ") else "The"
+        subject = f"{subject} method {study.methods[methods[index]]!r}"
+        subject = "The system" if errors[index].startswith("system ") else subject
         raise TermsiftError(
-            f"{subject} method {study.methods[methods[index]]!r} failed in all of {trials} trial "
+            f"{subject} failed in all of {trials} trial "
             f"replications, so nothing was run. Mend the function. Its last error was: "
             f"{errors[index]}"
         )

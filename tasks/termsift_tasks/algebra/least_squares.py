@@ -55,6 +55,17 @@ def inverse_triangle(basis: Basis, terms: slice) -> Floats:
     return np.linalg.inv(np.tril(basis.triangle[terms, terms]) / lengths[:, None]) / lengths
 
 
+def inverse_factor(columns: Floats) -> Floats:
+    """The lower triangle that makes these columns orthonormal. A dependent one gets zeros."""
+    inverse = np.zeros((len(columns),) * 2)
+    if len(columns):
+        problems = column_problems(columns[None], np.zeros((1, columns.shape[1])))
+        *_, basis, size, _, _ = _triangulate(problems, np.arange(len(columns) + 1) > 0)
+        kept = basis.terms[:size] - 1
+        inverse[np.ix_(kept, kept)] = np.tril(inverse_triangle(basis, slice(size)))
+    return inverse
+
+
 def reduce_rows(problems: Problems, allowed: Flags) -> Problems:
     """Problems with one row more than they have candidates, unless they have fewer already.
 

@@ -17,7 +17,7 @@ from termsift_tasks.terms import Term, term_name
 AUTO = "auto"
 OTHER = "other"  # in a study's results, stands for any term that is not listed
 USUAL_LAGS, USUAL_DEGREE = 4, 3
-# The lags that are tried at each degree.
+# By degree, the lags among which a true model is looked for, and those of a committee's members.
 LADDER = {
     1: (2, 4, 8, 16, 32),
     2: (2, 4, 8, 14, 20),
@@ -25,6 +25,8 @@ LADDER = {
     4: (2, 3, 4),
     5: (1, 2),
 }
+MEMBERS_LADDER = {1: (4, 16, 32), 2: (2, 4, 8, 16), 3: (1, 2, 4, 8), 5: (2,)}
+HINGED_LAGS = (2, 4)
 MOST_CANDIDATES = 2000
 SAMPLES_PER_LAG = 15
 
@@ -72,14 +74,14 @@ class Automatic(Family):
         small = (family for family in families if _count(family, layout) <= MOST_CANDIDATES)
         return next(small, self.with_lags(layout, longest, 1, firsts))
 
-    def ladder(self, layout: Layout, firsts: Sequence[int]) -> Iterator[Polynomial]:
-        """Every set of candidates that is tried for the best free run."""
-        seen = []
-        for degree, choices in LADDER.items():
-            for lags in (
-                lags for lags in choices if lags <= max(layout.samples // SAMPLES_PER_LAG, 2)
-            ):
-                family = self.with_lags(layout, lags, degree, firsts)
+    def ladder(
+        self, layout: Layout, firsts: Sequence[int], rungs: Mapping[int, Sequence[int]] = LADDER
+    ) -> Iterator[Polynomial]:
+        """Sets of candidates of many sizes, with no more lags than the data can support."""
+        seen, longest = [], max(layout.samples // SAMPLES_PER_LAG, 2)
+        for degree, choices in rungs.items():
+            for lags in choices:
+                family = self.with_lags(layout, min(lags, longest), degree, firsts)
                 if family not in seen and _count(family, layout) <= MOST_CANDIDATES:
                     seen.append(family)
                     yield family

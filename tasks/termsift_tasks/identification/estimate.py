@@ -20,6 +20,7 @@ from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.candidates.automatic import KEYS
 from termsift_tasks.candidates.family import Candidates
 from termsift_tasks.catalogue import Catalogue
+from termsift_tasks.identification.committee import HeldOut, Panel
 from termsift_tasks.identification.model import Equation, Noise
 from termsift_tasks.recording import Recording, whole_rows
 from termsift_tasks.search.criteria import size_penalties
@@ -35,6 +36,7 @@ from termsift_tasks.search.results import (
 from termsift_tasks.search.rules import Rules, criterion_value
 from termsift_tasks.streams import Streams
 from termsift_tasks.term_set import TermSet
+from termsift_tasks.terms import Factor
 
 EXACT_FIT = 1e-20  # the RSS, as a share of the output's squares
 PILOT_TERMS = 5
@@ -81,6 +83,14 @@ class Task(NamedTuple):
     @property
     def can_simulate(self) -> bool:
         return isinstance(self.candidates, TermSet) and self.candidates.history > 0
+
+    @property
+    def inputs(self) -> range:
+        return range(self.outputs, len(self.recording.values))
+
+    @property
+    def inputs_read(self) -> list[int]:
+        return [signal for signal in self.terms.signals_read if signal >= self.outputs]
 
     @property
     def moments(self) -> tuple[float, float]:
@@ -142,6 +152,25 @@ class Task(NamedTuple):
         rules = self.rules
         largest = max(min(rules.max_size, size), rules.min_size, len(rules.forced), 1)
         return self._replace(rules=rules._replace(max_size=largest))
+
+    def at_least(self, size: int) -> "Task":
+        return self._replace(rules=self.rules._replace(min_size=size))
+
+    def with_candidates(
+        self, recording: Recording, candidates: TermSet, catalogue: Catalogue, roots: Floats | None
+    ) -> "Task":
+        """For a model whose terms are settled, so that no rule applies to them any more."""
+        free = dataclasses.replace(
+            self.method, include=(), exclude=(), n_terms=None, max_terms=None
+        )
+        return self._replace(
+            recording=recording,
+            candidates=candidates,
+            problems=recording.problems(candidates, self.output),
+            catalogue=catalogue,
+            rules=free.rules(catalogue),
+            roots=roots,
+        )
 
     def on_rows(self, kept: Ints, values: Floats) -> "Task":
         """On some of its rows, of a recording that may lack more values."""
@@ -206,13 +235,27 @@ class Estimate(NamedTuple):
     covariance: Floats | None = None
     has_changing_variance: bool = False
     reason: str = "search"  # why it was chosen
-    averaged: int = 1  # the number of models that it is the mean of
+    panel: Panel | None = None  # if it only leads a committee
+    held_out: HeldOut | None = None
     rivals: tuple["Estimate", ...] = ()  # that it was chosen over
 
     @property
     def equation(self) -> Equation:
         terms = self.task.terms.placed_terms(self.chosen)
         return Equation(terms, self.coefficients, self.sized_noise(), *self.task.moments)
+
+    @property
+    def subset(self) -> Subset:
+        return Subset(self.chosen, self.coefficients)
+
+    @property
+    def factors(self) -> set[Factor]:
+        return {factor for j in self.chosen.tolist() for factor in self.task.terms.terms[j]}
+
+    @property
+    def reads_other_outputs(self) -> bool:
+        others = set(range(self.task.outputs)) - {self.task.output}
+        return bool(others) and any(factor.signal in others for factor in self.factors)
 
     @property
     def names(self) -> list[str]:

@@ -1,217 +1,253 @@
-"""The models that go into a contest of free runs, and how each is rated.
+"""The models from which a committee is drawn, and how each is rated.
 
-They are fitted to the earlier rows and rated on the later ones. Least squares gives models of many
-sizes. The best are fitted again to their free runs, and some are grown on that error.
+A fold chooses terms and fits them without one block of rows, and rates them by their free runs on
+that block. Least squares gives models of many sizes, and the best are fitted again to their free
+runs. Linear models of rising order are fitted so too, and others are grown from them on that error.
 """
 
-import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from termsift_tasks.algebra.problems import take_rows
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.identification.estimate import Subset, Task, weighted
 from termsift_tasks.identification.fitter import Fitter, Trial
-from termsift_tasks.identification.free_runs import anchored, free_run_errors, stays_bounded
+from termsift_tasks.identification.free_runs import (
+    free_run_errors,
+    long_run_variance,
+    with_smooth_starts,
+)
 from termsift_tasks.identification.whitening import NO_COLOUR
 from termsift_tasks.search.forward import LOWEST_SCORE, Stop, select_forward
 from termsift_tasks.search.results import NO_TERM
+from termsift_tasks.terms import Term
 
-LARGEST_FINALIST, ROWS_PER_TERM = 80, 7
-SIZES = 16  # of forward selection's steps, evenly spaced in the logarithm
-REFITTED, GROWN, CHECKED = 4, 2, 16  # how many of the best
-LARGEST_SEARCH = 500_000  # rows times candidates, beyond which forward selection must do
-LARGEST_SEED = 8  # terms, from which to grow
-ITERATIONS = 6
-HOPELESS_SIZE = 25  # terms, by which a grown model must have come near the best
-PATIENCE = 2  # steps of growth that do not help
-SWING, WIDE_SWING = 1.1, 1.3  # of the inputs, which a finalist must and should survive
-FRAGILE = 2.0  # the factor on the mean squared error of one that does not
-FAR_BEHIND = 2.0
-HELD_OUT_SHARE = 0.4  # of the merit's logarithm
-TERM_COST = 0.003  # so that a near tie goes to the smaller model, which is safer on new inputs
-OPTIMISM = {False: 1.0, True: 2.0}  # by whether it was fitted to the free run
+FOLDS = 3
+HELD_OUT_SHARE = 0.6  # of the merit's logarithm. One block alone would be a noisy judge.
+LARGEST, ROWS_PER_TERM = 80, 7  # terms of a finalist
+PRIOR = 0.1  # the effect that a nonlinear term is expected to have, in the output's sds
+MARGIN = 0.5  # of the output's range, beyond which a nonlinear run is clipped
+UNCLIPPED = 1e6  # the same for a linear one, which may integrate
+# These bound the work, and more of it gives the same errors.
+SIZES, ORDERS, REFITTED, ITERATIONS, SEARCHED_ROWS = 12, (1, 2, 3, 4, 6, 8), 2, 6, 3000
 
 
 class Finalist(NamedTuple):
     task: Task  # on all the rows
-    start: Subset
+    subset: Subset
     fits_free_run: bool
-    held_out: float  # the mean squared error of its free run on rows that it was not fitted to
-    expected: float  # the same on all rows, corrected for the fit
-    is_sturdy: bool = False  # known to stay bounded on the wide swing
+    held_out: float  # the mean squared error of its free run, on rows that it has not seen
+    fitted: float  # the same on the others
+    long_run: float  # their variance, allowing for their memory
 
     @property
     def merit(self) -> float:
-        """Lower is better. One stretch of held-out rows alone would be a noisy judge."""
-        if not self.expected < np.inf:
-            return np.inf
-        error = self.held_out**HELD_OUT_SHARE * self.expected ** (1 - HELD_OUT_SHARE)
-        return error * (1 + TERM_COST * len(self.start.chosen))
+        """Lower is better."""
+        return self.held_out**HELD_OUT_SHARE * self.fitted ** (1 - HELD_OUT_SHARE)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.task.terms.placed_terms(self.subset.chosen)
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.task.terms.is_nonlinear[self.subset.chosen].any()
 
 
-class Contest:
-    """Among sets of candidates for one output. `first` is the first sample that is held out."""
+class Fold:
+    """Sets of candidates for one output, with some of the samples that they share held out."""
 
-    def __init__(self, tasks: Sequence[Task], first: int) -> None:
-        self.tasks, self.first = tasks, first
-        self._earlier = {id(task): _earlier_rows(task, first) for task in tasks}
-        self._anchor: Finalist | None = None
+    def __init__(
+        self, tasks: Sequence[Task], shared: Ints, held_out: Ints, start_map: Floats
+    ) -> None:
+        self.tasks, self.shared, self.held_out = tasks, shared, held_out
+        self.is_held_out = np.isin(shared, held_out)
+        self.finalists: list[Finalist] = []
+        self._restarted = {id(t): with_smooth_starts(t, start_map, held_out) for t in tasks}
+        self._trained = {id(task): self._without_block(task) for task in tasks}
 
-    def rate(self, task: Task, starts: list[Subset], fits_free_run: bool) -> list[Finalist]:
-        held_out = np.square(free_run_errors(task, starts, self.first)).mean(axis=1)
-        rows = zip(starts, held_out, _expected_errors(task, starts, fits_free_run), strict=True)
-        return [Finalist(task, start, fits_free_run, *errors) for start, *errors in rows]
+    def ranked(self) -> list[Finalist]:
+        """The best first."""
+        return _by_merit(self.finalists)
 
-    def ranking(self) -> list[Finalist]:
-        """The best few that stay bounded when they are fitted again, to all the rows."""
-        ranked: list[Finalist] = []
-        seen = set()
-        for finalist in _by_merit(self._finalists()):
-            task, chosen = finalist.task, finalist.start.chosen
-            key = (finalist.fits_free_run, *(task.catalogue.names[j] for j in chosen))
-            if len(ranked) == CHECKED or (ranked and finalist.merit > FAR_BEHIND * ranked[0].merit):
-                break
-            if key not in seen and (checked := self._on_all_rows(finalist)):
-                ranked = _by_merit([*ranked, checked])
-            seen.add(key)
-        return ranked
-
-    def _finalists(self) -> list[Finalist]:
-        plain = []
+    def search(self, dead_times: Sequence[int], fits_free_runs: bool) -> None:
         for task in self.tasks:
-            earlier = self._earlier[id(task)]
-            plain += self.rate(task, earlier.least_squares(subsets(earlier)), False)
-        plain = _by_merit(plain)
-        if not plain or plain[0].task.method.noise in ("white", "coloured"):
-            return plain
-        self._anchor = _best_bounded(plain)
-        refitted = []
-        for finalist in _first_of_each(plain, _kind)[:REFITTED]:
-            trial = fit_free_run(self._fitter(finalist.task), finalist.start)
-            refitted += self.rate(finalist.task, [trial.subset], True)
-        nonlinear = [f for f in _by_merit(plain + refitted) if _degree(f) > 1] or plain
-        for finalist in _first_of_each(nonlinear, _degree)[:GROWN]:
-            leader = _best_bounded(plain + refitted) or plain[0]
-            refitted += self._grown(finalist.task, leader.merit)
-        return plain + refitted
+            trained = self.trained(task)
+            self.rate(task, trained.least_squares(_forward_steps(trained)), False)
+        if not fits_free_runs:
+            return
+        plain = self.ranked()
+        self.fit_linear_models(dead_times)
+        for finalist in first_of_each(plain, _kind_and_size)[:REFITTED]:
+            trial = fit_free_run(self._fitter(finalist.task), finalist.subset)
+            self.rate(finalist.task, [trial.subset], True)
+        for finalist in first_of_each(self.ranked(), lambda own: _shape(own.task)):
+            self._grow(finalist.task)
 
-    def _grown(self, task: Task, to_beat: float) -> Iterator[Finalist]:
-        """From a small linear model, which is stable and has the dominant dynamics."""
-        fitter, earlier = self._fitter(task), self._earlier[id(task)]
-        linear = earlier.among(np.array(task.catalogue.degrees) <= 1) or earlier
-        small = (terms for terms in forward_steps(linear) if len(terms) <= LARGEST_SEED)
-        seeds = self.rate(task, earlier.least_squares(small), False)
-        trials = [fit_free_run(fitter, seed.start) for seed in seeds[2:] or seeds]
-        rated = _by_merit(self.rate(task, [trial.subset for trial in trials], True))
-        trial: Trial | None = (
-            fitter.fit(rated[0].start, np.ones(1), iterations=0) if rated else None
+    def fit_linear_models(self, dead_times: Sequence[int]) -> None:
+        """Of rising order, each from least squares and from the last one."""
+        task = min(self.tasks, key=lambda own: (_shape(own), -own.recording.history))
+        trained, best = self.trained(task), None
+        for order in ORDERS:
+            chosen = _linear_terms(trained, order, dead_times)
+            if best and len(chosen) == len(best.chosen):
+                break
+            last = best and best.subset.carried_to(chosen)
+            if trial := fit_linear_model(self._fitter(task), chosen, last):
+                best = trial
+                self.rate(task, [best.subset], True)
+
+    def trained(self, task: Task) -> Task:
+        return self._trained[id(task)]
+
+    def rate(self, task: Task, subsets: list[Subset], fits_free_run: bool) -> list[Finalist]:
+        """By a run that passes through the block, and by one that starts there, as a user's will."""
+        if not subsets:
+            return []
+        limits = limits_of(task, not task.terms.is_nonlinear.any())
+        through = free_run_errors(task, subsets, None, limits)
+        through = through[:, np.searchsorted(task.recording.samples, self.shared)]
+        afresh = free_run_errors(self._restarted[id(task)], subsets, self.held_out, limits)
+        held_out = np.square(np.hstack([through[:, self.is_held_out], afresh])).mean(axis=1)
+        others = through[:, ~self.is_held_out]
+        figures = zip(
+            held_out, np.square(others).mean(axis=1), long_run_variance(others), strict=True
         )
-        yield from rated
+        rated = [
+            Finalist(task, subset, fits_free_run, *own)
+            for subset, own in zip(subsets, figures, strict=True)
+        ]
+        self.finalists += rated
+        return rated
+
+    def ridge(self, task: Task) -> float:
+        """For `Fitter`: the less the best model explains, the more a nonlinear term is held back."""
+        noise = min((own.long_run for own in self.ranked()[:1]), default=0.0)
+        return float(np.sqrt(noise / (task.moments[1] or 1)) / PRIOR)
+
+    def _fitter(self, task: Task) -> Fitter:
+        return Fitter([self.trained(task)], "sensor", NO_COLOUR, ridge=self.ridge(task))
+
+    def _grow(self, task: Task) -> None:
+        """From the best small linear model, which is stable and has the dominant dynamics."""
+        places, fitter = task.terms.places, self._fitter(task)
+        largest = max(SIZES, 3 * len(task.recording.values))
+        seeds = (
+            own
+            for own in self.ranked()
+            if own.is_linear and own.fits_free_run and len(own.subset.chosen) <= largest
+        )
+        seed = next((own for own in seeds if all(term in places for term in own.terms)), None)
+        if seed is None:
+            return
+        chosen = np.array([places[term] for term in seed.terms], np.int64)
+        start = Subset(np.sort(chosen), seed.subset.coefficients[np.argsort(chosen)])
+        trial: Trial | None = fit_free_run(fitter, start)
         lowest, misses = np.inf, 0
-        while trial and misses < PATIENCE:
+        while trial and trial.score < np.inf and misses < 2:
+            fitter.ridge = self.ridge(task)
             if trial := fitter.grow(trial, 1 + len(trial.chosen) // 4, ITERATIONS):
                 (finalist,) = self.rate(task, [trial.subset], True)
                 misses = 0 if finalist.merit < 0.95 * lowest else misses + 1
                 lowest = min(lowest, finalist.merit)
-                yield finalist
-                if len(trial.chosen) > HOPELESS_SIZE and lowest > FAR_BEHIND * to_beat:
-                    return
 
-    def _fitter(self, task: Task, on_all_rows: bool = False) -> Fitter:
-        fitted = task if on_all_rows else self._earlier[id(task)]
-        if self._anchor:
-            fitted = anchored(fitted, self._anchor.task, self._anchor.start)
-        return Fitter([fitted], "sensor", NO_COLOUR, trusts_start=True)
-
-    def _on_all_rows(self, finalist: Finalist) -> Finalist | None:
-        task, start = finalist.task, finalist.start
-        if finalist.fits_free_run:
-            start = fit_free_run(self._fitter(task, on_all_rows=True), start).subset
-        else:
-            (start,) = task.least_squares([start.chosen])
-        is_sturdy = stays_bounded(task, start, WIDE_SWING)
-        if not (is_sturdy or stays_bounded(task, start, SWING)):
-            return None
-        (expected,) = _expected_errors(task, [start], finalist.fits_free_run)
-        factor = 1 if is_sturdy else FRAGILE
-        return finalist._replace(
-            start=start,
-            held_out=factor * finalist.held_out,
-            expected=factor * expected,
-            is_sturdy=is_sturdy,
-        )
+    def _without_block(self, task: Task) -> Task:
+        """Each run keeps its first row, and so its start."""
+        recording = task.recording
+        is_kept = ~np.isin(recording.samples, self.held_out)
+        is_kept[np.searchsorted(recording.samples, recording.runs(task.inputs_read)[:, 0])] = True
+        trained = task.on_rows(np.flatnonzero(is_kept), recording.values)
+        return trained.at_most(min(LARGEST, trained.rules.rows // ROWS_PER_TERM))
 
 
-def fit_free_run(fitter: Fitter, start: Subset) -> Trial:
+def folds_of(tasks: Sequence[Task], start_map: Floats) -> list[Fold]:
+    """Each holds out one of the successive blocks of the rows that all the tasks have."""
+    tasks = [with_smooth_starts(task.with_hidden_lags(), start_map) for task in tasks]
+    shared = functools.reduce(np.intersect1d, (task.recording.samples for task in tasks))
+    return [Fold(tasks, shared, block, start_map) for block in np.array_split(shared, FOLDS)]
+
+
+def fit_free_run(fitter: Fitter, start: Subset, iterations: int = ITERATIONS) -> Trial:
     """If the start diverges, with less and less of its feedback."""
     is_fed = (fitter.task.terms.arrays.signals[start.chosen] == fitter.task.output).any(axis=1)
     for share in (1, 0.9, 0.5, 0.0):
         weaker = Subset(start.chosen, start.coefficients * share**is_fed)
-        if (trial := fitter.fit(weaker, np.ones(1), iterations=ITERATIONS)).score < np.inf:
+        if (trial := fitter.fit(weaker, np.ones(1), iterations=iterations)).score < np.inf:
             break
     return trial
 
 
-def subsets(task: Task) -> Iterator[Ints]:
-    """Forward selection's steps, which begin with the dominant dynamics, and the search's best."""
-    yield np.union1d(task.rules.forced, np.flatnonzero(task.rules.free[:1]))  # the mean
-    yield from forward_steps(task)
-    if task.rules.rows * len(task.catalogue) <= LARGEST_SEARCH:
-        winner = task.quickly().search()
-        yield from (winner.chosen, *winner.met("by_size")[2:12:2])
+def fit_linear_model(fitter: Fitter, chosen: Ints, like: Subset | None) -> Trial | None:
+    """The best free run that is reached from least squares, and from a like model or slow ones.
 
-
-def forward_steps(task: Task) -> Iterator[Ints]:
-    problems = weighted(task.problems, task.roots)
-    entered = select_forward(problems, task.rules, Stop(LOWEST_SCORE, True))[1].terms[0]
-    entered = entered[entered != NO_TERM]
-    for size in np.unique(np.geomspace(1, max(len(entered), 1), SIZES).round().astype(int)):
-        yield np.concatenate([task.rules.forced, entered[:size]])
-
-
-def _expected_errors(task: Task, starts: list[Subset], fits_free_run: bool) -> Floats:
-    """The free runs' mean squares on all rows, raised by what fitting them may have taken off.
-
-    That is Akaike's correction, for as many rows as the errors have independent stretches.
+    Least squares takes a slow plant for a quick one, if its sensor is noisy.
     """
-    errors = free_run_errors(task, starts)
-    squares, rows = np.square(errors).mean(axis=1), errors.shape[1]
-    length = min(2 * math.isqrt(rows), rows)
-    blocks = errors[:, : rows - rows % length].reshape(len(errors), rows // length, length)
-    memory = np.fmax(length * np.square(blocks.mean(axis=2)).mean(axis=1) / squares, 1)
-    sizes = np.array([len(start.chosen) for start in starts])
-    return squares * np.exp(OPTIMISM[fits_free_run] * sizes * memory / rows)
+    task = fitter.task
+    starts = task.at_least(0).least_squares([chosen])
+    if like and starts:
+        starts.append(like.carried_to(starts[0].chosen))
+    elif starts:
+        chosen = starts[0].chosen
+        is_fed = (task.terms.arrays.signals[chosen] == task.output).any(axis=1)
+        latest, level = is_fed & (is_fed.cumsum() == 1), (chosen == 0) * task.moments[0]
+        starts += [Subset(chosen, pole * latest + (1 - pole) * level) for pole in (0.9, 0.99)]
+    trials = (fit_free_run(fitter, start, 3 * ITERATIONS) for start in starts)
+    return min((t for t in trials if t.score < np.inf), key=lambda trial: trial.score, default=None)
 
 
-def _earlier_rows(task: Task, first: int) -> Task:
-    earlier = task.on_rows(np.flatnonzero(task.recording.samples < first), task.recording.values)
-    return earlier.at_most(min(LARGEST_FINALIST, earlier.rules.rows // ROWS_PER_TERM))
+def limits_of(task: Task, is_linear: bool) -> Floats:
+    target = task.problems.targets[0]
+    margin = np.ptp(target) * (UNCLIPPED if is_linear else MARGIN)
+    return np.array([target.min() - margin, target.max() + margin])
+
+
+def first_of_each(
+    finalists: Iterable[Finalist], key: Callable[[Finalist], Hashable], count: int = 1
+) -> list[Finalist]:
+    seen: list[Hashable] = []
+    kept = []
+    for finalist in finalists:
+        seen.append(key(finalist))
+        kept += [finalist] * (seen.count(seen[-1]) <= count)
+    return kept
+
+
+def _forward_steps(task: Task) -> Iterator[Ints]:
+    """Forward selection begins with the dominant dynamics."""
+    problems, rules = weighted(task.problems, task.roots), task.rules
+    if rules.rows >= 2 * SEARCHED_ROWS:
+        rows = np.arange(0, rules.rows, rules.rows // SEARCHED_ROWS)
+        problems, rules = take_rows(problems, rows[None]), rules._replace(rows=len(rows))
+    entered = select_forward(problems, rules, Stop(LOWEST_SCORE, True))[1].terms[0]
+    entered = entered[entered != NO_TERM]
+    yield np.union1d(rules.forced, np.flatnonzero(rules.free[:1]))  # the mean
+    for size in np.unique(np.geomspace(1, max(len(entered), 1), SIZES).round().astype(int)):
+        yield np.concatenate([rules.forced, entered[:size]])
+
+
+def _linear_terms(task: Task, order: int, dead_times: Sequence[int]) -> Ints:
+    """The constant, and each signal's first lags, which for an input follow its dead time."""
+    is_linear, arrays = task.rules.offered & ~task.terms.is_nonlinear, task.terms.arrays
+    signals, lags = arrays.signals[:, -1], arrays.lags[:, -1]
+    chosen = [task.rules.forced, np.flatnonzero(is_linear[:1])]
+    for signal in task.terms.signals_read:
+        first = dead_times[signal - task.outputs] if dead_times and signal >= task.outputs else 0
+        own = np.flatnonzero(is_linear & (signals == signal) & (lags >= first))
+        chosen.append(own[: order + (len(own) > 0 and lags[own[0]] == 0)])
+    return np.unique(np.concatenate(chosen))
 
 
 def _by_merit(finalists: list[Finalist]) -> list[Finalist]:
     return sorted((f for f in finalists if f.merit < np.inf), key=lambda finalist: finalist.merit)
 
 
-def _best_bounded(finalists: list[Finalist]) -> Finalist | None:
-    bounded = (f for f in _by_merit(finalists) if stays_bounded(f.task, f.start, WIDE_SWING))
-    return next(bounded, None)
+def _kind_and_size(finalist: Finalist) -> Hashable:
+    return id(finalist.task), len(finalist.subset.chosen).bit_length()
 
 
-def _first_of_each(
-    finalists: list[Finalist], key: Callable[[Finalist], Hashable]
-) -> list[Finalist]:
-    first: dict[Hashable, Finalist] = {}
-    for finalist in finalists:
-        first.setdefault(key(finalist), finalist)
-    return list(first.values())
-
-
-def _kind(finalist: Finalist) -> Hashable:
-    """Its candidates and, roughly, its size."""
-    return id(finalist.task), len(finalist.start.chosen).bit_length()
-
-
-def _degree(finalist: Finalist) -> int:
-    return finalist.task.catalogue.highest_degree
+def _shape(task: Task) -> tuple[bool, int]:
+    """Whether its candidates have functions such as hinges, and their degree."""
+    return bool(task.terms.arrays.functions.any()), task.catalogue.highest_degree

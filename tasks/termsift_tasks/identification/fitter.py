@@ -18,7 +18,6 @@ from termsift_tasks.identification.likelihood import LONGEST_STRIDE, Fit, Observ
 from termsift_tasks.identification.model import Noise
 from termsift_tasks.identification.starts import without_common_factors
 from termsift_tasks.identification.whitening import Orders, depths_of
-from termsift_tasks.recording import Recording
 from termsift_tasks.search.forward import LOWEST_SCORE, select_forward
 from termsift_tasks.search.forward import Stop as ForwardStop
 from termsift_tasks.search.results import fit_subsets, padded_lists
@@ -40,7 +39,7 @@ NO_TERMS = TermSet([()], 0)
 NOTHING_HIDDEN = Measurements(
     np.empty((1, 0)), 0, 0, np.empty((0, 2), np.int64), np.empty((1, 0)), np.zeros(1), np.zeros(1)
 )
-ONLY_EVALUATE = Stop(-1, 0.0, np.inf)
+ONLY_EVALUATE, LINEARIZE = Stop(-1, 0.0, np.inf), Stop(0, 0.0, np.inf)
 
 Place = Literal["inside", "sensor", "both"]
 PLACES: tuple[Place, ...] = ("inside", "sensor", "both")  # in the order of NOISE_MODELS
@@ -66,8 +65,8 @@ class Fitter:
     """For the outputs of some tasks together, which are neighbours and have the same candidates.
 
     Candidate j of the i-th task has the number i × candidates + j. Each fit chooses the order of
-    its colour from `orders`. With `trusts_start`, noise at the sensor leaves a plain free run from
-    the measured outputs.
+    its colour from `orders`. With a `ridge`, noise at the sensor leaves a plain free run from the
+    outputs as given, and each nonlinear term's effect on that run counts as an error of this weight.
     """
 
     def __init__(
@@ -75,10 +74,10 @@ class Fitter:
         tasks: Sequence[Task],
         place: Place,
         orders: Orders,
-        trusts_start: bool = False,
+        ridge: float | None = None,
         shared: "Fitter | None" = None,
     ) -> None:
-        self.tasks, self.place, self.orders, self.trusts_start = tasks, place, orders, trusts_start
+        self.tasks, self.place, self.orders, self.ridge = tasks, place, orders, ridge
         self.task, self.candidates = tasks[0], len(tasks[0].rules.free)
         self.hides = len(tasks) > 1 or (
             self.task.feeds_back() and (place != "inside" or self.task.lacks_outputs)
@@ -91,9 +90,6 @@ class Fitter:
         if self.hides and place != "inside" and orders.highest:
             self.data = _without_starts(self.data)
         self.terms = (self.task.terms if self.hides else NO_TERMS).arrays
-        import os
-
-        self.ridge = float(os.environ.get("RIDGE", 0)) * trusts_start
         self.expanded: set[bytes] = set()
         self._best: tuple[Trial, Fit, int] | None = None
         self._expected: dict[bytes, float] = {}
@@ -180,45 +176,17 @@ class Fitter:
 
     def _descend(self, subset: Subset, noise: Floats, stop: Stop) -> tuple[Trial, Fit, int]:
         owners, chosen = np.divmod(subset.chosen, self.candidates)
-        depth = 0
-        if self.hides and not self.trusts_start:
-            depth = min(
-                int(
-                    _hidden_lags(self.task.terms, self.task.output, len(self.tasks))[chosen].max(
-                        initial=1
-                    )
-                ),
-                DEEPEST,
-            )
+        depth, traced = 0, self.terms
+        if self.hides and self.ridge is None:
+            hidden = self.task.terms, self.task.output, len(self.tasks)
+            depth = min(int(_hidden_lags(*hidden)[chosen].max(initial=1)), DEEPEST)
+            traced = _as_traced(*hidden, len(self.data.measured.values), depth)
         model = chosen, owners, subset.coefficients
-        lagged = self.terms
-        if depth:
-            lagged = _as_traced(
-                self.task.terms,
-                self.task.output,
-                len(self.tasks),
-                len(self.data.measured.values),
-                depth,
-            )
-        fit = likelihood.new_fit(self.data, self.terms, lagged, model, noise, depth)
-        if self.ridge:
-            if likelihood.descend(self.data, fit, self.orders, Stop(0, 0.0, np.inf))[0] < np.inf:
-                e = fit.errors
-                n = len(e)
-                L = 2 * math.isqrt(n)
-                long_run = max(
-                    L * (e[: n - n % L].reshape(-1, L).mean(1) ** 2).mean(), (e * e).mean()
-                )
-                self.level = min(getattr(self, "level", np.inf), long_run)
-                fit.ridge[:] = (
-                    self.ridge
-                    * np.sqrt(self.level / self.task.moments[1] / n)
-                    * fit.basis.lengths[: len(chosen)]
-                    * (
-                        ((self.terms.signals[chosen] >= 0).sum(1) > 1)
-                        | self.terms.functions[chosen].any(1)
-                    )
-                )
+        fit = likelihood.new_fit(self.data, self.terms, traced, model, noise, depth)
+        if self.ridge and (is_held_back := self.task.terms.is_nonlinear[chosen]).any():
+            if likelihood.descend(self.data, fit, self.orders, LINEARIZE)[0] < np.inf:
+                effects = fit.basis.lengths[: len(chosen)] / math.sqrt(len(fit.errors))
+                fit.ridge[:] = self.ridge * effects * is_held_back
         criterion, size = likelihood.descend(self.data, fit, self.orders, stop)
         score = criterion + self._penalty(subset.chosen)
         fitted = Subset(subset.chosen, fit.filter.equations.coefficients)
@@ -288,7 +256,7 @@ class Fitter:
         else:
             order = np.argsort(origin.chosen // self.candidates == output, kind="stable")
             reordered = Subset(origin.chosen[order], origin.subset.coefficients[order])
-            kept, (_, fit, size) = self._best, self._descend(reordered, origin.noise, Stop(0, 0, 0))
+            kept, (_, fit, size) = self._best, self._descend(reordered, origin.noise, LINEARIZE)
             self._best = kept
         if size < len(origin.chosen):
             return None
@@ -371,6 +339,13 @@ class Fitter:
             sd=math.sqrt(share * np.square(errors).mean()),
             white_sd=math.sqrt(share * np.square(whitened / roots).sum() / freedom),
         )
+        rss = float(np.square(whitened).sum())
+        if order:  # the first rows of a run may have been left out
+            whitened = np.where(
+                data.coloured_roots[rows],
+                whitened,
+                errors * roots * noise.white_sd / (noise.sd or 1),
+            )
         states = fit.trace.values[len(data.measured.values) :][output :: len(self.tasks)]
         if self.hides and task.lacks_outputs:
             values = task.recording.values
@@ -381,7 +356,7 @@ class Fitter:
             task,
             equations.chosen[is_own],
             equations.coefficients[is_own],
-            float(np.square(whitened).sum()),
+            rss,
             score,
             noise=noise.smoothing(states[:, data.samples[rows]]) if self.hides else noise,
             whitened=whitened,
@@ -443,9 +418,7 @@ def _measurements(tasks: Sequence[Task]) -> Measurements:
         )
         samples = np.unique(np.concatenate([task.recording.samples for task in tasks]))
         recording = recording.with_values(values).with_samples(samples)
-    runs = recording.runs(
-        [signal for signal in first.terms.signals_read if signal >= first.outputs]
-    )
+    runs = recording.runs(first.inputs_read)
     means, variances = np.array([task.moments for task in tasks]).T.copy()
     return Measurements(values, first.output, recording.history, runs, loudness, means, variances)
 

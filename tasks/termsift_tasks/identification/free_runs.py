@@ -1,125 +1,108 @@
-"""Free runs of a task's models: on its own data, and on other likely starts and inputs."""
+"""Free runs of a task's models, on its own data and on the same inputs in another order."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from termsift_tasks.algebra.problems import LARGEST
-from termsift_tasks.arrays import Floats
+from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.identification.estimate import Subset, Task
+from termsift_tasks.identification.model import start_map_for
+from termsift_tasks.jit import kernel
 from termsift_tasks.recording import Recording
-from termsift_tasks.simulation import LANES, simulate
-from termsift_tasks.terms import TIME
+from termsift_tasks.simulation import NO_LIMITS, simulate
 
-RESTARTS, RESTART_STEPS = 32, 100
-LONGEST_TRIAL, LONGEST_ANCHOR = 20_000, 1500  # samples
-ANCHOR_SWING, ANCHOR_ROOT = 1.4, 0.06
-LINGERING = 1.5  # the gain on an input, before it is clipped to its range
-GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
-BOUND = 2.0  # times the output's range, from its middle
+SMOOTHED_LAGS = 16  # from which the start of a run is estimated in training
+MOST_WINDOWS = 2000  # from which the smoothness of an output is judged
+LONGEST_TRIAL = 4000  # samples
+LEAST_MOVE = 0.03  # of a signal's range
+STEPS = (1, -1, 0, -1, 1, 0)
+PIECES = (5, 2, 7, 0, 4, 1, 6, 3)  # no piece keeps a neighbour
 
 
-def free_run_errors(task: Task, starts: Sequence[Subset], first: int = 0) -> Floats:
-    """(models, rows from sample `first` on), weighted. Infinite for a model that runs away."""
-    whole = task.recording
-    rows = whole.samples[whole.samples >= first] - whole.history
-    recording = Recording(whole.values, whole.history, rows, whole.start)
-    errors = np.empty((len(starts), recording.rows))
-    for group in range(0, len(starts), LANES):
-        coefficients = _by_candidate(task, starts[group : group + LANES])
-        runs = [
-            _run(
-                task,
-                np.tile(whole.values[:, part], (len(coefficients), 1, 1)),
-                coefficients,
-                part.start,
-            )
-            for part in recording.stretches
-        ]
-        errors[group : group + LANES] = np.hstack(runs) - recording.target(task.output)
+def free_run_errors(
+    task: Task, subsets: Sequence[Subset], samples: Ints | None = None, limits: Floats = NO_LIMITS
+) -> Floats:
+    """(models, samples), weighted, and infinite for a model that runs away.
+
+    A run starts at the first of the samples, and again after each gap in the inputs.
+    """
+    recording = task.recording if samples is None else task.recording.with_samples(samples)
+    coefficients = np.zeros((len(subsets), len(task.catalogue)))
+    for own, subset in zip(coefficients, subsets, strict=True):
+        own[subset.chosen] = subset.coefficients
+    simulated, history = np.empty((len(subsets), recording.values.shape[1])), recording.history
+    for first, end in recording.runs(task.inputs_read):
+        values = np.tile(task.recording.held[:, first - history : end], (len(subsets), 1, 1))
+        simulate(values, task.terms, coefficients, history, [task.output], first - history, limits)
+        simulated[:, first:end] = values[:, task.output, history:]
+    errors = simulated[:, recording.samples] - recording.target(task.output)
     errors[~(abs(errors).max(axis=1) < LARGEST)] = np.inf
     return errors if task.weights is None else errors * np.sqrt(task.weights[recording.samples])
 
 
-def stays_bounded(task: Task, start: Subset, swing: float | None = None) -> bool:
-    """From measured states all over the data, and on other inputs that swing so many times as far.
+def measured_start_map(recording: Recording, output: int, lags: int, noise: float) -> Floats:
+    """`Noise.start_map` from the measurements alone, whose noise has at most this variance."""
+    values = recording.values[output]
+    if len(values) <= lags or lags < 2:
+        return np.empty((0, 0))
+    windows = sliding_window_view(values, lags)[:: max(len(values) // MOST_WINDOWS, 1)]
+    windows = windows[~np.isnan(windows).any(axis=1)]
+    return start_map_for(windows.T, noise, noise) if len(windows) > lags else np.empty((0, 0))
 
-    Without a swing, only the measured inputs are tried.
+
+def with_smooth_starts(task: Task, start_map: Floats, samples: Ints | None = None) -> Task:
+    """With estimates in place of the outputs that start each run on these samples."""
+    recording = task.recording if samples is None else task.recording.with_samples(samples)
+    values, held = task.recording.values.copy(), task.recording.held[task.output]
+    for first, end in recording.runs(task.inputs_read):
+        lags = slice(first - recording.history, first)
+        values[task.output, lags] = held[lags]
+        oldest = first - min(recording.history, len(start_map))
+        if oldest + len(start_map) <= end:
+            smoothed = np.einsum("ij,j->i", start_map, held[oldest : oldest + len(start_map)])
+            values[task.output, oldest:first] = smoothed[: first - oldest]
+    return task._replace(recording=task.recording.with_values(values))
+
+
+def other_inputs(recording: Recording, outputs: int, inputs: Sequence[int], swing: float) -> Floats:
+    """Its longest run, with the inputs cut into pieces and shuffled. The first outputs stay.
+
+    With a swing, the inputs then step between the ends of so many times their range, and its middle.
     """
-    recording, coefficients = task.recording, _by_candidate(task, [start])
-    stretch = _longest_stretch(recording)[:, :LONGEST_TRIAL]
-    target = recording.target(task.output)
-    middle, reach = (target.max() + target.min()) / 2, BOUND * (swing or 1) * np.ptp(target)
-    whole = _wider_inputs(stretch, task.output, swing) if swing else stretch[None].copy()
-    runs = (_run(task, trial, coefficients, 0) for trial in (whole, _restarts(recording)))
-    return all(abs(run - middle).max() <= reach for run in runs)
+    first, end = max(recording.runs(inputs).tolist(), key=lambda run: run[1] - run[0])
+    values = recording.held[:, first - recording.history : end][:, :LONGEST_TRIAL].copy()
+    pieces = np.array_split(values[outputs:], len(PIECES), axis=1)
+    values[outputs:] = np.hstack([pieces[place] for place in PIECES])
+    if not swing:
+        return values
+    low, high = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
+    steps = np.array([np.roll(STEPS, signal) for signal in range(len(values))])
+    steps = (high + low + swing * (high - low) * steps) / 2
+    return np.hstack([values, steps.repeat(values.shape[1] // 4, axis=1)])
 
 
-def anchored(task: Task, guide: Task, start: Subset) -> Task:
-    """With more rows, of little weight: a bounded model's free run on wider inputs.
-
-    A polynomial that is fitted to the data alone may do anything just beyond them.
-    """
-    recording, history = task.recording, max(task.recording.history, guide.recording.history)
-    stretch = _longest_stretch(guide.recording)[:, :LONGEST_ANCHOR]
-    if stretch.shape[1] < 2 * history or (task.terms.arrays.signals == TIME).any():
-        return task
-    wider = _wider_inputs(stretch, task.output, ANCHOR_SWING)[-1:]
-    _run(guide, wider, _by_candidate(guide, [start]), 0)
-    values = np.hstack([recording.values, np.full((len(stretch), 1), np.nan), wider[0]])
-    added = np.arange(recording.values.shape[1] + 1 + history, values.shape[1])
-    joined = Recording(
-        values, recording.history, np.append(recording.samples, added) - recording.history
-    )
-    roots = np.ones(recording.rows) if task.roots is None else task.roots
-    return task._replace(
-        recording=joined,
-        problems=joined.problems(task.terms, task.output),
-        roots=np.append(roots, np.full(len(added), ANCHOR_ROOT * roots.mean())),
-        rules=task.rules._replace(rows=joined.rows),
-    )
+@kernel
+def reversals(values: Floats) -> int:
+    """How often a signal turns round, by more than a little of its range."""
+    low, high = np.inf, -np.inf
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    count, direction, extreme, least = 0, 1.0, values[0], LEAST_MOVE * (high - low)
+    for value in values:
+        if direction * (value - extreme) > 0:
+            extreme = value
+        elif direction * (extreme - value) > least:
+            count, direction, extreme = count + 1, -direction, value
+    return count
 
 
-def _longest_stretch(recording: Recording) -> Floats:
-    return recording.values[:, max(recording.stretches, key=lambda part: part.stop - part.start)]
-
-
-def _by_candidate(task: Task, starts: Sequence[Subset]) -> Floats:
-    coefficients = np.zeros((len(starts), len(task.catalogue)))
-    for own, start in zip(coefficients, starts, strict=True):
-        own[start.chosen] = start.coefficients
-    return coefficients
-
-
-def _run(task: Task, recordings: Floats, coefficients: Floats, start: int) -> Floats:
-    simulate(recordings, task.terms, coefficients, task.terms.history, [task.output], start)
-    return recordings[:, task.output, task.terms.history :]
-
-
-def _restarts(recording: Recording) -> Floats:
-    """Short recordings that begin at measured states."""
-    firsts = np.arange(0, recording.rows, -(-recording.rows // RESTARTS))[:, None]
-    lags = recording.samples[firsts] + np.arange(-recording.history, 0)
-    ahead = recording.samples[np.minimum(firsts + np.arange(RESTART_STEPS), recording.rows - 1)]
-    return np.ascontiguousarray(recording.values[:, np.hstack([lags, ahead])].transpose(1, 0, 2))
-
-
-def _wider_inputs(stretch: Floats, output: int, swing: float) -> Floats:
-    """Recordings whose inputs swing further. The last is the least like the measured one.
-
-    They run as measured, shuffled, at half the speed, upside down, and lingering at their ends.
-    An input of only two levels keeps them.
-    """
-    low, high = stretch.min(axis=1, keepdims=True), stretch.max(axis=1, keepdims=True)
-    has_two_levels = ((stretch == low) | (stretch == high)).all(axis=1, keepdims=True)
-    means, samples = stretch.mean(axis=1, keepdims=True), stretch.shape[1]
-    # Blocks in the order of the golden ratio's multiples meet new neighbours.
-    blocks = np.arange(samples) // max(math.isqrt(samples) // 2, 1)
-    shuffled = stretch[:, np.argsort(blocks * GOLDEN_RATIO % 1, kind="stable")]
-    slower, mirrored = np.hsplit(np.repeat(shuffled, 2, axis=1), 2), low + high - shuffled
-    lingering = np.clip(means + LINGERING * (np.array([stretch, mirrored]) - means), low, high)
-    variants = np.array([stretch, shuffled, *slower, mirrored, *lingering])
-    variants = np.where(has_two_levels, variants, means + swing * (variants - means))
-    variants[:, output] = stretch[output]
-    return variants
+def long_run_variance(errors: Floats) -> Floats:
+    """Along the last axis: their mean square, times the number of rows that err together."""
+    rows = errors.shape[-1]
+    length = min(2 * math.isqrt(rows), rows)
+    blocks = errors[..., : rows - rows % length].reshape(*errors.shape[:-1], -1, length)
+    together = length * np.square(blocks.mean(axis=-1)).mean(axis=-1)
+    return np.fmax(together, np.square(errors).mean(axis=-1))

@@ -1,185 +1,199 @@
-"""Choose by free run, where no model explains the data.
+"""Whether the data single out the criterion's winner, or a committee must answer for the plant.
 
-A model whose errors pass the residual tests may be the truth, and is kept even if it is unstable.
-If they fail, no candidate model is true, and the criterion's winner need not simulate well. Then
-finalists are fitted to the earlier rows and judged by their free runs on the later ones, and the
-best are averaged.
+A criterion finds the true equation if that is among the candidates. Otherwise its winner is one of
+many that fit about equally well, and it may do anything on inputs that the data did not try.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from termsift_tasks.arrays import Flags
-from termsift_tasks.identification.averaging import average
-from termsift_tasks.identification.estimate import Estimate, Subset, Task
-from termsift_tasks.identification.finalists import FRAGILE, SWING, Contest, Finalist, subsets
+from termsift_tasks.identification.committee import HeldOut, Panel, leverages
+from termsift_tasks.identification.election import SHORT, Election, Ladder, spread_of
+from termsift_tasks.identification.estimate import Estimate, Task
+from termsift_tasks.identification.feedback import find_controllers
+from termsift_tasks.identification.finalists import fit_free_run
 from termsift_tasks.identification.fitter import Fitter
-from termsift_tasks.identification.free_runs import free_run_errors, stays_bounded
-from termsift_tasks.identification.model import Equation, Model
+from termsift_tasks.identification.free_runs import other_inputs, reversals
+from termsift_tasks.identification.model import Model
 from termsift_tasks.identification.residual_tests import limit_for, residual_correlations
-from termsift_tasks.identification.starts import lower_degrees
-from termsift_tasks.identification.whitening import HIGHEST_ORDER, NO_COLOUR, Orders
+from termsift_tasks.identification.whitening import NO_COLOUR
+from termsift_tasks.recording import Recording
+from termsift_tasks.term_set import TermSet
+from termsift_tasks.terms import TIME
 
 ADEQUATE = 1e-3  # the chance that a true model fails the tests
-FEWEST_ROWS = 40
-SPARSE, VERY_SPARSE, SHORT = 15, 10, 6  # terms
-NEARLY_INTEGRATING, PLAINLY_UNSTABLE = 0.98, 1.05  # poles
-HELD_OUT = 0.3
-SHOWN = 6  # finalists
-# The factor by which a rival must beat the winner, which has seen the held-out rows.
-WIDE_LEAD, CLEAR_LEAD, NO_LEAD = 1.6, 1.1, 0.9
-FAR_WORSE = 4.0  # a bounded model with this many times the winner's RSS is no substitute
+FEWEST_ROWS = 40  # to hold a block out
+LIVELY = 20  # reversals, from which an input is taken to have tried the plant out
+SWING = 1.3  # of the range of a duller input, in the steps that then try the model out
+TRIED = 10.0  # the mean leverage on such other inputs, up to which the data vouch for a model
+# The factors on the mean squared errors by which a committee must beat a short winner.
+FREE_RUN_LEAD, ONE_STEP_LEAD = 1.5, 1.06
 
 
-def judge_by_free_run(estimates: list[Estimate]) -> list[Estimate]:
-    """By output."""
-    if all(map(may_be_true, estimates)):
-        return [estimate._replace(reason="adequate") for estimate in estimates]
-    return [hold_contest(own, [own.task], len(estimates), lead_to_beat(own)) for own in estimates]
+def judge(winners: list[Estimate], ladder_for: Callable[[Estimate], Ladder]) -> list[Estimate]:
+    """By output. Either all the winners stay, or no equation reads another output."""
+    if is_singled_out(winners):
+        return [own._replace(reason="adequate") for own in winners]
+    with np.errstate(all="ignore"):
+        model = Model([own.equation for own in winners])
+        errors = _free_run_errors(model, winners)
+        if not winners[0].task.inputs and (len(winners) > 1 or np.isfinite(errors).all()):
+            return [own._replace(reason="undriven") for own in winners]
+        if controllers := find_controllers(winners[0].task.recording.values, len(winners)):
+            # Under feedback the inputs carry the noise, which biases a free run but no likelihood.
+            is_sound = all(map(_is_plausible, winners)) and _holds_elsewhere(model, winners)
+            if is_sound or not all(own.is_excited for own in controllers):
+                return [own._replace(reason="controlled") for own in winners]
+        elections = [Election(own, ladder_for(own)) for own in winners]
+        if not all(election.search() for election in elections):
+            return [own._replace(reason="unbounded") for own in winners]
+        panels = [election.panel() for election in elections]
+        is_tried = _is_lively(winners) or _holds_elsewhere(model, winners)
+        rated = zip(elections, panels, errors, strict=True)
+        stays = (_stays(election, *own[1:], error, is_tried) for election, own, error in rated)
+        if all(stays):
+            return [own._replace(reason="kept") for own in winners]
+        return [_outcome(*own) for own in zip(elections, panels, strict=True)]
 
 
-def may_be_true(estimate: Estimate) -> bool:
-    """Misfit shows as many terms, or as errors that are patterned, uneven or heavy-tailed."""
-    task = estimate.task
-    if estimate.is_exact or task.recording.rows < FEWEST_ROWS:
+def is_singled_out(winners: list[Estimate]) -> bool:
+    """Whether nothing speaks against them, although the data could have shown them wrong."""
+    task = winners[0].task
+    if all(own.is_exact for own in winners) or task.recording.rows < FEWEST_ROWS:
         return True
-    if len(estimate.chosen) > SPARSE or not _passes_tests(estimate):
+    if (task.terms.arrays.signals == TIME).any():  # a block that is held out has no segment
+        return True
+    if not all(own.is_exact or (_is_plausible(own) and _is_even(own)) for own in winners):
         return False
-    is_even = _is_even(estimate)
-    if is_even and estimate.noise.name == "white":
-        return True
-    start = Subset(estimate.chosen, estimate.coefficients)
+    if not any(factor.signal >= task.outputs for own in winners for factor in own.factors):
+        return _is_lively(winners)
     with np.errstate(all="ignore"):
-        free_run = np.square(free_run_errors(task, [start])).mean()
-    if task.weights is None and free_run < WIDE_LEAD * estimate.sized_noise().white_sd ** 2:
-        return True  # no rival can simulate much better than the one-step errors allow
-    known = task.recording.values[:, task.recording.samples]
-    alone = Model([*[Equation((), np.empty(0))] * task.output, estimate.equation])
-    pole = alone.poles(known.mean(axis=1), known.std(axis=1)).max()
-    if not NEARLY_INTEGRATING < pole < PLAINLY_UNSTABLE:
-        return is_even
-    # An integrator's free run drifts with its noise, and so is no judge of it unless it runs away.
-    # But a sensor's slow drift is easily taken for an integrator.
-    with np.errstate(all="ignore"):
-        return estimate.noise.name != "coloured_sensor" and stays_bounded(task, start)
+        model = Model([own.equation for own in winners])
+        pairs = zip(_free_run_errors(model, winners), winners, strict=True)
+        # With a dull input, what it did to the plant is easily taken for noise inside it.
+        is_lively = _is_lively(winners)
+        follows = all(
+            error
+            < (own.task.moments[1] / FREE_RUN_LEAD if is_lively else FREE_RUN_LEAD * _one_step(own))
+            for error, own in pairs
+        )
+        return follows and _holds_elsewhere(model, winners)
 
 
-def lead_to_beat(estimate: Estimate) -> float:
-    """The more a model looks like the truth, the better a rival must be."""
-    if not _passes_tests(estimate):
-        return NO_LEAD
-    if _is_even(estimate):
-        return WIDE_LEAD if len(estimate.chosen) <= SPARSE else CLEAR_LEAD
-    return WIDE_LEAD if len(estimate.chosen) <= VERY_SPARSE else NO_LEAD
-
-
-def _is_even(estimate: Estimate) -> bool:
-    squares = estimate.errors() ** 2
-    kurtosis = np.square(squares / squares.mean()).mean()
-    return not estimate.has_changing_variance and kurtosis < 3 + 4 * math.sqrt(24 / len(squares))
-
-
-def _passes_tests(estimate: Estimate) -> bool:
-    """Feedback would correlate the errors with the present input, so that test is left out."""
+def held_out_errors(estimate: Estimate) -> HeldOut | None:
+    """For an equation that stood alone: its terms are kept, and fitted again without each block."""
     task = estimate.task
+    if estimate.held_out or task.recording.rows < FEWEST_ROWS or estimate.reads_other_outputs:
+        return estimate.held_out
+    with np.errstate(all="ignore"):
+        election = Election(estimate, Ladder([unweighted(task).at_least(0)]))
+        own = {}
+        for fold in election.folds:
+            fold.fit_linear_models(())
+            (whole,), subset = fold.tasks, estimate.subset
+            if estimate.noise.name != "white":
+                fitter = Fitter([fold.trained(whole)], "sensor", NO_COLOUR, ridge=0.0)
+                subset = fit_free_run(fitter, subset).subset
+            else:
+                subset = [*fold.trained(whole).least_squares([subset.chosen]), subset][0]
+            own[id(fold)] = math.sqrt(fold.rate(whole, [subset], False)[0].held_out)
+        return election.held_out(lambda fold: np.array([own[id(fold)]]))
+
+
+def unweighted(task: Task) -> Task:
+    """A free run is to be right in the noisy spells too."""
+    samples = task.recording.samples
+    return task._replace(roots=None if task.weights is None else np.sqrt(task.weights[samples]))
+
+
+def own_ladder(winner: Estimate) -> Ladder:
+    return Ladder([without_other_outputs(unweighted(winner.task))])
+
+
+def without_other_outputs(task: Task) -> Task:
+    """Errors in one output's free run would spread to any that read it."""
+    signals = task.terms.arrays.signals
+    reads_others = ((signals >= 0) & (signals < task.outputs) & (signals != task.output)).any(
+        axis=1
+    )
+    return task.among(~reads_others) or task
+
+
+def _outcome(election: Election, elected: tuple[Estimate, Panel, HeldOut]) -> Estimate:
+    (leader, panel, held_out), winner = elected, election.winner
+    if winner.task.method.allows_committee:
+        return leader._replace(reason="committee", panel=panel, held_out=held_out, rivals=(winner,))
+    one, held_out = election.one_equation(panel, held_out)
+    return one._replace(reason="one", held_out=held_out, rivals=(winner,))
+
+
+def _stays(
+    election: Election, panel: Panel, held_out: HeldOut, error: float, is_tried: bool
+) -> bool:
+    """Whether a short winner does as well as the committee, or no free run follows the plant."""
+    winner, one_step = election.winner, _one_step(election.winner)
+    rival = min(member.one_step_error for member in panel.members if member.weight)
+    if len(winner.chosen) > SHORT or one_step > ONE_STEP_LEAD * rival:
+        return False
+    is_plausible = _is_plausible(winner)
+    # An unstable or chaotic plant, or one that integrates its noise, must be judged one step ahead.
+    if FREE_RUN_LEAD * held_out.model > held_out.mean:
+        return is_plausible or (error < np.inf and one_step < rival / TRIED)
+    allowed = (
+        FREE_RUN_LEAD * election.best_merit() if is_plausible else ONE_STEP_LEAD * held_out.model
+    )
+    return is_tried and error <= allowed
+
+
+def _is_lively(winners: list[Estimate]) -> bool:
+    task = winners[0].task
+    read = {factor.signal for own in winners for factor in own.factors} & set(task.inputs)
+    return all(reversals(task.recording.held[s]) >= LIVELY for s in read or task.inputs_read)
+
+
+def _one_step(estimate: Estimate) -> float:
+    return float(np.square(estimate.errors()).mean())
+
+
+def _is_plausible(estimate: Estimate) -> bool:
+    """Short, with errors that pass the tests. Feedback would fail the one at the present input."""
+    task = estimate.task
+    if len(estimate.chosen) > SHORT:
+        return False
     others = {str(s): s for s in range(len(task.recording.values)) if s != task.output}
     tests = residual_correlations(estimate.errors(), task.recording, others)
     past = (abs(test.values / test.standard_errors)[1 - test.lags.start :] for test in tests)
     return bool(max(map(np.max, past)) <= limit_for(tests, ADEQUATE))
 
 
-def hold_contest(winner: Estimate, tasks: Sequence[Task], outputs: int, lead: float) -> Estimate:
-    """Among the criterion's winner and models from each of some sets of candidates."""
-    task, samples = winner.task, winner.task.recording.samples
-    first = int(samples[int((1 - HELD_OUT) * len(samples))])
-    own = (_without_others(_unweighted(task), outputs) for task in tasks)
-    with np.errstate(all="ignore"):
-        start = Subset(winner.chosen, winner.coefficients)
-        is_alone = outputs == 1 or not _reads_others(task, outputs)[winner.chosen].any()
-        # A short model may be the truth, which itself need not stay bounded on other inputs.
-        is_short = len(winner.chosen) <= SHORT
-        is_bounded = is_alone and stays_bounded(task, start, None if is_short else 1.0)
-        if not _is_driven(task, outputs):
-            return (
-                winner._replace(reason="bounded") if is_bounded else _best_bounded(winner, outputs)
-            )
-        contest = Contest([task for task in own if task], first)
-        (champion,), ranked = contest.rate(task, [start], False), contest.ranking()
-        if not ranked:
-            return winner._replace(reason="bounded" if is_bounded else "unbounded")
-        rivals = [_with_white_noise(f.task, f.start) for f in ranked[:SHOWN]]
-        if not stays_bounded(task, start, SWING):
-            lead = min(lead, 1 if is_short else 1 / FRAGILE)
-        if is_bounded and champion.merit < lead * ranked[0].merit:
-            return winner._replace(reason="kept", rivals=(*winner.rivals, *rivals))
-        best = _best_of(ranked)
-    others = rivals if best.averaged > 1 else rivals[1:]
-    return best._replace(reason="outdone" if is_bounded else "replaced", rivals=(winner, *others))
+def _is_even(estimate: Estimate) -> bool:
+    """Misfit also shows as errors that are uneven or heavy-tailed."""
+    squares = estimate.errors() ** 2
+    kurtosis = np.square(squares / squares.mean()).mean()
+    return not estimate.has_changing_variance and kurtosis < 3 + 4 * math.sqrt(24 / len(squares))
 
 
-def _best_of(ranked: list[Finalist]) -> Estimate:
-    """Their average, unless a named noise model asks for coefficients that are fitted under it."""
-    task, start, fits_free_run = ranked[0][:3]
-    if task.method.noise == "auto" and (mean := average(ranked)):
-        described = (describe(*mean[:2]) for describe in (_with_white_noise, _with_sensor_noise))
-        return min(described, key=lambda estimate: estimate.score)._replace(averaged=mean.members)
-    return (_with_sensor_noise if fits_free_run else _with_white_noise)(task, start)
-
-
-def _with_white_noise(task: Task, start: Subset) -> Estimate:
-    estimate = Estimate(task, *start, 0.0, 0.0)
-    rss = float(np.square(estimate.errors()).sum())
-    return estimate._replace(rss=rss, score=task.score(start.chosen, rss))
-
-
-def _with_sensor_noise(task: Task, start: Subset) -> Estimate:
-    """A free run's errors are coloured. Prediction can use that, and the standard errors widen."""
-    white, coloured = (
-        (
-            (fitter := Fitter([task], "sensor", orders, True)).estimates(
-                fitter.fit(start, np.ones(1), iterations=0), 0
-            )
-            or [None]
-        )[0]
-        for orders in (NO_COLOUR, Orders(0, HIGHEST_ORDER, 0.0, math.log(task.rules.rows)))
+def _free_run_errors(model: Model, winners: list[Estimate]) -> list[float]:
+    """By output: the mean square on the training data, which is not finite if the run diverges."""
+    own = winners[0].task.recording
+    recording = model.recording(
+        own.values[:, : own.samples[-1] + 1], 0, own.breaks[: own.samples[-1] + 1]
     )
-    if not (white and coloured):  # in free run, one of its terms depends on the others
-        return _with_white_noise(task, start)
-    memory = coloured.rss / white.rss / (1 - coloured.noise.autoregression.sum()) ** 2
-    assert white.covariance is not None
-    return coloured._replace(covariance=white.covariance * np.clip(memory, 1, task.rules.rows))
+    targets = recording.target(slice(model.outputs))
+    squares = np.square(model.predict(recording, None) - np.nan_to_num(targets))
+    return np.mean(squares, axis=1, where=~np.isnan(targets)).tolist()
 
 
-def _best_bounded(winner: Estimate, outputs: int) -> Estimate:
-    """Without an input, a free run soon forgets its start, and need only stay bounded."""
-    task = _without_others(winner.task, outputs) or winner.task
-    starts = task.least_squares([*subsets(task), *lower_degrees(task)])
-    models = [_with_white_noise(task, start) for start in starts]
-    for model in sorted(models, key=lambda model: model.score):
-        if model.rss > FAR_WORSE * winner.rss:
-            break
-        if stays_bounded(task, Subset(model.chosen, model.coefficients)):
-            return model._replace(reason="replaced", rivals=(winner,))
-    return winner._replace(reason="unbounded")
-
-
-def _unweighted(task: Task) -> Task:
-    """A free run is to be right in the noisy spells too."""
-    samples = task.recording.samples
-    return task._replace(roots=None if task.weights is None else np.sqrt(task.weights[samples]))
-
-
-def _is_driven(task: Task, outputs: int) -> bool:
-    return bool((task.terms.arrays.signals >= outputs).any())
-
-
-def _reads_others(task: Task, outputs: int) -> Flags:
-    signals = task.terms.arrays.signals
-    return ((signals >= 0) & (signals < outputs) & (signals != task.output)).any(axis=1)
-
-
-def _without_others(task: Task, outputs: int) -> Task | None:
-    """Errors in one output's free run would spread to any that read it."""
-    return task if outputs == 1 else task.among(~_reads_others(task, outputs))
+def _holds_elsewhere(model: Model, winners: list[Estimate]) -> bool:
+    """Whether its free run on other inputs stays among values that pinned its coefficients down."""
+    task, swing = winners[0].task, 0.0 if _is_lively(winners) else SWING
+    history = max(own.task.recording.history for own in winners)
+    values = other_inputs(task.recording, task.outputs, task.inputs_read, swing)
+    values[: task.outputs, history:] = model.predict(Recording(values, history), None)
+    for own, equation in zip(winners, model.equations, strict=True):
+        terms = TermSet(equation.terms or [()], history)
+        if not leverages(terms, spread_of(own), values).mean() <= TRIED:
+            return False
+    return True

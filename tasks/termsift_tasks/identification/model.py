@@ -61,20 +61,27 @@ class Noise(NamedTuple):
         return np.concatenate([measured[..., :first], true], axis=-1)
 
     def smoothing(self, states: Floats) -> "Noise":
-        """With the start map for true outputs such as these, given as (lags, rows).
+        """With the start map for true outputs such as these, given as (lags, rows)."""
+        return self._replace(start_map=start_map_for(states, self.sensor_share * self.white_sd**2))
 
-        Their level stays as measured. So does every change that is larger than the sensor's noise,
-        and the others shrink as in Wiener's filter.
-        """
-        lags, sensor = len(states), self.sensor_share * self.white_sd**2
-        if lags < 2 or not sensor > 0:
-            return self
-        changes = states - states.mean(axis=0)
-        moments = np.einsum("it,jt->ij", changes, changes) / changes.shape[1] + 2 * sensor / lags
-        variances, directions = np.linalg.eigh(moments)
-        shrunk = np.where(variances < sensor, sensor / (sensor + np.maximum(variances, 0)), 0)
-        start_map = np.eye(lags) - np.einsum("ik,k,jk->ij", directions, shrunk, directions)
-        return self._replace(start_map=start_map) if shrunk.any() else self
+
+def start_map_for(windows: Floats, sensor: float, included: float = 0.0) -> Floats:
+    """From successive outputs, as (lags, rows), which include noise of a given variance.
+
+    Their level stays as measured. So does every change that is larger than the sensor's noise, and
+    the others shrink as in Wiener's filter. It is empty if none does.
+    """
+    lags = len(windows)
+    if lags < 2 or not sensor > 0:
+        return np.empty((0, 0))
+    changes = windows - windows.mean(axis=0)
+    level = 2 * (sensor + included) / lags  # a variance that keeps it from shrinking
+    moments = np.einsum("it,jt->ij", changes, changes) / changes.shape[1] + level
+    variances, directions = np.linalg.eigh(moments)
+    true = np.maximum(variances - included, 0)
+    shrunk = np.where(true < sensor, sensor / (sensor + true), 0)
+    start_map = np.eye(lags) - np.einsum("ik,k,jk->ij", directions, shrunk, directions)
+    return start_map if shrunk.any() else np.empty((0, 0))
 
 
 class Equation(NamedTuple):
@@ -94,11 +101,22 @@ class Model:
         """Without `estimates_starts`, a free run sets out from the last measurements alone."""
         self.estimates_starts = estimates_starts
         self.equations, self.outputs = tuple(equations), len(equations)
-        self.factors = {f for own in equations for term in own.terms for f in term}
-        self.longest_lag = max((factor.lag for factor in self.factors), default=0)
-        self.output_lag = max((f.lag for f in self.factors if self._is_output(f)), default=0)
+        self.read([term for own in equations for term in own.terms])
         self.has_sensor_noise = any(own.noise.sensor_share for own in equations)
         self._term_sets: dict[int, TermSet] = {}
+
+    @staticmethod
+    def of_one(equation: Equation, output: int, outputs: int) -> "Model":
+        """For an equation that reads no other output. The others have no terms."""
+        return Model(
+            [equation if i == output else Equation((), np.empty(0)) for i in range(outputs)]
+        )
+
+    def read(self, terms: Sequence[Term]) -> None:
+        """Note which lagged signals it needs."""
+        self.factors = {factor for term in terms for factor in term}
+        self.longest_lag = max((factor.lag for factor in self.factors), default=0)
+        self.output_lag = max((f.lag for f in self.factors if self._is_output(f)), default=0)
 
     def recording(self, values: Floats, start: int = 0, breaks: Flags | None = None) -> Recording:
         """With a row for every sample that it can predict. Missing outputs do not end a run."""
@@ -138,8 +156,7 @@ class Model:
     def forecast(self, recording: Recording, steps: int = 1) -> Forecast:
         """All that the filter gives, by sample."""
         outputs, noises = self.outputs, [own.noise for own in self.equations]
-        terms = self.term_set(recording.history).arrays
-        terms = terms._replace(at=terms.at - recording.start * (terms.signals == TIME))
+        terms = self.term_set(recording.history).from_time(recording.start)
         owners, chosen = np.nonzero(self.coefficients)
         means, variances = np.array([own[3:] for own in self.equations], float).T.copy()
         sds = np.array([(noise.sd, noise.white_sd, noise.sensor_share) for noise in noises]).T

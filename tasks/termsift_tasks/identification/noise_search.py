@@ -15,10 +15,10 @@ from termsift_tasks.algebra.repeats import distinct_rows
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.estimate import Estimate, Subset, Task
-from termsift_tasks.identification.fitter import NEAR, PLACES, Fitter, Trial
+from termsift_tasks.identification.fitter import FINAL_ITERATIONS, NEAR, PLACES, Fitter, Trial
 from termsift_tasks.identification.model import NOISE_MODELS
 from termsift_tasks.identification.starts import lower_degrees, without_common_factors
-from termsift_tasks.identification.whitening import HIGHEST_ORDER, Orders, order_of_colour
+from termsift_tasks.identification.whitening import HIGHEST_ORDER, Orders, autoregression
 from termsift_tasks.term_set import TermSet
 
 LARGEST_SMALL_START = 6  # terms
@@ -73,6 +73,22 @@ def search_together(apart: list[Estimate]) -> list[Estimate]:
     if best.score < to_beat + FAR * len(best.fitter.data.samples):
         trials += _improved(best, fitters, to_beat)
     return _best_estimates(trials, to_beat) or apart
+
+
+def refitted(estimate: Estimate, task: Task, iterations: int = FINAL_ITERATIONS) -> Estimate:
+    """Its terms and its kind of noise, on other rows of the same candidates."""
+    noise, task = estimate.noise, task.with_hidden_lags()
+    place = PLACES[NOISE_MODELS.index(noise.name) // 2]
+    fitter = Fitter([task], place, _orders(task, noise.order, noise.order))
+    trial = fitter.fit(estimate.subset, np.array([estimate.sized_noise().sd ** 2]))
+    found = fitter.estimates(trial, iterations) if trial.score < np.inf else None
+    if found:
+        return found[0]._replace(
+            has_changing_variance=estimate.has_changing_variance, alternatives=estimate.alternatives
+        )
+    plain = Estimate(task, *estimate.subset, 0.0, 0.0)
+    rss = float(np.square(plain.errors()).sum())
+    return plain._replace(rss=rss, score=task.score(plain.chosen, rss))
 
 
 def _best_estimates(trials: list[Trial], to_beat: float) -> list[Estimate] | None:
@@ -205,7 +221,8 @@ def _must_be_white(estimate: Estimate) -> bool:
     samples, orders = task.recording.samples, _orders(task, 0)
     # False terms may have taken the colour out of the errors, but not out of the output.
     if not any(
-        order_of_colour(x, samples, orders) for x in (estimate.errors(), target - target.mean())
+        len(autoregression(x, samples, orders)[0])
+        for x in (estimate.errors(), target - target.mean())
     ):
         return True
     is_table = not task.recording.history

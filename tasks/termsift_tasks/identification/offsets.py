@@ -6,10 +6,13 @@ that it multiplies out to. So the search is repeated about the signals' means.
 
 import numpy as np
 
-from termsift_tasks.identification.estimate import Estimate
+from termsift_tasks.arrays import Flags, Floats
+from termsift_tasks.identification.estimate import Estimate, Task
+from termsift_tasks.identification.noise_search import refitted
 from termsift_tasks.identification.starts import multiplied_out
 
 LARGE_OFFSET = 3.0  # standard deviations
+GAIN_CHANGE = 0.02
 DOUBT = 10.0  # in the criterion's units
 
 
@@ -17,9 +20,7 @@ def search_without_offsets(estimate: Estimate) -> Estimate:
     task, recording = estimate.task, estimate.task.recording
     if not task.catalogue.products or task.terms.arrays.functions.any() or estimate.is_exact:
         return estimate
-    known = recording.values[:, recording.samples]
-    means = known.mean(axis=1)
-    is_shifted = means**2 > LARGE_OFFSET**2 * known.var(axis=1)
+    means, is_shifted = _offsets(task)
     if not is_shifted.any():
         return estimate
     centred = recording.with_values(recording.values - np.where(is_shifted, means, 0)[:, None])
@@ -31,3 +32,35 @@ def search_without_offsets(estimate: Estimate) -> Estimate:
     is_doubted[terms] = False
     penalties = task.rules.term_penalties + DOUBT * is_doubted
     return task._replace(rules=task.rules._replace(term_penalties=penalties)).search(start=terms)
+
+
+def keep_needed_constant(estimate: Estimate) -> Estimate:
+    """Without a constant, a linear model's gain is the ratio of its signals' levels.
+
+    That ratio means nothing where the levels are arbitrary, as 0 °C is. So the constant stays,
+    though the criterion could spare it, if the gains depend on that.
+    """
+    task, chosen, rules = estimate.task, estimate.chosen, estimate.task.rules
+    may_add = rules.free[0] and 0 < len(chosen) < rules.max_size and chosen[0] > 0
+    if not may_add or task.terms.is_nonlinear[chosen].any() or estimate.is_exact:
+        return estimate
+    signals = task.terms.arrays.signals[chosen, -1]
+    if not ((signals >= task.outputs).any() and _offsets(task)[1][signals].any()):
+        return estimate
+    wider = refitted(
+        estimate._replace(**estimate.subset.carried_to(np.append(0, chosen))._asdict()), task
+    )
+
+    def gains(coefficients: Floats) -> Floats:
+        sums = np.bincount(signals, coefficients, task.outputs)
+        return sums[task.outputs :] / (1 - sums[task.output] or 1e-100)
+
+    old, new = gains(estimate.coefficients), gains(wider.coefficients[1:])
+    return wider if (abs(new - old) > GAIN_CHANGE * abs(old)).any() else estimate
+
+
+def _offsets(task: Task) -> tuple[Floats, Flags]:
+    """Each signal's mean, and whether that is large."""
+    known = task.recording.values[:, task.recording.samples]
+    means = known.mean(axis=1)
+    return means, means**2 > LARGE_OFFSET**2 * known.var(axis=1)

@@ -9,12 +9,13 @@ from termsift_tasks.algebra.problems import Problems, one_problem
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.catalogue import Catalogue
+from termsift_tasks.identification.committee import Committee
 from termsift_tasks.identification.estimate import Estimate, Task, estimate_of, weighted
-from termsift_tasks.identification.judging import judge_by_free_run
+from termsift_tasks.identification.judging import judge, own_ladder
 from termsift_tasks.identification.model import Model
 from termsift_tasks.identification.moving_average import fit_moving_average, force_lagged_errors
 from termsift_tasks.identification.noise_search import search_noise_models, search_together
-from termsift_tasks.identification.offsets import search_without_offsets
+from termsift_tasks.identification.offsets import keep_needed_constant, search_without_offsets
 from termsift_tasks.identification.outliers import set_aside_outliers
 from termsift_tasks.identification.variance import allow_for_variance
 from termsift_tasks.recording import Recording
@@ -54,6 +55,7 @@ class Procedure:
             (set_aside_outliers, is_auto and is_dynamic),
             (search_noise_models, self.models_noise),
             (allow_for_variance, is_auto and is_dynamic),
+            (keep_needed_constant, is_auto and is_dynamic),
             (force_lagged_errors, self.method.noise_lags),
             (fit_moving_average, self.method.noise_lags),
         ]
@@ -79,7 +81,7 @@ class Procedure:
             for index in range(len(batch.streams)):
                 estimates = self.refine(identified.first_estimates(index))
                 if self.judges(batch):
-                    estimates = judge_by_free_run(estimates)
+                    estimates = judge(estimates, own_ladder)
                 identified.staged.append(estimates)
         return identified
 
@@ -146,7 +148,10 @@ class Identification(NamedTuple):
         return self.staged[index] if self.staged else self.first_estimates(index)
 
     def model(self, index: int) -> Model:
-        return Model([estimate.equation for estimate in self.estimates(index)])
+        estimates = self.estimates(index)
+        if panels := [estimate.panel for estimate in estimates if estimate.panel]:
+            return Committee(panels)
+        return Model([estimate.equation for estimate in estimates])
 
     def outliers(self, index: int) -> list[Ints]:
         """For one recording, by output: the samples that were set aside."""

@@ -1,39 +1,50 @@
 """Choose the lags, the dead times and the degree from the training data.
 
-The usual candidates come first, from each input's dead time on. If their best model leaves nothing
-to explain, it is the answer. Otherwise the candidates that its errors point to are tried, and if
-no model explains the data, every size of a ladder goes into a contest of free runs.
+The usual candidates come first, from each input's dead time on. If the data single out their best
+model, it is the answer. Otherwise the candidates that its errors point to are tried, and if the
+data single out no model, a committee is drawn from a ladder of many sets of candidates.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from termsift_tasks.algebra.problems import Problems
-from termsift_tasks.arrays import Floats, Ints
-from termsift_tasks.candidates.automatic import Automatic
+from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift_tasks.candidates.automatic import AUTO, HINGED_LAGS, MEMBERS_LADDER, Automatic
 from termsift_tasks.candidates.family import Batch, Family
+from termsift_tasks.candidates.hinges import Hinges
 from termsift_tasks.candidates.polynomial import Polynomial
-from termsift_tasks.catalogue import Catalogue, plain_catalogue
+from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError
+from termsift_tasks.identification.centring import centres_of, uncentred
+from termsift_tasks.identification.dead_times import (
+    MOST_ROWS,
+    OUTPUT_LAGS,
+    SCREEN,
+    SHORT_DEAD_TIME,
+    Screening,
+    by_free_run,
+    screen,
+)
+from termsift_tasks.identification.election import SHORT, Ladder
 from termsift_tasks.identification.estimate import Estimate, Task
-from termsift_tasks.identification.judging import SPARSE, hold_contest, lead_to_beat, may_be_true
+from termsift_tasks.identification.feedback import find_controllers
+from termsift_tasks.identification.judging import is_singled_out, judge, without_other_outputs
+from termsift_tasks.identification.noise_search import refitted
 from termsift_tasks.identification.outliers import set_aside_outliers
 from termsift_tasks.identification.procedure import Identification, Procedure
 from termsift_tasks.recording import Layout, Recording, whole_rows
-from termsift_tasks.search.exchange import Exchange
 from termsift_tasks.search.forward import FIRST_MINIMUM, OLS, Stop, select_forward
 from termsift_tasks.search.method import Method, place_of
-from termsift_tasks.term_set import TermSet
-from termsift_tasks.terms import Factor, Term
+from termsift_tasks.streams import Streams
+from termsift_tasks.terms import Factor
 
-LONGEST_DEAD_TIME, SAMPLES_PER_DEAD_TIME = 100, 8
-SCREENED_OUTPUT_LAGS = 8
 PROBED_ROWS = 1000  # a true model is first looked for on so many
 FEWEST_ROWS_KEPT = 0.6  # longer lags may cost rows, at the start and at gaps
 LONG_DEAD_TIME = 8  # the ladder reaches past a shorter one
-SCREEN = Exchange(criterion="ebic", effort=0.2, runners_up=0, constant="forced")
 
 Progress = Callable[[str], None]
 
@@ -72,54 +83,115 @@ class AutomaticProcedure(Procedure):
         return Identification(self, batch, [], staged)
 
 
+@dataclass(frozen=True, eq=False)
+class _Data:
+    """One recording, on which any set of candidates can be placed."""
+
+    values: Floats
+    layout: Layout
+    is_fitted: Flags  # by sample
+    count: int  # of the samples that are fitted, or that supply the first lags
+    breaks: Flags
+    weights: Floats | None
+    streams: Streams
+    may_hide: bool
+
+    @classmethod
+    def of(cls, automatic: AutomaticProcedure, batch: Batch, index: int) -> "_Data":
+        values, layout = automatic.signals_of(batch, index), automatic.layout
+        is_fitted, count = np.ones(layout.samples, np.bool_), layout.samples
+        if batch.rows is not None:
+            assert batch.candidates is not None
+            history = batch.candidates.history
+            # A row that only lacked lags here may have them among other candidates.
+            is_fitted[history + whole_rows(values, history)] = False
+            is_fitted[history + batch.rows[index]] = True
+            is_fitted &= True if batch.weights is None else batch.weights > 0
+            count = history + len(batch.rows[index])
+        breaks, streams = (
+            Recording(values, 0, breaks=batch.breaks).breaks,
+            batch.streams.of(slice(index, index + 1)),
+        )
+        return cls(
+            values, layout, is_fitted, count, breaks, batch.weights, streams, automatic.models_noise
+        )
+
+    def rows(self, history: int, signals: Sequence[int]) -> Ints:
+        whole = Recording(self.values, history, breaks=self.breaks)
+        rows = whole.rows_to_fit(signals, self.layout.outputs, self.may_hide)
+        return rows[self.is_fitted[history + rows]]
+
+    def rows_of(self, family: Polynomial) -> Ints:
+        return self.rows(family.history(self.layout), family.signals_read(self.layout))
+
+    def keeps_rows(self, family: Polynomial) -> bool:
+        return len(self.rows_of(family)) >= FEWEST_ROWS_KEPT * self.count
+
+    def regression(
+        self, family: Polynomial, method: Method, most_rows: int | None = None
+    ) -> tuple[Procedure, Batch]:
+        rows = self.rows_of(family)[:most_rows]
+        is_whole = len(rows) == self.layout.samples - family.history(self.layout)
+        batch = family.batch(
+            self.values[None], self.layout, self.streams, None if is_whole else rows[None]
+        )
+        procedure = _procedure(family, self.layout, len(rows), method)
+        return procedure, batch._replace(weights=self.weights, breaks=self.breaks)
+
+    def task(
+        self, family: Polynomial, method: Method, output: int, most_rows: int | None = None
+    ) -> Task:
+        procedure, batch = self.regression(family, method, most_rows)
+        return procedure.task(batch, 0, output)
+
+    def without_outliers(self, estimates: Iterable[Estimate]) -> "_Data":
+        values = self.values
+        for estimate in estimates:
+            values = np.where(np.isnan(estimate.task.recording.values), np.nan, values)
+        return replace(self, values=values)
+
+
 class _Choice:
     def __init__(
         self, automatic: AutomaticProcedure, batch: Batch, index: int, progress: Progress
     ) -> None:
         self.family, self.layout, self.method = automatic.family, automatic.layout, automatic.method
-        self.values, self.weights, self.progress = (
-            automatic.signals_of(batch, index),
-            batch.weights,
-            progress,
-        )
-        self.streams, self.outputs = batch.streams.of(slice(index, index + 1)), self.layout.outputs
-        assert batch.candidates is not None
-        self.is_fitted = np.ones(self.layout.samples, np.bool_)  # by sample
-        self.rows = self.layout.samples
-        if batch.rows is not None:
-            history = batch.candidates.history
-            # A row that only lacked lags here may have them among other candidates.
-            self.is_fitted[history + whole_rows(self.values, history)] = False
-            self.is_fitted[history + batch.rows[index]] = True
-            self.rows = history + len(batch.rows[index])
-            if batch.weights is not None:
-                self.is_fitted &= batch.weights > 0
-        self.judges, self.may_hide = automatic.judges(batch), automatic.models_noise
-        self.breaks = Recording(self.values, 0, breaks=batch.breaks).breaks
+        self.data, self.progress = _Data.of(automatic, batch, index), progress
+        self.judges, self.outputs = automatic.judges(batch), self.layout.outputs
+        self.finds_outliers = automatic.models_noise and self.method.noise == "auto"
 
     def best(self) -> list[Estimate]:
         self.progress("finding the dead times")
-        firsts, screened = self._screen()
+        controlled = {own.input for own in find_controllers(self.data.values, self.outputs)}
+        firsts, screened = self._screen(controlled)
         usual = self.family.usual(self.layout, firsts)
-        if not self._keeps_rows(usual):
-            usual = self.family.usual(self.layout, [1] * len(firsts))
+        if not self.data.keeps_rows(usual):
+            usual = self.family.usual(self.layout, firsts := [min(first, 1) for first in firsts])
         self.progress("looking for a model that explains the data")
-        family, estimates = self._explaining(usual, self._ladder(firsts), screened)
-        if self.rows > PROBED_ROWS and (not self.judges or all(map(may_be_true, estimates))):
-            estimates = self._refined(family, self.rows)
+        ladder = self._usable(self.data, self.family.ladder(self.layout, firsts))
+        family, estimates = self._explaining(usual, ladder, screened)
+        is_probe = self.data.count > PROBED_ROWS
+        if is_probe and (not self.judges or is_singled_out(estimates) or not firsts):
+            estimates, is_probe = self._refined(family), False
         if not self.judges:
             return estimates
-        if all(map(may_be_true, estimates)):
-            return [estimate._replace(reason="adequate") for estimate in estimates]
-        ladder = self._ladder([first if first >= LONG_DEAD_TIME else 0 for first in firsts])
-        return [self._contest(own, family, ladder or [family]) for own in estimates]
+        if is_probe:
+            estimates = [self._on_all_rows(family, own) for own in estimates]
+        near = [
+            first if first >= LONG_DEAD_TIME else int(signal in controlled)
+            for signal, first in enumerate(firsts, self.outputs)
+        ]
+        judged = judge(estimates, partial(self._members_ladder, firsts, near))
+        if is_probe and not any(own.held_out for own in judged):
+            return [own._replace(reason=judged[0].reason) for own in self._refined(family)]
+        return judged
 
-    def _ladder(self, firsts: list[int]) -> list[Polynomial]:
+    def _usable(self, data: _Data, rungs: Iterable[Polynomial]) -> list[Polynomial]:
         """The sets of candidates that the data can support, and the method's settings too."""
-        rungs = filter(self._keeps_rows, self.family.ladder(self.layout, firsts))
+        rungs = filter(data.keeps_rows, rungs)
         if not (self.method.include or self.method.n_terms):
             return list(rungs)
-        catalogues = ((rung, rung.catalogue(self.layout, 0)) for rung in rungs)
+        catalogues = ((rung, rung.catalogue(data.layout, 0)) for rung in rungs)
         return [
             rung
             for rung, catalogue in catalogues
@@ -132,10 +204,8 @@ class _Choice:
     ) -> tuple[Polynomial, list[Estimate]]:
         """The usual candidates, or others if the errors of their model point to them."""
         family, estimates = usual, self._refined(usual, PROBED_ROWS)
-        if (
-            all(own.is_exact for own in estimates)
-            or max(len(e.chosen) for e in estimates) > SPARSE + 5
-        ):
+        largest = max(len(own.chosen) for own in estimates)
+        if all(own.is_exact for own in estimates) or largest > SHORT + 5:
             return family, estimates
         rungs = [*ladder, *self._with_lags(usual, screened)]
         for _ in range(2):
@@ -155,150 +225,105 @@ class _Choice:
         if family.terms(self.layout) is estimate.task.candidates or estimate.is_exact:
             return 0.0
         own, history = estimate.task.recording, family.history(self.layout)
-        rows = self._rows(history, family.signals_read(self.layout), own.values)
-        is_kept = np.isin(own.samples, history + rows)
-        terms, rows = family.terms(self.layout), own.samples[is_kept] - history
-        problems = Recording(own.values, history, rows).problems(terms)
+        is_kept = np.isin(
+            own.samples, history + replace(self.data, values=own.values).rows_of(family)
+        )
+        if is_kept.sum() < 2:
+            return 0.0
+        problems = own.with_samples(own.samples[is_kept], history).problems(
+            family.terms(self.layout)
+        )
         problems = problems._replace(targets=estimate.errors()[None, is_kept].copy())
-        rules = _procedure(family, self.layout, len(rows), OLS(criterion="ebic", max_terms=4)).rules
+        method = OLS(criterion="ebic", max_terms=4)
+        rules = _procedure(family, self.layout, int(is_kept.sum()), method).rules
         paths = select_forward(problems, rules, Stop(FIRST_MINIMUM, True))[1]
         return float(paths.score[0, 0] - np.nanmin(paths.score[0]))
 
-    def _contest(self, winner: Estimate, family: Polynomial, ladder: list[Polynomial]) -> Estimate:
-        self.progress(f"comparing free runs of {self.layout.signals[winner.task.output]}")
-        output, is_probe = winner.task.output, self.rows > PROBED_ROWS
-        task = winner.task
-        if is_probe:
-            task = self._task(family, self.values, output)
-            if self.method.noise == "auto":
-                task = task._replace(
-                    recording=set_aside_outliers(
-                        task.at_most(2 * SPARSE).quickly().search()
-                    ).task.recording
-                )
-                task = self._task(family, task.recording.values, output)
-        tasks = [self._task(rung, task.recording.values, output) for rung in ladder]
-        chosen = hold_contest(winner._replace(task=task), tasks, self.outputs, lead_to_beat(winner))
-        if is_probe and chosen.reason not in ("outdone", "replaced"):
-            return self._refined(family, self.rows)[output]._replace(reason=chosen.reason)
-        return chosen
-
-    def _refined(self, family: Polynomial, most_rows: int) -> list[Estimate]:
-        procedure, batch = self._regression(family, self.values, most_rows)
+    def _refined(self, family: Polynomial, most_rows: int | None = None) -> list[Estimate]:
+        procedure, batch = self.data.regression(family, self.method, most_rows)
         return procedure.refine(procedure.search(batch).first_estimates(0))
 
-    def _task(self, family: Polynomial, values: Floats, output: int) -> Task:
-        procedure, batch = self._regression(family, values, self.rows)
-        return procedure.task(batch, 0, output)
+    def _on_all_rows(self, family: Polynomial, probed: Estimate) -> Estimate:
+        """The same terms and kind of noise, beside the outliers that a quick search finds."""
+        task = self.data.task(family, self.method, probed.task.output)
+        if self.finds_outliers:
+            found = set_aside_outliers(task.at_most(2 * SHORT).quickly().search())
+            task = self.data.without_outliers([found]).task(family, self.method, task.output)
+        return refitted(probed, task, 0)
 
-    def _regression(
-        self, family: Polynomial, values: Floats, most_rows: int
-    ) -> tuple[Procedure, Batch]:
-        rows = self._rows(family.history(self.layout), family.signals_read(self.layout), values)
-        is_whole = len(rows[:most_rows]) == self.layout.samples - family.history(self.layout)
-        batch = family.batch(
-            values[None], self.layout, self.streams, None if is_whole else rows[None, :most_rows]
+    def _members_ladder(self, firsts: list[int], near: list[int], winner: Estimate) -> Ladder:
+        """For one output and the inputs, less their centres unless the settings name some terms."""
+        output, method, names = winner.task.output, self.method, self.layout.signals
+        self.progress(f"comparing free runs of {names[output]}")
+        data = self.data.without_outliers([winner])
+        method = replace(method, criterion="mdl")  # only the free runs are compared
+        is_named = method.include or method.exclude or self.family.functions
+        if is_named or method.constant == "absent":
+            rungs = self._usable(data, self.family.ladder(data.layout, near, MEMBERS_LADDER))
+            tasks = [without_other_outputs(data.task(rung, method, output)) for rung in rungs]
+            return Ladder(tasks or [without_other_outputs(winner.task)], firsts)
+        signals = [output, *range(self.outputs, len(names))]
+        centres = centres_of(data.values[signals])
+        layout = Layout(tuple(names[signal] for signal in signals), self.layout.samples)
+        data = replace(data, values=data.values[signals] - centres[:, None], layout=layout)
+        rungs = list(self.family.ladder(layout, near, MEMBERS_LADDER))
+        if self.family.degree == AUTO:
+            plain = self.family.ladder(layout, near, {1: HINGED_LAGS})
+            rungs += [Hinges.like(rung, data.values) for rung in plain]
+        method = replace(method, constant="forced")
+        if not (tasks := [data.task(rung, method, 0) for rung in self._usable(data, rungs)]):
+            return Ladder([without_other_outputs(winner.task)])
+        restore = partial(
+            uncentred, centres=centres, signals=signals, whole=winner.task, names=names
         )
-        procedure = _procedure(family, self.layout, min(len(rows), most_rows), self.method)
-        return procedure, batch._replace(weights=self.weights, breaks=self.breaks)
-
-    def _rows(self, history: int, signals: Sequence[int], values: Floats) -> Ints:
-        whole = Recording(values, history, breaks=self.breaks)
-        rows = whole.rows_to_fit(signals, self.outputs, self.may_hide)
-        return rows[self.is_fitted[history + rows]]
-
-    def _keeps_rows(self, family: Polynomial) -> bool:
-        rows = self._rows(
-            family.history(self.layout), family.signals_read(self.layout), self.values
-        )
-        return len(rows) >= FEWEST_ROWS_KEPT * self.rows
+        return Ladder(tasks, firsts, restore)
 
     def _with_lags(self, usual: Polynomial, screened: set[Factor]) -> list[Polynomial]:
         """The usual candidates, with the few further lags that stand out, if there are any."""
         lagged = {factor.argument for factor in usual.factors(self.layout)}
         if not 0 < len(screened - lagged) <= 4:
             return []
+        names = self.layout.signals
         lags = [
             tuple(sorted(f.lag for f in lagged | screened if f.signal == s))
-            for s in range(len(self.values))
+            for s in range(len(names))
         ]
         wider = usual
-        if self.family.output_lags == "auto":
+        if self.family.output_lags == AUTO:
             wider = replace(wider, output_lags=tuple(sorted({*sum(lags[: self.outputs], ())})))
-        if self.family.input_lags == "auto":
+        if self.family.input_lags == AUTO:
             wider = replace(
-                wider,
-                input_lags=dict(
-                    zip(self.layout.signals[self.outputs :], lags[self.outputs :], strict=True)
-                ),
+                wider, input_lags=dict(list(zip(names, lags, strict=True))[self.outputs :])
             )
-        return [wider] if wider != usual and self._keeps_rows(wider) else []
+        return [wider] if wider != usual and self.data.keeps_rows(wider) else []
 
-    def _without_outliers(self) -> Floats:
-        """Those that a short linear model finds. One wrong sample can hide every dead time."""
-        if not (self.may_hide and self.method.noise == "auto"):
-            return self.values
-        family = Polynomial(output_lags=2, input_lags=2)
-        if not self._keeps_rows(family):
-            return self.values
-        values = self.values
-        rows = self._rows(2, family.signals_read(self.layout), values)
-        procedure = _procedure(family, self.layout, len(rows), SCREEN)
-        batch = family.batch(values[None], self.layout, self.streams, rows[None])
-        for estimate in procedure.search(batch._replace(breaks=self.breaks)).first_estimates(0):
-            is_lost = np.isnan(set_aside_outliers(estimate).task.recording.values)
-            values = np.where(is_lost, np.nan, values)
-        return values
-
-    def _screen(self) -> tuple[list[int], set[Factor]]:
-        """Each input's first lag, and the lags that matter in a long linear model with squares."""
-        signals, inputs = range(len(self.values)), range(self.outputs, len(self.values))
-        longest = min(LONGEST_DEAD_TIME, self.rows // SAMPLES_PER_DEAD_TIME)
-        read, values = self.family.signals_read(self.layout), self._without_outliers()
-        while (
-            longest
-            and len(rows := self._rows(longest, read, values)) < FEWEST_ROWS_KEPT * self.rows
+    def _screen(self, controlled: set[int]) -> Screening:
+        data, read = self.data, self.family.signals_read(self.layout)
+        # One wrong sample can hide every dead time.
+        if self.finds_outliers and data.keeps_rows(
+            short := Polynomial(output_lags=2, input_lags=2)
         ):
-            longest //= 2
-        if longest < 2:
-            return [1] * len(inputs), set()
-        centred = values - np.nanmean(values[:, longest + rows], axis=1, keepdims=True)
-        recording = Recording(centred, longest, rows[: 4 * PROBED_ROWS])
-        past: list[Term] = [
-            (Factor(s, lag),)
-            for s in signals
-            for lag in range(1, 1 + min(longest, SCREENED_OUTPUT_LAGS))
-            if s in read
-        ]
-        earliest = {s: int(self._is_fed_back(recording, past, s)) for s in inputs if s in read}
-        terms: list[Term] = [
-            (Factor(s, lag),) for s in range(self.outputs) for lag in range(1, 1 + min(longest, 24))
-        ]
-        terms += [
-            (Factor(s, lag),) * power
-            for s, first in earliest.items()
-            for lag in range(first, longest + 1)
-            for power in (1, 2)
-        ]
-        screened = {
-            term[0]
-            for output in range(self.outputs)
-            for term in self._significant(recording, terms, output)
-        }
-        firsts = [min((f.lag for f in screened if f.signal == s), default=1) for s in inputs]
-        # A dead time that is no whole number of samples shows weakly one lag earlier.
-        return [0 if first == 0 else 1 if first <= 3 else first - 1 for first in firsts], screened
-
-    def _is_fed_back(self, recording: Recording, past: list[Term], signal: int) -> bool:
-        """Whether an input follows the outputs. Its present value is then their effect."""
-        significant = self._significant(recording, past, signal)
-        return any(term[0].signal < self.outputs for term in significant)
-
-    def _significant(self, recording: Recording, terms: list[Term], target: int) -> list[Term]:
-        problems = recording.problems(TermSet([(), *terms], recording.history), target)
-        rules = SCREEN.rules(plain_catalogue([""] * len(terms), recording.rows))
-        selected = SCREEN.search(problems, rules, self.streams).models.selected[0]
-        return [terms[j] for j in np.flatnonzero(selected[1:])]
+            procedure, batch = data.regression(short, SCREEN)
+            data = data.without_outliers(
+                map(set_aside_outliers, procedure.search(batch).first_estimates(0))
+            )
+        history = min(OUTPUT_LAGS, data.count // 8)
+        while len(rows := data.rows(history, read)) < FEWEST_ROWS_KEPT * data.count and history:
+            history //= 2
+        if history < 2 or len(rows) < 2:
+            return Screening([1] * (len(data.values) - self.outputs), set())
+        recording = Recording(data.values, history, rows)
+        found = screen(recording, self.outputs, read, controlled, data.streams)
+        if max(found.firsts, default=0) < SHORT_DEAD_TIME or self.family.input_lags != AUTO:
+            return found
+        names = self.layout.signals[self.outputs :]
+        lags = {name: first + 1 for name, first in zip(names, found.firsts, strict=True)}
+        if not data.keeps_rows(family := Polynomial(output_lags=2, input_lags={**lags})):
+            return found
+        tasks = (data.task(family, SCREEN, output, MOST_ROWS) for output in range(self.outputs))
+        with np.errstate(all="ignore"):
+            firsts = [by_free_run(task, found.firsts) for task in tasks]
+        return found._replace(firsts=np.min(firsts, axis=0).tolist())
 
 
 def _score_by_row(estimates: list[Estimate]) -> float:

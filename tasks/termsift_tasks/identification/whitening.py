@@ -49,19 +49,25 @@ def depths_of(samples: Ints) -> Ints:
     return rows - np.maximum.accumulate(rows * (np.diff(samples, prepend=-2) != 1))
 
 
-def order_of_colour(errors: Floats, samples: Ints, orders: Orders) -> int:
-    rows, order, roots = len(errors), np.zeros(1, np.int64), np.ones(len(errors))
+def autoregression(errors: Floats, samples: Ints, orders: Orders) -> tuple[Floats, Floats]:
+    """Its coefficients, of which white errors have none, and the errors that it leaves."""
+    order, roots, (forward, backward) = (
+        np.zeros(1, np.int64),
+        np.ones(len(errors)),
+        np.empty((2, len(errors))),
+    )
     predictors, gains = np.zeros((HIGHEST_ORDER + 1, HIGHEST_ORDER)), np.zeros(HIGHEST_ORDER + 1)
     whitener = Whitener(
-        depths_of(samples), roots, roots, order, predictors, gains, np.empty(rows), np.empty(rows)
+        depths_of(samples), roots, roots, order, predictors, gains, forward, backward
     )
-    _fit_alone(whitener, errors, orders)
-    return int(order[0])
+    _fit_and_whiten(whitener, errors, orders)
+    return predictors[order[0], : order[0]], forward
 
 
 @kernel
-def _fit_alone(whitener: Whitener, errors: Floats, orders: Orders) -> float:
-    return fit_whitener(whitener, errors, orders)
+def _fit_and_whiten(whitener: Whitener, errors: Floats, orders: Orders) -> None:
+    fit_whitener(whitener, errors, orders)
+    whiten(whitener, errors, whitener.forward)
 
 
 @inner_kernel

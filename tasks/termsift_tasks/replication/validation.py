@@ -94,7 +94,9 @@ def _predict(
         predicted = np.stack([predictions(problems, own.copy()) for own in by_output], axis=1)
     for index, estimates in enumerate(identified.staged if isinstance(candidates, TermSet) else ()):
         if any(
-            e.task.catalogue is not catalogue or (steps and e.noise.name != "white")
+            e.panel
+            or e.task.catalogue is not catalogue
+            or (e.noise.name != "white" and (steps or len(e.noise.start_map)))
             for e in estimates
         ):
             model = identified.model(index)

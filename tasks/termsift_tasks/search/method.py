@@ -56,8 +56,10 @@ class Method(ABC):
         noise_lags: adds the past errors `e[t-1]` to `e[t-N]` as linear terms, beside `n_terms`, in
             place of a noise model. Like `criterion = "press"`, it goes only with least squares.
         choose_by: what settles the final model of a time series. With `"criterion"` the best score
-            wins. With `"simulation"`, if that model leaves a pattern in its errors, several
-            finalists compete by their free runs. Under `noise = "auto"` the best are averaged.
+            wins. With `"simulation"`, unless the data single that model out, many models
+            are rated by their free runs on held-out rows, and the best form a committee.
+        committee: whether a committee may be the result. If not, and also with `n_terms`,
+            `max_terms` or a named noise model, one short equation stands in for it.
         tune: chooses the size, or the penalty, that has the lowest squared error in
             cross-validation (`"cv"`), or on as many fresh rows of a study's simulated system
             (`"fresh"`), or else the lowest `"criterion"`.
@@ -81,6 +83,7 @@ class Method(ABC):
     noise: NoiseSetting = "white"
     noise_lags: Annotated[int, Ge(0), Le(LONGEST_LAG)] = 0
     choose_by: ChooseBy = "criterion"
+    committee: bool = True
     tune: Literal["cv", "fresh", "criterion"] | None = None
     folds: Annotated[int, Ge(2), Le(10**6)] | None = None
 
@@ -96,6 +99,10 @@ class Method(ABC):
             raise TermsiftError(
                 f"n_terms = {self.n_terms} exceeds max_terms = {self.max_terms}. Give only one."
             )
+
+    @property
+    def allows_committee(self) -> bool:
+        return self.committee and self.noise == "auto" and not (self.n_terms or self.max_terms)
 
     @property
     def revision(self) -> int:

@@ -1,6 +1,8 @@
 """A user's function as a system."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,12 +10,23 @@ import numpy as np
 
 from termsift_tasks.arrays import Floats
 from termsift_tasks.catalogue import Catalogue
+from termsift_tasks.errors import FunctionFailed
 from termsift_tasks.ranges import Count, Positive
 from termsift_tasks.recording import Layout
 from termsift_tasks.search.method import place_of
 from termsift_tasks.sources.source import Draw, Source
 from termsift_tasks.streams import Streams, as_generator
 from termsift_tasks.user_code import recording_failure
+
+
+@contextmanager
+def _naming(function: Any) -> Iterator[None]:
+    """A failure is stored under every method, so it must say that it is the system's."""
+    try:
+        yield
+    except FunctionFailed as failure:
+        failure.args = (f"system {function.name}: {failure}",)
+        raise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +112,11 @@ class CustomSystem(Source):
         recordings = np.empty((len(streams), len(names), self.samples))
         calls = zip(recordings, streams.states("system"), self.options_of(streams), strict=True)
         for recording, state, options in calls:
-            with recording_failure(), np.errstate(over="ignore", invalid="ignore"):
+            with (
+                _naming(self.function),
+                recording_failure(),
+                np.errstate(over="ignore", invalid="ignore"),
+            ):
                 signals = self.function(self.samples, as_generator(state), **options)
                 for row, name in zip(recording, names, strict=True):
                     if name not in signals or np.shape(signals[name]) != row.shape:

@@ -1,0 +1,202 @@
+"""Several equations that run side by side, for a plant that no single one describes.
+
+A member has a say as far as it did well on rows that it had not seen, and as long as its run stays
+among values that pinned its coefficients down. Beyond those its leverage grows, and plainer members
+take over. The result is the weighted mean of the middle half of the members.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from termsift_tasks.algebra import vectors
+from termsift_tasks.arrays import Floats
+from termsift_tasks.identification.model import Equation, Model, Noise
+from termsift_tasks.jit import kernel
+from termsift_tasks.recording import Recording
+from termsift_tasks.simulation import simulate
+from termsift_tasks.term_set import TermArrays, TermSet, write_term
+
+CAUTION = 0.1  # the share by which a member's error is taken to grow with each unit of leverage
+MEMORY = 50  # samples, over which the leverage is averaged
+LOST = 1e6  # the most leverage that counts, which a run has when it stands at its limit
+SHARPNESS = 8  # the power of the one-step errors in a prediction's weights. They are known well.
+ROWS_AT_ONCE = 256
+
+
+class Member(NamedTuple):
+    """An equation that reads no output but its own."""
+
+    equation: Equation
+    weight: float  # in a free run
+    limits: Floats  # to which its run is clipped
+    spread: Floats  # lower triangular. Its terms' values times this have the leverage as a square.
+    one_step_error: float = np.inf  # a mean square
+
+
+class HeldOut(NamedTuple):
+    """Mean squared errors of free runs, on rows that the fits had not seen."""
+
+    model: float
+    linear: float
+    mean: float
+    committee: float = np.nan  # if the model is one equation that stands in for a committee
+
+
+class Panel(NamedTuple):
+    """The members for one output, with the leading one first."""
+
+    members: tuple[Member, ...]
+    held_out: float  # as in `HeldOut`
+    start_map: Floats = Noise().start_map
+
+
+class Vote(NamedTuple):
+    """By row."""
+
+    mean: Floats
+    variance: Floats  # of the members about that mean
+    confidence: Floats  # the share of its weight that the leverage has left the panel
+
+
+class Committee(Model):
+    """Its `equations` are those of the leading members."""
+
+    def __init__(self, panels: Sequence[Panel]) -> None:
+        super().__init__([panel.members[0].equation for panel in panels])
+        self.panels = tuple(panels)
+        self.read([term for p in panels for member in p.members for term in member.equation.terms])
+        self._alone = [
+            [Model.of_one(m.equation, i, len(panels)) for m in p.members]
+            for i, p in enumerate(panels)
+        ]
+
+    def members(self) -> list[Model]:
+        """With several outputs, the k-th has each one's k-th member, or else its leading one."""
+        count = max(len(panel.members) for panel in self.panels)
+        return [
+            Model([p.members[k * (k < len(p.members))].equation for p in self.panels])
+            for k in range(count)
+        ]
+
+    def predict(self, recording: Recording, steps: int | None) -> Floats:
+        return np.array([self.vote(recording, i, steps).mean for i in range(self.outputs)])
+
+    def vote(self, recording: Recording, output: int, steps: int | None) -> Vote:
+        panel, history = self.panels[output], recording.history
+        if steps is None:
+            return vote_in_free_run(panel, recording, output)
+        # A member's error grows with the horizon, until it is that of its free run.
+        free_run = panel.held_out / np.sqrt([member.weight + 1e-300 for member in panel.members])
+        errors = np.minimum([steps**2 * m.one_step_error for m in panel.members], free_run)
+        weights = ((errors.min() + 1e-300) / (errors + 1e-300)) ** SHARPNESS
+        heard = np.flatnonzero(weights > 1 / LOST)
+        predicted, says = np.empty((2, len(heard), recording.rows))
+        for row, k in enumerate(heard):
+            model, member = self._alone[output][k], panel.members[k]
+            predicted[row] = model.predict(recording, steps)[output]
+            terms = TermSet(member.equation.terms, history)
+            says[row] = np.hstack(
+                [
+                    _say(
+                        member, terms, recording.held[:, part], output, recording.start + part.start
+                    )
+                    for part in recording.stretches
+                ]
+            )
+        return _counted(predicted, says, weights[heard])
+
+    def complex_poles(self, point: Floats, scales: Floats) -> np.ndarray:
+        """Those of the member whose slowest pole is the weighted median, for each output."""
+        poles = []
+        for panel, models in zip(self.panels, self._alone, strict=True):
+            own = [model.complex_poles(point, scales) for model in models]
+            order = np.argsort([abs(each).max() for each in own], kind="stable")
+            weights = np.cumsum([panel.members[k].weight for k in order])
+            poles.append(own[order[np.searchsorted(weights, weights[-1] / 2)]])
+        return np.concatenate(poles)
+
+
+def vote_in_free_run(panel: Panel, recording: Recording, output: int) -> Vote:
+    """Each member runs on its own, from a start that they share."""
+    members, history = [member for member in panel.members if member.weight], recording.history
+    runs, says = np.empty((2, len(members), recording.rows))
+    starts = Noise(start_map=panel.start_map)
+    for row, member in enumerate(members):
+        terms, first = TermSet(member.equation.terms or [()], history), 0
+        coefficients = np.resize(member.equation.coefficients, (1, len(terms.terms)))
+        for part in recording.stretches:
+            values, time = recording.held[None, :, part].copy(), recording.start + part.start
+            values[0, output, :history] = starts.smoothed(values[0, output, :history])
+            simulate(values, terms, coefficients, history, [output], time, member.limits)
+            rows = slice(first, first := first + values.shape[2] - history)
+            runs[row, rows] = values[0, output, history:]
+            says[row, rows] = _say(member, terms, values[0], output, time)
+    return _counted(runs, says, np.array([member.weight for member in members]))
+
+
+def leverages(terms: TermSet, spread: Floats, values: Floats, time: int = 0) -> Floats:
+    """By sample after the history: how unusual the terms' values are. In training it averages 1."""
+    return _leverages(terms.from_time(time), spread, np.ascontiguousarray(values), terms.history)
+
+
+def _say(member: Member, terms: TermSet, values: Floats, output: int, time: int) -> Floats:
+    """By sample after the history: the factor on a member's weight."""
+    own, (low, high) = leverages(terms, member.spread, values, time), member.limits
+    latest = values[output, terms.history - 1 : -1] if terms.history else np.nan
+    own[~(own < LOST) | (latest <= low) | (latest >= high)] = LOST
+    return _cautious(own)
+
+
+def _counted(values: Floats, says: Floats, weights: Floats) -> Vote:
+    mean, variance, total = _middle_half(values, says * weights[:, None])
+    return Vote(mean, variance, total / weights.sum())
+
+
+@kernel
+def _leverages(terms: TermArrays, spread: Floats, values: Floats, history: int) -> Floats:
+    result = np.zeros(values.shape[1] - history)
+    columns, combined = np.empty((len(spread), ROWS_AT_ONCE)), np.empty(ROWS_AT_ONCE)
+    for first in range(0, len(result), ROWS_AT_ONCE):
+        own = result[first : first + ROWS_AT_ONCE]
+        for k in range(len(spread)):
+            write_term(terms, 0, k, values, history + first, columns[k, : len(own)])
+            vectors.fill(combined, 0.0)
+            vectors.add_rows(combined[: len(own)], 1.0, spread[k, : k + 1], columns)
+            for row in range(len(own)):
+                own[row] += combined[row] * combined[row]
+    return result
+
+
+@kernel
+def _cautious(by_sample: Floats) -> Floats:
+    says, recent = np.empty(len(by_sample)), 1.0
+    for t in range(len(says)):
+        recent += (by_sample[t] - recent) / MEMORY
+        says[t] = 1 / (1 + CAUTION * max(recent - 1, 0.0)) ** 2
+    return says
+
+
+@kernel
+def _middle_half(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """By sample: that mean, the variance about it, and the sum of the weights."""
+    members, samples = values.shape
+    means, variances, totals = np.zeros(samples), np.zeros(samples), np.zeros(samples)
+    order = np.zeros(members, np.int64)
+    for t in range(samples):
+        count, below = 0, 0.0
+        for k in range(members):
+            if abs(values[k, t]) < np.inf:
+                place, count, totals[t] = count, count + 1, totals[t] + weights[k, t]
+                while place and values[order[place - 1], t] > values[k, t]:
+                    order[place], place = order[place - 1], place - 1
+                order[place] = k
+        for k in order[:count]:
+            above = below + weights[k, t] / totals[t]
+            means[t] += 2 * max(min(above, 0.75) - max(below, 0.25), 0.0) * values[k, t]
+            below = above
+        for k in order[:count]:
+            variances[t] += weights[k, t] / totals[t] * (values[k, t] - means[t]) ** 2
+        means[t] = means[t] if count else np.nan
+    return means, variances, totals
