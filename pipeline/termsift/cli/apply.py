@@ -50,7 +50,8 @@ def apply(
 ) -> None:
     """Run a saved model on a table, and say how well it does.
 
-    It finds the model's columns by name, and says if the run diverges or leaves the training range.
+    It finds the model's columns by name, and says if the run leaves the training range. If the run
+    diverges, the exit status is 1.
     """
     import numpy as np
 
@@ -90,6 +91,8 @@ def apply(
         found = model_findings(fitted, None if initial else recording)
         files.write_results(found, predicted)
     options.show(found, notes, as_json)
+    if len(predicted.diverged):
+        raise typer.Exit(1)
 
 
 def export_model(

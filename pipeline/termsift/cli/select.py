@@ -94,6 +94,10 @@ def select(
             "HOW",
         ),
     ] = None,
+    committee: Annotated[
+        bool,
+        Option(help="Answer with a committee where the data single out no equation."),
+    ] = True,
     seed: Annotated[int, Option(help="For the search and the subsamples.", metavar="S")] = 0,
     held_out: Annotated[
         int | None, text_option("Fit without the last N rows, and report the errors on them.", "N")
@@ -131,8 +135,8 @@ def select(
 ) -> None:
     """Find a model in a table of measurements.
 
-    Without lags, it chooses among the table's columns. It prints the equation, the coefficients,
-    the steps, the errors and the tests of the residuals.
+    Without lags, it chooses among the table's columns. It prints a verdict, the equation, the
+    coefficients, the steps, the errors and the tests of the residuals.
     """
     from termsift.compiling import compile_notice
     from termsift.modelling.findings import findings
@@ -175,7 +179,7 @@ def select(
     settings |= {"output_lags": lags[0], "input_lags": lags[1], "noise_lags": noise_lags}
     settings |= {"algorithm": algorithm, "criterion": criterion, "constant": constant}
     settings |= {"n_terms": n_terms, "max_terms": max_terms}
-    settings["choose_by"] = choose_by
+    settings |= {"choose_by": choose_by, "committee": committee}
     with compile_notice():
         fit = Fit(
             signals._replace(values=values[:, :fitted]), settings, seed, progress=slow_progress()

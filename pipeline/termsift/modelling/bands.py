@@ -11,13 +11,17 @@ from termsift.modelling.fitted import FittedModel
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
+from termsift_tasks.identification.committee import Committee
 from termsift_tasks.identification.model import Model
 from termsift_tasks.recording import Recording
 from termsift_tasks.replication.noisy_runs import NoisyModel
+from termsift_tasks.simulation import linear_filter
 
 USUAL_LEVEL = 0.95
 FEWEST_RUNS, RUNS_OUTSIDE = 1000, 20
 NUDGE = 1e-3  # of a standard deviation, to take a slope
+RECENT = 10  # one-step errors, by whose size a band follows noise that changes
+FREEDOM = 10  # of a variance that comes from those, or from a few held-out blocks
 
 Level = Annotated[float, Gt(0), Le(0.999)]
 
@@ -36,8 +40,17 @@ def band(fitted: FittedModel, recording: Recording, steps: int | None, level: fl
         raise TermsiftError("This model was saved without the size of its noise. Fit it again.")
     ends = np.full((2, fitted.outputs, recording.values.shape[1]), np.nan)
     with np.errstate(all="ignore"):
-        by_row = (_one_step if steps else _free_run)(fitted, recording, level)
-    ends[..., recording.samples] = by_row
+        if isinstance(fitted.model, Committee):
+            by_row = _of_committee(fitted.model, recording, steps, level)
+        else:
+            by_row = (_one_step if steps else _free_run)(fitted, recording, level)
+    low, _, high, _ = (
+        own[: fitted.outputs, None] if np.ndim(own) else own for own in fitted.ranges
+    )
+    # Where many runs diverge, a band can say no more than that the output may be far away.
+    ends[..., recording.samples] = np.nan_to_num(by_row, nan=np.nan, posinf=0, neginf=0) + np.isinf(
+        by_row
+    ) * np.array([2 * low - high, 2 * high - low])
     return Band(*ends)
 
 
@@ -50,9 +63,15 @@ def _one_step(fitted: FittedModel, recording: Recording, level: float) -> Floats
     """The filter's variance, and each coefficient's carried through the prediction's slope."""
     forecast = fitted.model.forecast(recording)
     centre, variance = (own[:, recording.samples] for own in forecast[:2])
+    freedom = _freedom(fitted)
+    for output, table in enumerate(fitted.loudness):
+        if table.size:
+            variance[output] *= np.interp(centre[output], *table) ** 2
+            errors = recording.target(output) - centre[output]
+            variance[output], freedom[output] = _following(variance[output], errors), FREEDOM
     for nudged in _nudged(fitted, recording):
-        variance += np.square((nudged - centre) / NUDGE)
-    reach = stdtrit(_freedom(fitted), (1 + level) / 2)[:, None] * np.sqrt(variance)
+        variance += np.nan_to_num(np.square((nudged - centre) / NUDGE))
+    reach = stdtrit(freedom, (1 + level) / 2)[:, None] * np.sqrt(variance)
     return np.array([centre - reach, centre + reach])
 
 
@@ -84,7 +103,38 @@ def _free_run(fitted: FittedModel, recording: Recording, level: float) -> Floats
             low, high = (np.partition(own, outside, axis=0)[outside] for own in (block, -block))
             lost = np.isnan(block).sum(axis=0) > outside
             ends.append([np.where(lost, -np.inf, low), np.where(lost, np.inf, -high)])
-    return np.concatenate(ends, axis=2)
+    band = np.concatenate(ends, axis=2)
+    for output, table in enumerate(fitted.loudness):
+        if table.size:
+            middle = np.nan_to_num(band[:, output].mean(axis=0), posinf=0, neginf=0)
+            band[:, output] = middle + (band[:, output] - middle) * np.interp(middle, *table)
+    return band
+
+
+def _of_committee(
+    model: Committee, recording: Recording, steps: int | None, level: float
+) -> Floats:
+    """From its errors on held-out rows and its members' spread. Leverage raises the first."""
+    ends = []
+    for output, panel in enumerate(model.panels):
+        centre, spread, confidence = model.vote(recording, output, steps)
+        if steps:
+            usual = min(member.one_step_error for member in panel.members)
+            variance = _following(usual + spread, recording.target(output) - centre)
+        else:
+            variance = panel.held_out / np.sqrt(confidence) + spread
+        reach = stdtrit(FREEDOM, (1 + level) / 2) * np.sqrt(variance)
+        ends.append([centre - reach, centre + reach])
+    return np.transpose(ends, (1, 0, 2))
+
+
+def _following(variances: Floats, errors: Floats) -> Floats:
+    """Scaled to the errors of the rows just before."""
+    excess = np.nan_to_num(np.square(errors) / variances - 1, posinf=0)
+    recent = linear_filter(np.array([0, 1 / RECENT]), np.array([1, 1 / RECENT - 1]), excess[None])[
+        0
+    ]
+    return variances * np.maximum(1 + recent, 1e-4)
 
 
 def _white_sds(fitted: FittedModel) -> Floats:

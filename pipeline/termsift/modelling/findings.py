@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from termsift.modelling import explanation
 from termsift.modelling.fitted import FittedModel
 from termsift.modelling.fitting import Fit
 from termsift.modelling.noise import NoiseModel
 from termsift.modelling.residuals import ResidualTests
 from termsift_tasks.algebra.least_squares import least_squares
 from termsift_tasks.algebra.problems import stored_columns
+from termsift_tasks.identification.committee import Committee, HeldOut
 from termsift_tasks.identification.estimate import Estimate
 from termsift_tasks.recording import Recording
 from termsift_tasks.rivals.methods import has_last_word
@@ -21,6 +23,12 @@ from termsift_tasks.search.rules import FULL_LEVERAGE
 
 if TYPE_CHECKING:
     import pandas as pd
+
+DATA = {
+    "training": "the rows that it was fitted to",
+    "held_out": "the last rows, which were held out",
+    "given_data": "the given data",
+}
 
 
 def findings(fit: Fit, test: Recording | None, name: str = "held_out") -> dict[str, Any]:
@@ -37,10 +45,12 @@ def model_findings(fitted: FittedModel, test: Recording | None = None) -> dict[s
     by_output = [_described(fitted, output) for output in range(fitted.outputs)]
     for output, own in enumerate(by_output):
         noise = NoiseModel.of(fitted.model.equations[output].noise)
-        if math.isfinite(noise.sd):
+        if math.isfinite(noise.sd) and not fitted.caption:
             own |= {"noise": asdict(noise), "notes": [f"It has {noise}."]}
         if test:
             own["validation"] = {"given_data": _errors(fitted, output, test, test.history > 0)}
+        held_out = fitted.held_out[output] if fitted.held_out else None
+        own |= _verdict(own, held_out, [explanation.cost(held_out)])
     return _joined(fitted, by_output)
 
 
@@ -53,7 +63,8 @@ def _described(fitted: FittedModel, output: int) -> dict[str, Any]:
     return {
         "output": fitted.signals[output],
         "inputs": list(fitted.signals[fitted.outputs :]),
-        "equation": str(fitted).splitlines()[output] if fitted.outputs > 1 else str(fitted),
+        "equation": "\n".join(filter(None, [fitted.caption, fitted.equation_text(output)])),
+        "members": fitted.model.size if isinstance(fitted.model, Committee) else 1,
         "sample_time": fitted.sample_time and fitted.sample_time.step,
         "sample_time_unit": fitted.sample_time and fitted.sample_time.unit,
         "terms": names,
@@ -73,7 +84,7 @@ def _findings(fit: Fit, output: int, tests: dict[str, Recording]) -> dict[str, A
         validation["training"]["leave_one_out_rmse"] = _leave_one_out(estimate)
     uses_criterion = not has_last_word(method) or method.tune == "criterion"
     chooser = "simulation" if fit.is_judged else "criterion"
-    return _described(fitted, output) | {
+    found = _described(fitted, output) | {
         "samples": fit.signals.values.shape[1],
         "rows": estimate.task.recording.rows,
         "candidates": int(estimate.task.rules.offered.sum()),
@@ -81,6 +92,7 @@ def _findings(fit: Fit, output: int, tests: dict[str, Recording]) -> dict[str, A
         "criterion": method.criterion if uses_criterion else None,
         "constant": method.constant,
         "chosen_by": chooser if uses_criterion else method.tune or "settings",
+        "reason": estimate.reason,
         "noise": asdict(fit.noises[output]),
         "rss": estimate.rss,
         "steps": _records(steps),
@@ -91,6 +103,30 @@ def _findings(fit: Fit, output: int, tests: dict[str, Recording]) -> dict[str, A
         else [],
         "notes": list(_notes(fit, output)),
     }
+    if not is_series:
+        return found
+    doubts = [fit.explanation(output) if fit.is_judged else ""]
+    doubts += [remark for remark, _ in fit.remarks if output == 0]
+    if failed := [test["test"] for test in found["residual_tests"] if not test["passed"]]:
+        doubts.append(f"Its one-step errors fail {len(failed)} of their tests, so it is not exact.")
+    return found | _verdict(found, fit.held_out(output), doubts)
+
+
+def _verdict(found: dict[str, Any], held_out: HeldOut | None, doubts: list[str]) -> dict[str, Any]:
+    """In plain words: how well it does on rows that it has not seen, and what to doubt."""
+    name, sentences = found["output"], []
+    if held_out:
+        sentences.append(explanation.performance(name, held_out))
+    for data, errors in found.get("validation", {}).items():
+        if "free_run_rmse" in errors and not (data == "training" and held_out):
+            kind = "free_run_rmse" if found["inputs"] else "one_step_rmse"
+            how = "the free run" if found["inputs"] else "the prediction one step ahead"
+            errs = "diverges" if errors[kind] is None else f"errs by {errors[kind]:.3g} (RMSE)"
+            sentences.append(
+                f"On {DATA[data]}, {how} of {name} {errs}. Their sd is {errors['sd']:.3g}."
+            )
+    roots = held_out and {key: _finite(math.sqrt(x)) for key, x in held_out._asdict().items()}
+    return {"verdict": [*sentences, *filter(None, doubts)], "held_out_blocks": roots}
 
 
 def _errors(
@@ -137,7 +173,7 @@ def _notes(fit: Fit, output: int) -> Iterator[str]:
     if output == 0:
         yield from (remark for remark, _ in fit.remarks)
     if len(fit.signals.names) == fit.layout.outputs:
-        yield "With no input, a free run soon forgets its start and need only stay bounded."
+        yield "With no input, a free run soon forgets its start."
     recording = fit.estimates[output].task.recording
     if lost := fit.layout.samples - recording.history - recording.rows:
         yield f"Gaps, missing values and outliers leave {lost:,} samples out of the fit."

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from termsift.tables.signals import Signals, as_signals
 from termsift_tasks.algebra.problems import stored_columns
 from termsift_tasks.arrays import Flags, Floats
 from termsift_tasks.errors import TermsiftError
+from termsift_tasks.identification.committee import Committee, HeldOut
 from termsift_tasks.identification.model import Equation, Model
 from termsift_tasks.ranges import Count
 from termsift_tasks.recording import Recording, held
@@ -102,11 +103,35 @@ class FittedModel:
     covariances: list[Floats]  # of `parameters`
     is_table: bool = False  # its candidates were plain columns
     sample_time: SampleTime | None = None
+    held_out: Sequence[HeldOut | None] = ()
+    loudness: Sequence[Floats] = ()  # (2, any): levels, and the factor on the noise's sd at each
 
     def __str__(self) -> str:
         """With thresholds and centres written out, and enough digits to give the same free run."""
-        text = "\n".join(map(self._equation_text, range(self.outputs)))
-        return text if self.is_series else text.replace("[t]", "")
+        return "\n".join(
+            filter(None, [self.caption, *map(self.equation_text, range(self.outputs))])
+        )
+
+    @property
+    def caption(self) -> str:
+        """What must stand above the equations, so that nobody takes one member for the model."""
+        if not isinstance(self.model, Committee):
+            return ""
+        return f"The leading member of a committee of {self.model.size}, not the whole model:"
+
+    def members(self) -> list["FittedModel"]:
+        """Each as a model of its own. Only the leading one's standard errors are known."""
+        if not isinstance(self.model, Committee):
+            return [self]
+        members = []
+        for model in self.model.members():
+            terms = [[term_name(t, self.signals) for t in own.terms] for own in model.equations]
+            unknown = [np.full((len(own),) * 2, np.nan) for own in terms]
+            covariances = unknown if members else self.covariances
+            members.append(
+                replace(self, terms=terms, model=model, covariances=covariances, held_out=())
+            )
+        return members
 
     @property
     def is_series(self) -> bool:
@@ -123,9 +148,14 @@ class FittedModel:
         return self.signals[self.outputs :] if self.has_input_names else None
 
     @cached_property
+    def complex_poles(self) -> np.ndarray:
+        """About the means of the training data."""
+        return self.model.complex_poles(self.ranges.mean, self.ranges.high - self.ranges.low)
+
+    @property
     def poles(self) -> Floats:
-        """Their magnitudes, about the means of the training data."""
-        return self.model.poles(self.ranges.mean, self.ranges.high - self.ranges.low)
+        """Their magnitudes."""
+        return np.abs(self.complex_poles)
 
     def parameters(self, output: int) -> tuple[list[str], Floats]:
         return parameters(self.terms[output], self.model.equations[output])
@@ -293,7 +323,7 @@ class FittedModel:
         driven = growth[outputs:].max(initial=1, where=np.isfinite(growth[outputs:])) ** degree
         return largest[:outputs] * np.fmax(growth[:outputs], driven)
 
-    def _equation_text(self, output: int) -> str:
+    def equation_text(self, output: int) -> str:
         own = self.model.equations[output]
         names = [term_name(term, self.signals) for term in own.terms]
         names, coefficients = parameters(names, own)
@@ -304,7 +334,8 @@ class FittedModel:
             for name, value in zip(names, coefficients, strict=True)
         ]
         right = " ".join([*parts, f"+ {NOISE}[t]"])
-        return f"{self.signals[output]}[t] = {'-' if right[0] == '-' else ''}{right[2:]}"
+        text = f"{self.signals[output]}[t] = {'-' if right[0] == '-' else ''}{right[2:]}"
+        return text if self.is_series else text.replace("[t]", "")
 
     def digits(self, output: int) -> int:
         """Large terms that cancel, and poles near 1, magnify the rounding of a coefficient."""
@@ -327,7 +358,7 @@ class FittedModel:
 
     def _peak_gain(self) -> float:
         """Of the dynamics, at the poles' own frequencies. An unstable pole counts as nearly 1."""
-        poles = self.model.complex_poles(self.ranges.mean, self.ranges.high - self.ranges.low)
+        poles = self.complex_poles
         directions = np.exp(1j * np.angle(poles))
         distances = abs(directions[:, None] - directions * np.minimum(abs(poles), 1 - 1e-9))
         return 1 / max(float(distances.prod(axis=1).min()), 1e-100)

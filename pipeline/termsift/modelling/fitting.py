@@ -11,7 +11,7 @@ import numpy as np
 
 from termsift.modelling import explanation
 from termsift.modelling.fitted import FittedModel, Ranges, breaks_of
-from termsift.modelling.noise import NoiseModel, loudest
+from termsift.modelling.noise import NoiseModel, loudest, loudness_by_level
 from termsift.modelling.result import Selection
 from termsift.settings import build, build_method, check
 from termsift.tables.arrays import as_floats, check_unique, refuse_infinity, refuse_values
@@ -25,8 +25,10 @@ from termsift_tasks.candidates.family import Batch, Family
 from termsift_tasks.candidates.polynomial import Columns, Polynomial
 from termsift_tasks.catalogue import plain_catalogue
 from termsift_tasks.errors import TermsiftError, unknown
+from termsift_tasks.identification.committee import HeldOut
 from termsift_tasks.identification.estimate import Estimate
 from termsift_tasks.identification.free_runs import free_run_errors
+from termsift_tasks.identification.judging import held_out_errors
 from termsift_tasks.identification.procedure import Identification, Procedure
 from termsift_tasks.identification.structure import AutomaticProcedure, Progress, procedure_for
 from termsift_tasks.identification.uncertainty import covariance
@@ -191,6 +193,8 @@ class Fit:
             covariances,
             isinstance(self.family, Columns),
             self.signals.sample_time,
+            [own.held_out for own in self.estimates],
+            list(map(loudness_by_level, self.estimates)),
         )
 
     @cached_property
@@ -224,9 +228,9 @@ class Fit:
         ]
 
     @cached_property
-    def remarks(self) -> list[tuple[str, type[Warning] | None]]:
+    def remarks(self) -> list[explanation.Remark]:
         """What a user must know, each with the warning that it deserves, if any."""
-        remarks: list[tuple[str, type[Warning] | None]] = []
+        remarks: list[explanation.Remark] = []
         if outliers := sorted({*np.concatenate(self.identified.outliers(0)).tolist()}):
             named = listed(outliers, self.signals.label, 10)
             remarks.append((f"These were set aside as outliers: {named}.", UserWarning))
@@ -241,12 +245,18 @@ class Fit:
         sentences = [explanation.reason(estimate)]
         if isinstance(self.family, Automatic):
             sentences.append(explanation.structure(estimate, self.signals.names))
-        if self.procedure.models_noise:
+        if self.procedure.models_noise and not estimate.panel:
             sentences.append(f"It has {self.noises[output]}.")
         return " ".join(filter(None, sentences))
 
+    def held_out(self, output: int) -> HeldOut | None:
+        """For a model of a series with inputs, if there are rows enough to hold some out."""
+        task = self.estimates[output].task
+        is_driven = task.can_simulate and bool(task.inputs_read)
+        return held_out_errors(self.estimates[output]) if is_driven else None
+
     def finalists(self, output: int) -> "pd.DataFrame | None":
-        """The chosen model, and those that it was chosen over."""
+        """The chosen model or the leading member, and those that it was chosen over."""
         import pandas as pd
 
         if not self.is_judged:

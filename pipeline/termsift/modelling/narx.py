@@ -44,6 +44,8 @@ SETTINGS = (
 class NARX(RegressorMixin, BaseEstimator):
     """A model that gives y[t] as a sum of terms in earlier outputs and in the inputs.
 
+    Where the data single out no equation, it is a committee of several, which `members_` lists.
+
     NARX stands for nonlinear autoregressive with exogenous inputs. This is a scikit-learn
     estimator, so `clone`, pickling and `GridSearchCV` with `TimeSeriesSplit` work.
 
@@ -62,15 +64,15 @@ class NARX(RegressorMixin, BaseEstimator):
             4. `input_lags` may also be a list with a list of lags for each input.
         family: `"polynomial"`, `"rbf"`, `"piecewise"` or `"segments"`.
         algorithm: the name of the search, as for `select`.
-        criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by: the settings that
-            every method has, which the reference lists under "Settings". None leaves the
+        criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by, committee: the
+            settings that every method has, which the reference lists under "Settings". None leaves the
             algorithm's default.
         seed: for the algorithms that draw random numbers. `(seed, replication, method name)` draws
             what that method of a study drew.
         options: a dict of any other settings of the method or the family, such as `include`.
 
     Attributes:
-        terms_: the chosen terms' names.
+        terms_: the chosen terms' names. For a committee they are its leading member's.
         coef_: their coefficients. Neither can be changed.
 
     Examples:
@@ -169,8 +171,8 @@ class NARX(RegressorMixin, BaseEstimator):
     def predict(self, u: Any, y: Any = None, steps: int = 1, *, start: int = 0) -> Any:
         """Predict each y[t] from the inputs and from outputs that are at least `steps` samples old.
 
-        The result has the shape of `y`. A sample whose lags are missing, as at the start, is a copy
-        of the measured one. A missing output whose lags are there is forecast.
+        The result has the shape of `y`. A sample without the lags of its inputs, as at the start, is
+        a copy of the measured one. A missing output is forecast, and the filter goes on past it.
 
         Without `y`, as scikit-learn's scorers call it, it is the free run from the training means.
 
@@ -191,7 +193,8 @@ class NARX(RegressorMixin, BaseEstimator):
 
         The result is as long as `u`, or as `samples` if there is no input. It begins with
         `y_initial` and goes on from the end of that. If `y_initial` is as long as `u`, only its
-        first `max_lag_` values are read. A run that diverges is NaN from there on, with a warning.
+        first `max_lag_` values are read. If the model has noise at the sensor, the run sets out from
+        the true outputs as `y_initial` lets them be estimated. A run that diverges is NaN from there on, with a warning.
 
         Examples:
             >>> model.simulate(np.full(6, 0.8), y_initial=[0, 0]).round(1).tolist()
@@ -207,7 +210,8 @@ class NARX(RegressorMixin, BaseEstimator):
         """`low` and `high` about `predict`, between which a share `level` of the outputs lie.
 
         They allow for the noise and for the doubt about the coefficients, but not for wrong terms.
-        They are NaN for the samples that only supply lags.
+        A committee's come from its held-out errors and its members' spread. They are NaN for the
+        samples that only supply lags.
 
         Examples:
             >>> low, high = model.predict_band(u, y)
@@ -226,7 +230,7 @@ class NARX(RegressorMixin, BaseEstimator):
         *,
         start: int = 0,
     ) -> Band:
-        """As `predict_band`, about `simulate`. It is infinite where many noisy runs diverge.
+        """As `predict_band`, about `simulate`.
 
         Examples:
             >>> low, high = model.simulate_band(u, y[:2], level=0.8)
@@ -300,14 +304,14 @@ class NARX(RegressorMixin, BaseEstimator):
         return pd.concat(tables, names=["output"]) if len(tables) > 1 else tables.popitem()[1]
 
     def plot(self, u: Any, y: Any, figure: "Figure | None" = None, *, start: int = 0) -> "Figure":
-        """Draw the measured outputs against the free run and its 95% band, and the errors.
+        """Draw the measured outputs against the free run and its 95% band, the errors and the inputs.
 
         A model without inputs is shown one step ahead. It draws on `figure`, or on a new one.
 
         Examples:
             >>> figure = model.plot(u, y)
             >>> [axes.get_ylabel() for axes in figure.axes]
-            ['y', 'error']
+            ['y', 'error', 'u']
         """
         from termsift.presentation.model_plots import plot_predictions
 
@@ -386,19 +390,35 @@ class NARX(RegressorMixin, BaseEstimator):
         """
         settings, saved = load_model(path)
         check_keys(settings, cls().get_params())
+        return cls._like(settings, saved)
+
+    @classmethod
+    def _like(cls, settings: dict[str, Any], fitted: FittedModel) -> Self:
         narx = cls(**settings)
-        narx._fit = saved
-        narx._name(map(saved.parameters, narx._outputs))
+        narx._fit = fitted
+        narx._name(map(fitted.parameters, narx._outputs))
         return narx
 
     @property
     def equation_(self) -> str:
-        """The model as text, with enough digits to reproduce it, and one line for each output."""
+        """The model as text, with enough digits to reproduce it, and one line for each output.
+
+        For a committee it is the leading member, below a line that says so.
+        """
         return str(self._model)
 
     @property
+    def members_(self) -> "list[NARX]":
+        """The equations that the model is made of, each a `NARX` that can be used alone.
+
+        There is one where the data single it out. In a committee the leading one comes first, and
+        the last may serve only to predict the next step.
+        """
+        return [self._like(self.get_params(), member) for member in self._model.members()]
+
+    @property
     def noise_(self) -> Any:
-        """The `NoiseModel` that was chosen."""
+        """The `NoiseModel` that was chosen. For a committee it is the leading member's."""
         if isinstance(self._model, FittedModel) and isinstance(self._fit, Fit):
             return _one_or_all(self._fit.noises)
         return _one_or_all(NoiseModel.of(own.noise) for own in self._model.model.equations)

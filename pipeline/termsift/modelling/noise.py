@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from termsift.tables.messages import listed
+from termsift_tasks.arrays import Floats
 from termsift_tasks.identification.estimate import Estimate
 from termsift_tasks.identification.model import Noise
+
+LEVELS = 16
 
 
 @dataclass(frozen=True)
@@ -59,12 +64,25 @@ class NoiseModel:
         return text + (f", and outliers in rows {listed(self.outliers)}" if self.outliers else "")
 
 
+def loudness_by_level(estimate: Estimate) -> Floats:
+    """Some levels of the output and the factor on the noise's sd at each, if that sd changes."""
+    if (variances := _variances(estimate)) is None:
+        return np.empty((2, 0))
+    fitted = estimate.fitted()
+    groups = np.array_split(np.argsort(fitted, kind="stable"), min(LEVELS, len(fitted)))
+    factors = [np.sqrt(variances[own].mean() / variances.mean()) for own in groups]
+    return np.array([[fitted[own].mean() for own in groups], factors])
+
+
 def loudest(estimate: Estimate) -> float:
     """The ratio of the sds that the rows' weights stand for, beyond those that the user gave."""
+    variances = _variances(estimate)
+    return 1.0 if variances is None else float(np.sqrt(variances.max() / variances.min()))
+
+
+def _variances(estimate: Estimate) -> Floats | None:
+    """By row, up to a factor."""
     task = estimate.task
     if not estimate.has_changing_variance or task.roots is None:
-        return 1.0
-    roots = task.roots / (
-        1 if task.weights is None else task.weights[task.recording.samples] ** 0.5
-    )
-    return float(roots.max() / roots.min())
+        return None
+    return (1 if task.weights is None else task.weights[task.recording.samples]) / task.roots**2

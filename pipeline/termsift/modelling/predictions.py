@@ -12,7 +12,7 @@ from termsift.modelling.bands import USUAL_LEVEL, band, has_bands
 from termsift.modelling.fitted import FittedModel
 from termsift.tables.arrays import refuse_infinity
 from termsift.tables.signals import Signals, as_signals
-from termsift_tasks.arrays import Floats
+from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.recording import Recording
 
@@ -55,6 +55,43 @@ class Predictions:
         first = self.held_out_from
         return first if first is not None and first < self.measured.shape[1] else None
 
+    @property
+    def times(self) -> tuple[np.ndarray, str]:
+        """By sample, with their name: the clock's if it rises throughout, or else the numbers."""
+        import pandas as pd
+
+        signals, count = self.signals, self.measured.shape[1]
+        stamps = signals.row_names[0].stamps if signals.starts is None else None
+        places = np.arange(count) if signals.places is None else signals.places
+        if stamps is not None and len(stamps) == len(places) and places.max() < count:
+            index = pd.Index(stamps)
+            index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+            index = index.tz_localize(None) if isinstance(index, pd.DatetimeIndex) else index
+            label = str(index.name or "time")
+            if isinstance(index, pd.TimedeltaIndex):
+                index, label = index.total_seconds(), f"{label} (s)"
+            if index.dtype.kind in "Mif":
+                clock = (
+                    pd.Series(index, places)
+                    .groupby(level=0)
+                    .first()
+                    .reindex(range(count))
+                    .ffill()
+                    .bfill()
+                )
+                if clock.is_monotonic_increasing:
+                    return clock.to_numpy(), label
+        return np.arange(count), "sample"
+
+    @cached_property
+    def diverged(self) -> Ints:
+        """The samples at which the run that is shown has diverged."""
+        return self.recording.samples[np.isnan(self._shown[0])]
+
+    @cached_property
+    def _shown(self) -> Floats:
+        return self.fitted.predict(self.recording, None if self.runs_freely else 1)
+
     @cached_property
     def one_step(self) -> Prediction:
         return self._prediction(1)
@@ -66,9 +103,8 @@ class Predictions:
     def remarks(self) -> Iterator[str]:
         """Where the free run diverges, or else where it leaves the training range."""
         values, samples = self.recording.values.copy(), self.recording.samples
-        run = self.fitted.predict(self.recording, None if self.runs_freely else 1)
-        values[: len(run), samples] = run
-        if len(lost := samples[np.isnan(run[0])]):
+        values[: self.fitted.outputs, samples] = self._shown
+        if len(lost := self.diverged):
             yield f"The free run diverged in {self.signals.label(int(lost[0]))}."
         elif remark := self.fitted.extrapolation(self.signals, values):
             yield remark

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from annotated_types import Ge, Le
+from annotated_types import Ge, Le, Len
 
 from termsift.modelling.fitted import FittedModel, Ranges
 from termsift.settings import build
 from termsift.tables.sample_time import SECONDS, SampleTime
+from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.family import Lag
 from termsift_tasks.errors import TermsiftError, located
+from termsift_tasks.identification.committee import Committee, HeldOut, Member, Panel
 from termsift_tasks.identification.kalman import DEEPEST
 from termsift_tasks.identification.model import Equation, Model, Noise
 from termsift_tasks.ranges import CountOrZero, Positive, PositiveOrZero
@@ -23,22 +25,45 @@ FIRST_FORMAT, SECOND_FORMAT, FORMAT = (f"termsift NARX model {number}" for numbe
 
 SavedFactor = tuple[Annotated[int, Ge(TIME)], Lag, Function, float, float]
 Numbers = tuple[float, ...]
+Matrix = tuple[Numbers, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Output:
-    terms: tuple[str, ...]
+class _Equation:
     factors: tuple[tuple[SavedFactor, ...], ...]
     coefficients: Numbers
-    covariance: tuple[tuple[float | None, ...], ...]
     moving_average: Numbers
     autoregression: Numbers = ()
     sensor_share: Annotated[float, Ge(0), Le(1)] = 0.0
     noise_sd: float | None = None
     white_sd: float | None = None
-    start_map: tuple[Numbers, ...] = ()
+    start_map: Matrix = ()
     mean: float
     variance: PositiveOrZero
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Member(_Equation):
+    weight: PositiveOrZero
+    limits: tuple[float, float]
+    spread: Matrix
+    one_step_error: PositiveOrZero
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Panel:
+    members: Annotated[tuple[dict[str, Any], ...], Len(1)]
+    held_out: PositiveOrZero
+    start_map: Matrix
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Output(_Equation):
+    terms: tuple[str, ...]
+    covariance: tuple[tuple[float | None, ...], ...]
+    held_out: tuple[float | None, float | None, float | None, float | None] | None = None
+    loudness: tuple[Numbers, Numbers] = ((), ())
+    committee: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,25 +95,21 @@ def save_model(path: str | Path, settings: Mapping[str, Any], fitted: FittedMode
 
 def model_table(settings: Mapping[str, Any], fitted: FittedModel) -> dict[str, Any]:
     """As plain values for JSON."""
-    outputs = [
-        _Output(
-            terms=tuple(names),
-            factors=terms,
-            coefficients=tuple(coefficients),
-            covariance=_with_nulls(covariance),
-            moving_average=tuple(noise.moving_average),
-            autoregression=tuple(noise.autoregression),
-            sensor_share=noise.sensor_share,
-            noise_sd=_with_nulls(noise.sd),
-            white_sd=_with_nulls(noise.white_sd),
-            start_map=noise.start_map.tolist(),
-            mean=mean,
-            variance=variance,
+    model, outputs = fitted.model, []
+    for output, equation in enumerate(model.equations):
+        held_out = fitted.held_out[output] if fitted.held_out else None
+        outputs.append(
+            _Output(
+                **_equation_table(equation),
+                terms=tuple(fitted.terms[output]),
+                covariance=_with_nulls(fitted.covariances[output]),
+                held_out=held_out and _with_nulls(held_out),
+                loudness=fitted.loudness[output].tolist() if fitted.loudness else ((), ()),
+                committee=_panel_table(model.panels[output])
+                if isinstance(model, Committee)
+                else None,
+            )
         )
-        for names, (terms, coefficients, noise, mean, variance), covariance in zip(
-            fitted.terms, fitted.model.equations, fitted.covariances, strict=True
-        )
-    ]
     content = _File(
         format=FORMAT,
         equation=str(fitted),
@@ -123,6 +144,8 @@ def model_from_table(content: dict[str, Any]) -> tuple[dict[str, Any], FittedMod
     file = build(_File, content)
     outputs = [build(_Output, output) for output in file.outputs]
     model = Model(list(map(_equation, outputs)), file.estimates_starts)
+    if any(own.committee for own in outputs):
+        model = Committee([_panel(own.committee or {}) for own in outputs])
     _check_consistent(file, outputs, model)
     ranges = Ranges(np.array(file.low), np.array(file.mean), np.array(file.high), file.samples)
     covariances = [
@@ -131,8 +154,18 @@ def model_from_table(content: dict[str, Any]) -> tuple[dict[str, Any], FittedMod
     terms = [list(own.terms) for own in outputs]
     is_table = str(file.settings.get("family")).lower() == "columns"
     sample_time = SampleTime(*file.sample_time) if file.sample_time else None
+    held_out = [own.held_out and HeldOut(*np.array(own.held_out, float)) for own in outputs]
     return file.settings, FittedModel(
-        file.signals, file.has_input_names, terms, model, ranges, covariances, is_table, sample_time
+        file.signals,
+        file.has_input_names,
+        terms,
+        model,
+        ranges,
+        covariances,
+        is_table,
+        sample_time,
+        held_out,
+        [np.array(own.loudness) for own in outputs],
     )
 
 
@@ -140,27 +173,75 @@ def _with_nulls(values: Any) -> Any:
     return np.where(np.isfinite(values), values, np.array(None)).tolist()
 
 
-def _equation(saved: _Output) -> Equation:
+def _equation_table(equation: Equation) -> dict[str, Any]:
+    terms, coefficients, noise, mean, variance = equation
+    return {
+        "factors": terms,
+        "coefficients": tuple(coefficients),
+        "moving_average": tuple(noise.moving_average),
+        "autoregression": tuple(noise.autoregression),
+        "sensor_share": noise.sensor_share,
+        "noise_sd": _with_nulls(noise.sd),
+        "white_sd": _with_nulls(noise.white_sd),
+        "start_map": noise.start_map.tolist(),
+        "mean": mean,
+        "variance": variance,
+    }
+
+
+def _panel_table(panel: Panel) -> dict[str, Any]:
+    members = [
+        _equation_table(equation) | dict(zip(Member._fields[1:], others, strict=True))
+        for equation, *others in panel.members
+    ]
+    return {"members": members, "held_out": panel.held_out, "start_map": panel.start_map}
+
+
+def _equation(saved: _Equation) -> Equation:
     terms = tuple(tuple(Factor(*factor) for factor in term) for term in saved.factors)
-    sds = np.array([saved.noise_sd, saved.white_sd], float).tolist()
+    sd, white_sd = np.array([saved.noise_sd, saved.white_sd], float).tolist()
     colour = np.array(saved.moving_average), np.array(saved.autoregression)
-    if any(len(row) != len(saved.start_map) for row in saved.start_map):
-        raise TermsiftError("Its start_map is not square. Save the model again.")
-    start_map = np.reshape(saved.start_map, (len(saved.start_map),) * 2)
-    noise = Noise(*colour, saved.sensor_share, sds[0], sds[1], start_map)
+    noise = Noise(*colour, saved.sensor_share, sd, white_sd, _square(saved.start_map))
     return Equation(terms, np.array(saved.coefficients), noise, saved.mean, saved.variance)
+
+
+def _panel(table: dict[str, Any]) -> Panel:
+    saved = build(_Panel, table)
+    members = (
+        Member(
+            _equation(own),
+            own.weight,
+            np.array(own.limits),
+            _square(own.spread),
+            own.one_step_error,
+        )
+        for own in (build(_Member, member) for member in saved.members)
+    )
+    return Panel(tuple(members), saved.held_out, _square(saved.start_map))
+
+
+def _square(rows: Matrix) -> Floats:
+    if any(len(row) != len(rows) for row in rows):
+        raise TermsiftError("A matrix in it is not square. Save the model again.")
+    return np.reshape(np.array(rows, float), (len(rows),) * 2)
 
 
 def _check_consistent(file: _File, outputs: list[_Output], model: Model) -> None:
     """The kernels do not check their indices."""
-    signals = len(file.signals)
+    signals, equations = len(file.signals), list(model.equations)
     is_whole = 0 < len(outputs) <= signals == len(file.low) == len(file.mean) == len(file.high)
     is_whole &= not file.sample_time or file.sample_time[1] in ("", *SECONDS)
-    for own in outputs:
+    for own, equation in zip(outputs, equations, strict=True):
         sizes = {len(own.covariance), *map(len, own.covariance)}
-        is_whole &= len(own.terms) == len(own.factors) == len(own.coefficients)
-        is_whole &= len(own.start_map) <= min(model.output_lag, DEEPEST)
+        is_whole &= len(own.terms) == len(equation.terms) and len(set(map(len, own.loudness))) == 1
         is_whole &= sizes == {len(own.terms) + len(own.moving_average)}
+    for panel in model.panels if isinstance(model, Committee) else ():
+        equations += [member.equation for member in panel.members]
+        is_whole &= all(len(own.spread) == len(own.equation.terms) for own in panel.members)
+        is_whole &= len(panel.start_map) <= model.longest_lag and panel.members[0].weight > 0
+    for equation in equations:
+        is_whole &= len(equation.terms) == len(equation.coefficients)
+        is_whole &= len(equation.noise.start_map) <= min(model.output_lag, DEEPEST)
     for factor in model.factors:
         is_whole &= factor.signal < signals and (
             factor.lag > 0 or factor.signal not in range(len(outputs))

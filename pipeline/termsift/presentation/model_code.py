@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -15,6 +15,7 @@ from termsift.modelling.fitted import FittedModel
 from termsift.presentation.model_names import check_function_name
 from termsift.presentation.text_tables import LATEX, printable
 from termsift_tasks.errors import unknown
+from termsift_tasks.identification.committee import CAUTION, LOST, MEMORY, Committee
 from termsift_tasks.terms import NOISE, RADIAL, RAMPS, RELATIONS, TIME, Factor, Function, Term
 
 SUFFIXES = {".py": "python", ".c": "c", ".m": "matlab", ".tex": "latex"}
@@ -24,13 +25,17 @@ TERMS_IN_LINE = 3  # of LaTeX
 class Syntax(NamedTuple):
     sample: str  # of a signal, from its array, row, place (from 0 or 1) and the array's width
     time: str
+    past: str  # a committee's member's own output, from its lag, or its place from 0
     prefix: str = ""  # of abs, max and min
+    is_member: bool = False
 
 
 SYNTAXES = {
-    "python": Syntax("{array}[{row}][{place}]", "(start + t)"),
-    "c": Syntax("{array}[({row}) * {width} + {place}]", "(double)(start + t)", "f"),
-    "matlab": Syntax("{array}({row}, {number})", "(start + t - 1)"),
+    "python": Syntax("{array}[{row}][{place}]", "(start + t)", "past[{place}]"),
+    "c": Syntax(
+        "{array}[({row}) * {width} + {place}]", "(double)(start + t)", "past[{place}]", "f"
+    ),
+    "matlab": Syntax("{array}({row}, {number})", "(start + t - 1)", "past({lag})"),
 }
 
 
@@ -50,21 +55,64 @@ def model_code(fitted: FittedModel, language: str, name: str) -> str:
         f"{json.dumps(signal)}, trained from {low[place]:.6g} to {high[place]:.6g}"
         for place, signal in enumerate(fitted.signals)
     ]
+    model = fitted.model
+    is_committee = isinstance(model, Committee)
+    template = templates.get_template(f"{language}{'_committee' * is_committee}.jinja")
+    return template.render(
+        name=name,
+        outputs=columns[: fitted.outputs],
+        inputs=columns[fitted.outputs :],
+        lag=model.longest_lag,
+        sample_time=fitted.sample_time,
+        **(
+            _panels(fitted, syntax._replace(is_member=True))
+            if is_committee
+            else _sums(fitted, syntax)
+        ),
+    )
+
+
+def _sums(fitted: FittedModel, syntax: Syntax) -> dict[str, Any]:
+    equations = fitted.model.equations
     sums = [
         [
             " * ".join([repr(float(coefficient)), *_factors(term, syntax, fitted)])
             for term, coefficient in zip(own.terms, own.coefficients, strict=True)
         ]
-        for own in fitted.model.equations
+        for own in equations
     ]
-    return templates.get_template(f"{language}.jinja").render(
-        name=name,
-        outputs=columns[: fitted.outputs],
-        inputs=columns[fitted.outputs :],
-        lag=fitted.model.longest_lag,
-        sums=sums,
-        sample_time=fitted.sample_time,
-    )
+    return {"sums": sums, "start_maps": [own.noise.start_map.tolist() for own in equations]}
+
+
+def _panels(fitted: FittedModel, syntax: Syntax) -> dict[str, Any]:
+    """The members that have a say in a free run."""
+    assert isinstance(fitted.model, Committee)
+    by_output = [
+        [
+            {
+                "terms": [
+                    " * ".join(["1.0", *_factors(t, syntax, fitted)]) for t in equation.terms
+                ],
+                "coefficients": equation.coefficients.tolist(),
+                "weight": float(weight),
+                "low": float(limits[0]),
+                "high": float(limits[1]),
+                "spread": [row[: k + 1] for k, row in enumerate(spread.tolist())],
+            }
+            for equation, weight, limits, spread, _ in panel.members
+            if weight
+        ]
+        for panel in fitted.model.panels
+    ]
+    pairs = zip(by_output, fitted.model.panels, strict=True)
+    return {
+        "panels": [{"members": own, "start_map": panel.start_map.tolist()} for own, panel in pairs],
+        "most_members": max(map(len, by_output)),
+        "most_terms": max(1, *(len(member["terms"]) for own in by_output for member in own)),
+        "caution": CAUTION,
+        "memory": MEMORY,
+        "lost": LOST,
+    }
 
 
 def _factors(term: Term, syntax: Syntax, fitted: FittedModel) -> Iterator[str]:
@@ -92,6 +140,8 @@ def _factors(term: Term, syntax: Syntax, fitted: FittedModel) -> Iterator[str]:
 def _shifted(factor: Factor, syntax: Syntax, fitted: FittedModel) -> str:
     if factor.signal == TIME:
         value = syntax.time
+    elif syntax.is_member and factor.signal < fitted.outputs:
+        value = syntax.past.format(lag=factor.lag, place=factor.lag - 1)
     else:
         is_input = factor.signal >= fitted.outputs
         place = factor.signal - is_input * fitted.outputs
@@ -124,6 +174,8 @@ def _latex(fitted: FittedModel) -> str:
         lines.append(f"{names[output]}{time} &= {next(rows).removeprefix('+ ')}")
         lines += [rf"&\quad {row}" for row in rows]
     comment = f"% The sample time is {fitted.sample_time}.\n" if fitted.sample_time else ""
+    if fitted.caption:
+        lines.insert(0, rf"&\text{{{fitted.caption}}}")
     return comment + "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
 
 
@@ -154,7 +206,11 @@ def _latex_term(term: Term, names: list[str], time: str) -> str:
             return rf"\mathbf{{1}}({x} {relation} {_latex_number(factor.at)})"
         if function in RAMPS:
             return rf"\{'max' if function == Function.RAMP_AFTER else 'min'}({shifted(factor)}, 0)"
-        forms = {Function.IDENTITY: x, Function.SQRT: rf"\sqrt{{{x}}}", Function.ABS: f"|{x}|"}
+        forms = {
+            Function.IDENTITY: f"({shifted(factor)})" if factor.at else x,
+            Function.SQRT: rf"\sqrt{{{x}}}",
+            Function.ABS: f"|{x}|",
+        }
         return forms.get(function, rf"\operatorname{{{function.name.lower()}}}({x})")
 
     if term and term[-1].function in RADIAL:

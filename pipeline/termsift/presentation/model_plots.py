@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -19,38 +20,52 @@ from termsift_tasks.errors import TermsiftError
 
 MEASURED, MODEL, OTHER, BAND = "#1c2430", "#0072b2", "#d55e00", "#b9dcf2"
 MOST_PANELS = 12  # of inputs, in a step response
+MOST_INPUTS = 4  # below the predictions
 MOST_POINTS = 3000  # beyond which lines are drawn as pixels, to keep a page small
 
 
 def plot_predictions(predictions: Predictions, figure: Figure | None) -> Figure:
-    """For each output, the measurements against the model and its band, and the errors below."""
+    """For each output the measurements against the model, and its errors. The inputs go below."""
     fitted, is_measured = predictions.fitted, predictions.is_measured
     heights = [2, 1] if is_measured else [2]
-    figure = _sized(figure, 10, 0.8 + 1.3 * sum(heights) * fitted.outputs)
-    panels = figure.subplots(
-        len(heights) * fitted.outputs,
-        sharex=True,
-        squeeze=False,
-        height_ratios=heights * fitted.outputs,
-    ).reshape(fitted.outputs, -1)
+    inputs = range(fitted.outputs, len(fitted.signals))[: MOST_INPUTS * fitted.is_series]
+    ratios = heights * fitted.outputs + [0.7] * len(inputs)
+    figure = _sized(figure, 10, 0.8 + 1.3 * sum(ratios))
+    everything = figure.subplots(len(ratios), sharex=True, squeeze=False, height_ratios=ratios)[
+        :, 0
+    ]
+    panels = everything[: len(heights) * fitted.outputs].reshape(fitted.outputs, -1)
+    times, label = predictions.times
     for output, own in enumerate(panels):
-        _draw_output(predictions, output, list(own))
-    panels[-1, -1].set_xlabel("sample")
-    panels[-1, -1].xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        _draw_output(predictions, output, list(own), times)
+    for axes, signal in zip(everything[panels.size :], inputs, strict=True):
+        values, is_long = predictions.recording.values[signal], len(times) > MOST_POINTS
+        axes.step(times, values, where="post", color=MEASURED, linewidth=0.9, rasterized=is_long)
+        axes.set_ylabel(printable(fitted.signals[signal]), parse_math=False)
+    everything[-1].set_xlabel(printable(label), parse_math=False)
+    if times.dtype.kind == "M":
+        everything[-1].xaxis.set_major_formatter(
+            ConciseDateFormatter(everything[-1].xaxis.get_major_locator())
+        )
+    elif times.dtype.kind == "i":
+        everything[-1].xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    figure.align_ylabels()
     legend = panels[0, 0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 
-def _draw_output(predictions: Predictions, output: int, panels: Sequence[Axes]) -> None:
+def _draw_output(
+    predictions: Predictions, output: int, panels: Sequence[Axes], times: np.ndarray
+) -> None:
     """A second panel shows the same, less the prediction."""
     fitted, rows = predictions.fitted, predictions.recording.samples
     shown = predictions.free_run if predictions.runs_freely else predictions.one_step
     kind = "one step ahead" if predictions.recording.history else "predicted"
     kind = "free run" if predictions.runs_freely else kind
     series = np.array([predictions.measured, *shown])[:, output]
-    samples, name = np.arange(series.shape[1]), printable(fitted.signals[output])
-    style: dict[str, Any] = {"linewidth": 0.9, "rasterized": len(samples) > MOST_POINTS}
+    name = printable(fitted.signals[output])
+    style: dict[str, Any] = {"linewidth": 0.9, "rasterized": len(times) > MOST_POINTS}
     dots: dict[str, Any] = {} if fitted.is_series else {"linestyle": "", "marker": "."}
     for axes, is_error in zip(panels, (False, True), strict=False):
         measured, centre, *ends = series - series[1] if is_error else series
@@ -62,13 +77,13 @@ def _draw_output(predictions: Predictions, output: int, panels: Sequence[Axes]) 
             low, high = np.clip(ends, 2 * bottom - top, 2 * top - bottom)
             label = f"{USUAL_LEVEL:.0%} band"
             step: Any = None if fitted.is_series else "mid"
-            axes.fill_between(samples, low, high, color=BAND, label=label, step=step, **style)
+            axes.fill_between(times, low, high, color=BAND, label=label, step=step, **style)
         if predictions.is_measured:
-            axes.plot(measured, color=MEASURED, label="measured", **style, **dots)
-        axes.plot(centre, color=MODEL, label=kind, **style, **({} if is_error else dots))
+            axes.plot(times, measured, color=MEASURED, label="measured", **style, **dots)
+        axes.plot(times, centre, color=MODEL, label=kind, **style, **({} if is_error else dots))
         if (border := predictions.first_held_out) is not None:
-            axes.axvline(border - 0.5, color=OTHER, linestyle="--", label="held out from here")
-        axes.set(ylim=(bottom, top), xlim=(-0.5, len(samples) - 0.5))
+            axes.axvline(times[border], color=OTHER, linestyle="--", label="held out from here")
+        axes.set(ylim=(bottom, top), xmargin=0)
         axes.set_ylabel("error" if is_error else name, parse_math=False)
     if len(lost := rows[np.isnan(series[1, rows])]):
         panels[0].set_title(f"The model diverged at sample {lost[0]}", color=OTHER)
@@ -83,18 +98,22 @@ def plot_step_response(fitted: FittedModel, figure: Figure | None) -> Figure:
     columns = min(len(responses), 3)
     rows, (low, mean, high, _) = math.ceil(len(pairs) / columns), fitted.ranges
     figure = _sized(figure, max(3.4 * columns, 5), 0.5 + 2.6 * rows)
+    number, _, unit = str(fitted.sample_time or "1 samples").partition(" ")
+    step, unit = float(number), unit or "time"
     for place, (output, signal, response) in enumerate(pairs, 1):
         axes = figure.add_subplot(rows, columns, place)
         axes.axhline(0, color="0.8", linewidth=0.8)
         for own, end, colour in zip(response[:, output], (high, low), (MODEL, OTHER), strict=True):
             label = f"to {end[signal]:.4g}" + (", diverges" if np.isnan(own).any() else "")
-            axes.step(np.arange(-1, len(own)), [0, *own], where="post", color=colour, label=label)
+            axes.step(
+                step * np.arange(-1, len(own)), [0, *own], where="post", color=colour, label=label
+            )
         name, stepped = printable(fitted.signals[output]), printable(fitted.signals[signal])
         title = f"{stepped} steps from {mean[signal]:.4g}"
         axes.set_title(title, fontsize="medium", parse_math=False)
         axes.set_ylabel(f"change in {name}", parse_math=False)
-        axes.set_xlabel("samples after the step")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        axes.set_xlabel(f"{unit} after the step")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=step >= 1, steps=[1, 2, 5, 10]))
         axes.legend(frameon=False, fontsize="small")
     if len(responses) > MOST_PANELS:
         figure.suptitle(f"The first {MOST_PANELS} of {len(responses)} inputs")

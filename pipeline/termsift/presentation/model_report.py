@@ -35,10 +35,10 @@ def write_report(out: str | Path, found: dict[str, Any], predictions: Prediction
     templates.tests["table"] = lambda part: isinstance(part, TextTable)
     page = templates.get_template("model.html").render(
         outputs=", ".join(fitted.signals[: fitted.outputs]),
-        equations=str(fitted).splitlines(),
+        verdicts=[" ".join(own.get("verdict", ())) for own in found.get("outputs", [found])],
         remarks=list(predictions.remarks()),
         pictures=[(caption, _data_url(draw)) for caption, draw in _pictures(predictions)],
-        parts=finding_parts(found),
+        parts=finding_parts(found, with_verdict=False),
         html_rows=html_rows,
         version=termsift.__version__,
     )
@@ -50,7 +50,9 @@ def write_report(out: str | Path, found: dict[str, Any], predictions: Prediction
 def _pictures(predictions: Predictions) -> Iterator[tuple[str, Callable[[Figure], Figure]]]:
     fitted = predictions.fitted
     yield (
-        "The band allows for the noise and for the doubt about the coefficients. It does not "
+        "The band comes from the errors on held-out rows, and widens where the members disagree."
+        if fitted.caption
+        else "The band allows for the noise and for the doubt about the coefficients. It does not "
         "allow for wrong terms.",
         partial(plot_predictions, predictions),
     )

@@ -23,9 +23,11 @@ WIDTH = 100
 Part = str | list[str] | TextTable  # an equation, a paragraph's sentences, or a table
 
 
-def finding_parts(found: dict[str, Any]) -> Iterator[Part]:
+def finding_parts(found: dict[str, Any], with_verdict: bool = True) -> Iterator[Part]:
     """Of `findings` or `model_findings`, and of any stability or trust that was added to them."""
     for own in found.get("outputs", [found]):
+        if with_verdict and own.get("verdict"):
+            yield own["verdict"]
         yield from _output_parts(own)
     if "stability" in found:
         yield from _stability_parts(found["stability"])
@@ -81,12 +83,12 @@ def as_notebook_html(parts: Iterable[Part]) -> str:
 
 
 def _output_parts(found: dict[str, Any]) -> Iterator[Part]:
-    yield found["equation"]
+    yield from found["equation"].split("\n", 1) if found["members"] > 1 else [found["equation"]]
     if sentences := list(_sentences(found)):
         yield sentences
     columns = ("terms", "coefficients", "standard_errors_ignoring_selection")
     yield TextTable(
-        "Model (the standard errors ignore selection)",
+        f"{'The leading member' if found['members'] > 1 else 'Model'} (the standard errors ignore selection)",
         ["term", "coefficient", "standard error"],
         [list(map(cell_text, row)) for row in zip(*(found[key] for key in columns), strict=True)],
         1,
@@ -103,14 +105,14 @@ def _sentences(found: dict[str, Any]) -> Iterator[str]:
     if "algorithm" in found:
         how = f" with {found['criterion']}" if found["criterion"] else TUNED[found["chosen_by"]]
         inputs = ", ".join(found["inputs"]) or "none"
+        chose = f"{found['algorithm']}{how} chose among {found['candidates']:,} candidates on"
         yield (
-            f"{found['algorithm']}{how} chose among {found['candidates']:,} candidates on "
-            f"{found['rows']:,} rows. "
+            f"{'It was fitted to' if found['reason'] in ('committee', 'one') else chose} {found['rows']:,} rows. "
             f"Inputs: {textwrap.shorten(inputs, 3 * WIDTH, placeholder=' ...')}."
         )
     if found["sample_time"]:
         yield f"The sample time is {SampleTime(found['sample_time'], found['sample_time_unit'])}."
-    yield from found.get("notes", ())
+    yield from (note for note in found.get("notes", ()) if note not in found.get("verdict", ()))
 
 
 def _validation(validation: dict[str, dict[str, Any]]) -> TextTable:

@@ -94,8 +94,9 @@ def trust(
     """How often each term would be found if the model were true, and intervals that allow for it.
 
     Each replication drives the model with the training inputs and with fresh noise of the kind that
-    was found, and then chooses a model with the same settings. It refuses a model that was fitted
-    with sample weights, and RBF models, whose centres move with each recording.
+    was found, and then chooses a model with the same settings. It refuses a committee, which claims
+    no term as true, a model that was fitted with sample weights, and models whose centres move
+    with each recording, such as RBFs.
 
     Args:
         model: a `NARX` that was fitted, not loaded.
@@ -151,6 +152,18 @@ def trust(
 
 
 def _source(fit: Fit) -> Resimulated:
+    if fit.fitted.caption or any(
+        f.at for f in fit.fitted.model.factors if fit.family.family == "polynomial"
+    ):
+        what = (
+            "This model is a committee"
+            if fit.fitted.caption
+            else "This model is centred on its data"
+        )
+        raise TermsiftError(
+            f"{what}: its terms serve to simulate, and no search would find them again. Judge it by "
+            'its held-out error and its bands, or fit with choose_by="criterion" to test one equation.'
+        )
     if fit.family.family == "rbf":
         raise TermsiftError(
             "Each replication would place its own centres, so no RBF could be found again. "

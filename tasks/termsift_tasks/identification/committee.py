@@ -19,9 +19,9 @@ from termsift_tasks.simulation import simulate
 from termsift_tasks.term_set import TermArrays, TermSet, write_term
 
 CAUTION = 0.1  # the share by which a member's error is taken to grow with each unit of leverage
-MEMORY = 50  # samples, over which the leverage is averaged
+MEMORY = 50  # samples, over which the leverage and the errors are averaged
 LOST = 1e6  # the most leverage that counts, which a run has when it stands at its limit
-SHARPNESS = 8  # the power of the one-step errors in a prediction's weights. They are known well.
+SHARPNESS = 4  # the power of the recent errors in a prediction's weights
 ROWS_AT_ONCE = 256
 
 
@@ -57,7 +57,7 @@ class Vote(NamedTuple):
 
     mean: Floats
     variance: Floats  # of the members about that mean
-    confidence: Floats  # the share of its weight that the leverage has left the panel
+    confidence: Floats  # in a free run: the share of the weight that the leverage has left
 
 
 class Committee(Model):
@@ -65,7 +65,7 @@ class Committee(Model):
 
     def __init__(self, panels: Sequence[Panel]) -> None:
         super().__init__([panel.members[0].equation for panel in panels])
-        self.panels = tuple(panels)
+        self.panels, self.size = tuple(panels), max(len(panel.members) for panel in panels)
         self.read([term for p in panels for member in p.members for term in member.equation.terms])
         self._alone = [
             [Model.of_one(m.equation, i, len(panels)) for m in p.members]
@@ -74,10 +74,9 @@ class Committee(Model):
 
     def members(self) -> list[Model]:
         """With several outputs, the k-th has each one's k-th member, or else its leading one."""
-        count = max(len(panel.members) for panel in self.panels)
         return [
             Model([p.members[k * (k < len(p.members))].equation for p in self.panels])
-            for k in range(count)
+            for k in range(self.size)
         ]
 
     def predict(self, recording: Recording, steps: int | None) -> Floats:
@@ -89,23 +88,18 @@ class Committee(Model):
             return vote_in_free_run(panel, recording, output)
         # A member's error grows with the horizon, until it is that of its free run.
         free_run = panel.held_out / np.sqrt([member.weight + 1e-300 for member in panel.members])
-        errors = np.minimum([steps**2 * m.one_step_error for m in panel.members], free_run)
-        weights = ((errors.min() + 1e-300) / (errors + 1e-300)) ** SHARPNESS
-        heard = np.flatnonzero(weights > 1 / LOST)
-        predicted, says = np.empty((2, len(heard), recording.rows))
-        for row, k in enumerate(heard):
-            model, member = self._alone[output][k], panel.members[k]
-            predicted[row] = model.predict(recording, steps)[output]
-            terms = TermSet(member.equation.terms, history)
-            says[row] = np.hstack(
-                [
-                    _say(
-                        member, terms, recording.held[:, part], output, recording.start + part.start
-                    )
-                    for part in recording.stretches
-                ]
+        expected = np.minimum([steps**2 * own.one_step_error for own in panel.members], free_run)
+        predicted = np.array([own.predict(recording, steps)[output] for own in self._alone[output]])
+        errors = _recent_errors(predicted, recording.target(output), expected + 1e-300, steps)
+        weights = (errors.min(axis=0) / errors) ** SHARPNESS
+        for own, member in zip(weights, panel.members, strict=True):
+            terms = TermSet(member.equation.terms or [()], history)
+            runs = (
+                (recording.held[:, part], recording.start + part.start)
+                for part in recording.stretches
             )
-        return _counted(predicted, says, weights[heard])
+            own *= np.hstack([_say(member, terms, values, output, time) for values, time in runs])
+        return Vote(*_middle_half(predicted, weights))
 
     def complex_poles(self, point: Floats, scales: Floats) -> np.ndarray:
         """Those of the member whose slowest pole is the weighted median, for each output."""
@@ -133,7 +127,8 @@ def vote_in_free_run(panel: Panel, recording: Recording, output: int) -> Vote:
             rows = slice(first, first := first + values.shape[2] - history)
             runs[row, rows] = values[0, output, history:]
             says[row, rows] = _say(member, terms, values[0], output, time)
-    return _counted(runs, says, np.array([member.weight for member in members]))
+    weights = np.array([member.weight for member in members])
+    return Vote(*_middle_half(runs, says * weights[:, None] / weights.sum()))
 
 
 def leverages(terms: TermSet, spread: Floats, values: Floats, time: int = 0) -> Floats:
@@ -147,11 +142,6 @@ def _say(member: Member, terms: TermSet, values: Floats, output: int, time: int)
     latest = values[output, terms.history - 1 : -1] if terms.history else np.nan
     own[~(own < LOST) | (latest <= low) | (latest >= high)] = LOST
     return _cautious(own)
-
-
-def _counted(values: Floats, says: Floats, weights: Floats) -> Vote:
-    mean, variance, total = _middle_half(values, says * weights[:, None])
-    return Vote(mean, variance, total / weights.sum())
 
 
 @kernel
@@ -176,6 +166,19 @@ def _cautious(by_sample: Floats) -> Floats:
         recent += (by_sample[t] - recent) / MEMORY
         says[t] = 1 / (1 + CAUTION * max(recent - 1, 0.0)) ** 2
     return says
+
+
+@kernel
+def _recent_errors(predicted: Floats, measured: Floats, expected: Floats, steps: int) -> Floats:
+    """(members, rows): the running mean square of the errors that were known at each prediction."""
+    errors = np.empty(predicted.shape)
+    for k, recent in enumerate(expected):
+        for t in range(len(measured)):
+            if t >= steps and not np.isnan(measured[t - steps]):
+                square = (predicted[k, t - steps] - measured[t - steps]) ** 2
+                recent += ((square if square < LOST * recent else LOST * recent) - recent) / MEMORY
+            errors[k, t] = max(recent, 1e-300)
+    return errors
 
 
 @kernel

@@ -238,15 +238,13 @@ class Model:
     def _is_output(self, factor: Factor) -> bool:
         return 0 <= factor.signal < self.outputs
 
-    def poles(self, point: Floats, scales: Floats) -> Floats:
-        """Their magnitudes, with the dynamics linearized where each signal rests at `point`."""
-        return np.abs(self.complex_poles(point, scales))
-
     def complex_poles(self, point: Floats, scales: Floats) -> np.ndarray:
+        """With the dynamics linearized where each signal rests at `point`."""
         outputs, lags = self.outputs, self.longest_lag
         if not self.output_lag:
             return np.zeros(1)
-        size, nudges = outputs * lags, np.tile(1e-4 * scales[:outputs] + 1e-100, lags)
+        size = outputs * self.output_lag
+        nudges = np.tile(1e-4 * scales[:outputs] + 1e-100, self.output_lag)
         lag, signal = np.divmod(np.arange(size), outputs)
         nudged = np.tile(point[:, None], (2, size, 1, lags + 1))
         nudged[:, np.arange(size), signal, lags - 1 - lag] += np.array([nudges, -nudges])
