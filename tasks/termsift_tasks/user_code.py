@@ -1,7 +1,7 @@
 """Call a user's own function."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from termsift_tasks.errors import FunctionFailed, TermsiftError
@@ -9,6 +9,8 @@ from termsift_tasks.errors import FunctionFailed, TermsiftError
 LONGEST_MESSAGE = 500
 GUESSED_SECONDS = 0.01  # for one call
 MOST_WARNINGS = 5  # that are kept of one run
+
+Warnings = dict[int | None, list[str]]  # by replication, or under None if that is not known
 
 _this_thread = threading.local()
 
@@ -18,8 +20,13 @@ class CannotCall(TermsiftError):
 
 
 @contextmanager
-def recording_failure() -> Iterator[None]:
-    """Whatever goes wrong within fails one replication, and not the study."""
+def recording_failure(replication: int | None = None) -> Iterator[None]:
+    """Whatever goes wrong within fails one replication, and not the study.
+
+    Args:
+        replication: the number of the one that any warnings belong to, if it is known.
+    """
+    _this_thread.replication = replication
     try:
         yield
     except (CannotCall, FunctionFailed):
@@ -35,8 +42,8 @@ def storable(problem: BaseException) -> str:
 
 
 @contextmanager
-def collecting_warnings() -> Iterator[dict[str, None]]:
-    """Gives the distinct warnings that `report_warnings` gets on this thread meanwhile, as keys."""
+def collecting_warnings() -> Iterator[Warnings]:
+    """Gives the warnings that `report_warnings` gets on this thread meanwhile."""
     _this_thread.warnings = {}
     try:
         yield _this_thread.warnings
@@ -44,9 +51,8 @@ def collecting_warnings() -> Iterator[dict[str, None]]:
         _this_thread.warnings = None
 
 
-def report_warnings(messages: Iterable[str]) -> None:
+def report_warnings(messages: Sequence[str]) -> None:
     """Those of a trial, which nothing collects, are dropped."""
-    kept = getattr(_this_thread, "warnings", None)
-    for message in messages:
-        if kept is not None and len(kept) < MOST_WARNINGS:
-            kept[message] = None
+    if messages and (kept := getattr(_this_thread, "warnings", None)) is not None:
+        own = kept.setdefault(_this_thread.replication, [])
+        own[:] = list(dict.fromkeys([*own, *messages]))[:MOST_WARNINGS]

@@ -6,7 +6,8 @@ import zarr
 
 import termsift
 from small_studies import command, narx
-from termsift.running import replay as replaying
+from termsift.running import agreement
+from termsift.store import environment as software
 
 STUDY = narx(
     sweep={"sd": [0.1, 0.2], "lags": [1, 2]},
@@ -41,16 +42,16 @@ def test_altered_numbers_are_damage(store):
     assert termsift.replay(store, 17, CELL).verdict == "damaged"
 
 
-def rounding_differently(*arguments, compute=replaying.run_replications):
+def rounding_differently(*arguments, compute=agreement.run_replications):
     results = compute(*arguments)
     return results | {"rss": results["rss"] * (1 + 1e-15)}
 
 
 def test_other_numbers_are_put_down_to_the_environment_only_if_it_changed(store, monkeypatch):
-    monkeypatch.setattr(replaying, "run_replications", rounding_differently)
+    monkeypatch.setattr(agreement, "run_replications", rounding_differently)
     assert termsift.replay(store, 17, CELL).verdict == "damaged"
-    newer = replaying.environment() | {"numba": "9.9"}
-    monkeypatch.setattr(replaying, "environment", lambda: newer)
+    newer = software.environment() | {"numba": "9.9"}
+    monkeypatch.setattr(software, "environment", lambda: newer)
     replayed = termsift.replay(store, 17, CELL)
     assert replayed.verdict == "changed environment"
     assert "differs in rss" in replayed.explanation
@@ -61,9 +62,9 @@ def test_other_numbers_are_put_down_to_the_environment_only_if_it_changed(store,
 def test_code_for_another_cpu_is_another_environment(tmp_path, monkeypatch, setting):
     with monkeypatch.context() as then:
         then.setenv(setting, "generic")
-        then.setattr("termsift.running.graph.environment", replaying.environment.__wrapped__)
+        then.setattr(software, "environment", software.environment.__wrapped__)
         termsift.run(narx(replications=2), tmp_path)
-    monkeypatch.setattr(replaying, "run_replications", rounding_differently)
+    monkeypatch.setattr(agreement, "run_replications", rounding_differently)
     replayed = termsift.replay(tmp_path)
     assert replayed.verdict == "changed environment"
     assert f"{setting}=generic" in replayed.explanation

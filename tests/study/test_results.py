@@ -36,7 +36,7 @@ def test_every_variable_of_a_replication(tmp_path):
         mdl = 88 * np.log(rss / 88) + len(terms) * np.log(88)
         np.testing.assert_allclose([own.rss, own.mse, own.score], [rss, rss / 88, mdl])
         np.testing.assert_allclose(own.tss, 88 * np.var(target[:88]))
-        assert own.model_size == len(terms)
+        assert own.model_size == len({*terms} - {"1"})
         assert (own.missed, own.spurious) == (len(TRUE - {*terms}), len({*terms} - TRUE - {"1"}))
         assert own.recovered == ({*terms} == TRUE | {"1"})
         assert own.steps_to_truth == own.entry_step.sel(term=list(TRUE)).max()
@@ -99,7 +99,7 @@ def test_a_whole_dataset_can_be_masked_and_averaged(tmp_path):
     for results in (ours, xr.open_zarr(tmp_path / "a.zarr", consolidated=False)):
         one = results.sel(selector="forward")
         means = one.where(one.recovered == 1).mean("replication").compute()
-        assert (means.model_size, means.method_criterion) == (5, "mdl")
+        assert (means.model_size, means.method_criterion) == (4, "mdl")
 
 
 def test_xarray_can_label_mask_and_save_the_results(tmp_path):

@@ -13,7 +13,6 @@ from termsift.running.agreement import Level, Recomputed, levels_of
 from termsift.store.copying import Origin
 from termsift.store.environment import (
     REVISION,
-    changes_since,
     edited_files,
     environment,
     software_changes,
@@ -105,10 +104,10 @@ def _difference(origin: Origin, method: int, is_suspect: bool) -> str:
                         file=sys.stderr,
                     )
                     return ""
-            changes = "; ".join(changes_since(sample.environments, study.needs.folder))
-            cause = f" Here, {changes}." if changes else ""
+            changes = max(software_changes(own, environment()) for own in sample.environments)
+            cause = f" It has {changes}." if changes else ""
             if has_function:
-                cause += " A function may use a file or a setting that has changed."
+                cause += " A file, a package or a setting that a function uses may have changed."
             return f"this installation computes {variables[0]!r} differently.{cause}"
     return ""
 

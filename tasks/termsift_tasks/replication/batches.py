@@ -20,7 +20,7 @@ from termsift_tasks.rivals.stability import innermost
 from termsift_tasks.search.results import SearchResult
 from termsift_tasks.search.rules import reported_score
 from termsift_tasks.streams import Streams
-from termsift_tasks.user_code import collecting_warnings
+from termsift_tasks.user_code import Warnings, collecting_warnings
 
 BATCH_VALUES = 1_000_000
 BATCH_SECONDS = 0.05
@@ -43,8 +43,7 @@ def run_replications(experiment: Experiment, seed: int, replications: Numbers) -
         _run_parts(experiment, seed, replications, results)
         return results
     fitting = min(BATCH_VALUES / experiment.data_values(), BATCH_SECONDS / experiment.seconds())
-    # One at a time, a warning is known to be that replication's.
-    size = 1 if experiment.method_functions() else max(int(fitting), 1)
+    size = max(int(fitting), 1)
     for start in range(0, len(replications), size):
         streams = Streams(seed, np.array(replications[start : start + size]))
         _run_batch(experiment, streams, {n: v[:, start : start + size] for n, v in results.items()})
@@ -131,7 +130,7 @@ def _tuning_problems(experiment: Experiment, batch: Batch) -> Problems:
 
 
 def _run_batch(experiment: Experiment, streams: Streams, out: Arrays) -> None:
-    """A user's function that fails or warns sends the batch round again singly, to find where."""
+    """A user's function that fails sends the batch round again singly, to find where it fails."""
     if _filled(experiment, streams, out):
         return
     for i in range(len(streams)):
@@ -155,8 +154,6 @@ def _filled(experiment: Experiment, streams: Streams, out: Arrays) -> bool:
             truth = experiment.judge.truth_of(batch.streams) if batch else None
     except FunctionFailed as failure:
         return failed(slice(None), failure)
-    if of_data and len(streams) > 1:
-        return False
     out["status"][:, diverged] = Status.DIVERGED
     if batch is None or truth is None:
         return True
@@ -169,14 +166,24 @@ def _filled(experiment: Experiment, streams: Streams, out: Arrays) -> bool:
             if not failed(slice(index, index + 1), failure):
                 return False
             continue
-        if own and len(streams) > 1:
+        if None in of_data | own and len(streams) > 1:
             return False
         if of_data or own:
-            variables["warning"] = "\n".join(of_data | own)
+            variables["warning"] = _warning_texts(batch.streams, of_data, own)
         for variable, values in variables.items():
             target = out[variable][index]
             target[(kept, slice(values.shape[1])) if np.ndim(values) == 2 else kept] = values
     return True
+
+
+def _warning_texts(streams: Streams, *collected: Warnings) -> NDArray[Any]:
+    lines = (
+        dict.fromkeys(
+            line for own in collected for key in (None, number) for line in own.get(key, ())
+        )
+        for number in streams.replications.tolist()
+    )
+    return np.array(list(map("\n".join, lines)), object)
 
 
 def _method_variables(

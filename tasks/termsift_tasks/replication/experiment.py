@@ -138,13 +138,10 @@ class Experiment:
 
     def user_functions(self, names: Iterable[str] | None = None) -> list[Any]:
         """Those on which the results of these methods depend, or else of any."""
-        drawn = getattr(self.source, "true_terms", None)
-        return _functions([self.source, drawn, self.family]) + self.method_functions(names)
-
-    def method_functions(self, names: Iterable[str] | None = None) -> list[Any]:
-        """Of those, the ones that do not make the data: the methods and the measures."""
         methods = (innermost(self.methods[name]) for name in names or self.methods)
-        return _functions([*methods, *self.judge.own.values()])
+        data = self.source, getattr(self.source, "true_terms", None), self.family
+        parts: tuple[Any, ...] = (*data, *methods, *self.judge.own.values())
+        return [part.function for part in parts if hasattr(part, "function")]
 
     def holds_gil(self) -> bool:
         """Whether much of its time goes to Python code, which threads cannot share out."""
@@ -259,10 +256,6 @@ class Experiment:
         exact = (other for other, method in self.methods.items() if "proven" in method.reports)
         untuned = sorted(other for other in exact if not has_last_word(self.methods[other]))
         return next((other for other in untuned if task(other) == task(name)), None)
-
-
-def _functions(parts: Iterable[Any]) -> list[Any]:
-    return [part.function for part in parts if hasattr(part, "function")]
 
 
 def _is_switched(factor: Factor) -> bool:

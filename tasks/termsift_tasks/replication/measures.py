@@ -170,7 +170,7 @@ class Judge:
         errors: list[list[str]] = [[] for _ in range(count)]
         for index, (selected, coefficients) in enumerate(zip(*models[:2], strict=True)):
             model = {self.names[j]: float(coefficients[j]) for j in np.flatnonzero(selected)}
-            true = self.true_coefficients
+            true, number = self.true_coefficients, batch.streams.replications[index]
             if self.source.draws_truth:
                 drawn = truth.coefficients[index]
                 true = {self.names[j]: float(drawn[j]) for j in np.flatnonzero(drawn)}
@@ -179,7 +179,7 @@ class Judge:
                 data = self._data(batch.recordings, batch.problems, index)
                 data.test = copy.deepcopy(tests[index])
                 try:
-                    values[name][index] = self.own[name].value(data, true, model)
+                    values[name][index] = self.own[name].value(data, true, model, number)
                 except FunctionFailed as failure:
                     errors[index].append(f"measure {name}: {failure}")
         for name in (name for name, measure in self.own.items() if measure.rate):

@@ -102,10 +102,14 @@ class OwnMeasure:
         return as_rate if self.rate else record
 
     def value(
-        self, data: Data, truth: Mapping[str, float] | None, model: Mapping[str, float]
+        self,
+        data: Data,
+        truth: Mapping[str, float] | None,
+        model: Mapping[str, float],
+        replication: int | None = None,
     ) -> float:
         """NaN where it is missing. Raises `FunctionFailed` unless the function gives a number."""
-        with recording_failure():
+        with recording_failure(replication):
             copy = None if truth is None else dict(truth)
             answer = self.function(data, copy, dict(model), **self.options)
             values = np.asarray(math.nan if answer is None else answer)

@@ -85,7 +85,7 @@ class CustomMethod(Rival):
         models = []
         for setting in settings:
             arguments = self.arguments(case)
-            with recording_failure():
+            with recording_failure(case.streams.replications[0]):
                 models.append(model_of(self.function(arguments, setting, **self.options), case))
         return joined(models)
 

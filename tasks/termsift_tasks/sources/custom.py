@@ -97,9 +97,15 @@ class CustomSystem(Source):
     def record(self, streams: Streams) -> Draw:
         names = self.layout().signals
         recordings = np.empty((len(streams), len(names), self.samples))
-        calls = zip(recordings, streams.states("system"), self.options_of(streams), strict=True)
-        for recording, state, options in calls:
-            with recording_failure(), np.errstate(over="ignore", invalid="ignore"):
+        calls = zip(
+            streams.replications,
+            recordings,
+            streams.states("system"),
+            self.options_of(streams),
+            strict=True,
+        )
+        for number, recording, state, options in calls:
+            with recording_failure(number), np.errstate(over="ignore", invalid="ignore"):
                 signals = self.function(self.samples, as_generator(state), **options)
                 for row, name in zip(recording, names, strict=True):
                     if name not in signals or np.shape(signals[name]) != row.shape:
