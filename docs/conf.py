@@ -10,7 +10,9 @@ from typing import Any
 import termsift
 
 NAVIGATION = {
-    "Guides": [f"guides/{page}" for page in ("plant", "table", "paper", "rivals", "cluster")],
+    "Guides": [
+        f"guides/{page}" for page in ("plant", "table", "paper", "rivals", "archive", "cluster")
+    ],
     "Explanation": [
         *(f"explanation/{page}" for page in ("candidates", "searches", "noise", "free-run")),
         *(f"explanation/{page}" for page in ("trust", "choosing", "monte-carlo", "papers")),

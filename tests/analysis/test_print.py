@@ -112,3 +112,9 @@ def test_a_merged_study_shows_what_each_figure_rests_on(tmp_path, capsys):
     assert re.findall(r"\(of (\d+)\)", str(termsift.measure_table(merged, "mse"))) == ["20", "200"]
     app(["status", str(tmp_path / "both")], standalone_mode=False)
     assert "'ols' has 20, 'fsp' has 200" in capsys.readouterr().out
+
+
+def test_the_oracle_does_not_compete():
+    system = {"rows": 30, "columns": 8, "coefficients": 3, "snr": 1}
+    results = termsift.run({"system": system, "methods": {"oracle": {}, "ols": {}}}, None, 40)
+    assert termsift.measure_table(results, "f1").bold == {(1, 1)}

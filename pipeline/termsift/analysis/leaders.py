@@ -20,6 +20,7 @@ def leaders(results: Results, measure: str, figures: Floats, are_quantiles: bool
     record, methods = results.measures[measure], len(results.methods)
     by_run = np.full(results.cells * methods, np.nan)
     by_run[results.runs] = figures
+    by_run[oracles(results)] = np.nan
     signed = -by_run if record.better == "higher" else by_run
     losses = (signed if record.aim is None else abs(by_run - record.aim)).reshape(-1, methods)
     firsts = np.where(np.isnan(losses), np.inf, losses).argmin(axis=1)
@@ -27,9 +28,16 @@ def leaders(results: Results, measure: str, figures: Floats, are_quantiles: bool
     cuts = (by_run + by_run[best]) / 2 if are_quantiles else None
     tested = gather(results, [partial(_AgainstBest, measure, best, cuts)])["tests"]["p_value"]
     p_values = tested.reindex(range(len(best))).to_numpy(copy=True)
-    p_values[best] = np.nan
+    p_values[best] = p_values[np.isnan(by_run)] = np.nan
     adjusted = np.concatenate([holm(own) for own in p_values.reshape(-1, methods)])
     return ((by_run == by_run[best]) | (adjusted >= LEVEL))[results.runs]
+
+
+def oracles(results: Results) -> Flags:
+    """By run. They are told the truth, and so do not compete."""
+    if "method_algorithm" not in results.dataset.variables:
+        return np.zeros(results.cells * len(results.methods), bool)
+    return results.by_run("method_algorithm") == "oracle"
 
 
 class _AgainstBest:

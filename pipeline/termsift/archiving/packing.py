@@ -132,7 +132,8 @@ def _importable_code(store: Store) -> list[str]:
     if code and "files" not in store.attributes:
         raise TermsiftError(
             f"{store.label} does not say which files its functions need. Run the study on it once "
-            "more, which records them and keeps the results."
+            "more, which records its modules and keeps the results. Then pack any file that a "
+            "function reads with --include."
         )
     return code
 

@@ -106,7 +106,12 @@ def _studies() -> None:
     heavy_tails = {"preset": "samad", "noise": {"distribution": "t", "df": 3, "scale": 0.01}}
     other = {"name": "other", "system": heavy_tails, "methods": {"ols": {}}}
     other["measures"] = {"interval_coverage": {}}
-    studies: list[Any] = [*bundled_studies(), other]
+    planted: dict[str, Any] = {
+        "data": {"dataset": "hald_cement", "output": "y"},
+        "methods": {"oracle": {}},
+    }
+    planted["system"] = {"coefficients": 2, "snr": 1, "noise": {"distribution": "laplace"}}
+    studies: list[Any] = [*bundled_studies(), other, planted]
     for study in studies:
         experiments = load_study(study).experiments
         for experiment in (experiments[0], experiments[-1]):

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from termsift.analysis.results import in_numeric_order
 from termsift.analysis.tables import Tables
 from termsift.presentation import plots
 from termsift.presentation.drawing import MOST_LINES, described, grouped, rows_where, varying
@@ -141,6 +142,7 @@ def _plot(
     fixed: list[str],
     as_grid: bool = True,
 ) -> Plot:
+    rows = in_numeric_order(rows)
     if as_grid and len(fixed) > 1:
         sizes = {key: len(rows.index.unique(key)) for key in fixed}
         *others, fewer, more = sorted(fixed, key=sizes.__getitem__)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from termsift.analysis.leaders import leaders
+from termsift.analysis.leaders import leaders, oracles
 from termsift.analysis.measures import Quantiles
 from termsift.analysis.results import Results, ResultsLike, as_results
 from termsift.analysis.summary import means
@@ -28,6 +28,7 @@ BOLD = (
     "Bold marks the best method in each setting, and those that a paired test cannot tell from it "
     "at the 5% level, with Holm's correction."
 )
+ORACLE = " The oracle does not compete."
 
 
 def measure_table(
@@ -91,7 +92,7 @@ def measure_table(
         len(shown),
         [_note(tables, names)],
         bold=frozenset((row, len(shown) + column) for row, column in np.argwhere(marks).tolist()),
-        bold_note=BOLD * bool(marks.any()),
+        bold_note=(BOLD + ORACLE * bool(oracles(opened).any())) * bool(marks.any()),
         is_one_piece=True,
     )
 

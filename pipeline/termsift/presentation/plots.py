@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 
 from termsift.analysis.convergence import convergence
 from termsift.analysis.inference import t_interval
-from termsift.analysis.results import ResultsLike, as_results
+from termsift.analysis.results import ResultsLike, as_results, in_numeric_order
 from termsift.analysis.summary import means, summary
 from termsift.analysis.tables import Tables
 from termsift.analysis.terms import CENTRE
@@ -302,7 +302,7 @@ def table_of(
             f"This plot needs the table {name!r} of `{analyse.__name__}`, and there is only: "
             f"{', '.join(tables)}."
         )
-    return tables, tables[name]
+    return tables, in_numeric_order(tables[name])
 
 
 def measure_rows(results: Plottable, measure: str, where: Where) -> tuple[Tables, pd.DataFrame]:

@@ -16,7 +16,10 @@ WIDTH = 100
 UNWRAPPED = 10_000
 GAP = "  "
 PAGE_WIDTH = 66  # characters of a table that fit across LaTeX's text
-TIGHT_PAGE_WIDTH = 86  # in smaller type, with narrower gaps
+TIGHT_PAGE_WIDTHS = {  # in smaller type, with narrower gaps
+    r"\footnotesize\setlength{\tabcolsep}{2.5pt}": 86,
+    r"\scriptsize\setlength{\tabcolsep}{2.5pt}": 98,
+}
 ASCII = {"±": "+/-", "²": "^2", "µ": "u"}
 GREEK = dict(
     zip(
@@ -167,14 +170,15 @@ def as_latex(table: TextTable) -> str:
     def widths(lines: Iterable[Sequence[str]]) -> list[int]:
         return [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
+    def across(lines: Iterable[Sequence[str]]) -> int:
+        return sum(width + len(GAP) for width in widths(lines)) - len(GAP)
+
     heads, size, room = [table.headings], r"\small", PAGE_WIDTH
     ends = [r" \\"] * len(table.rows)
-    if (
-        table.is_one_piece
-        and sum(widths([*heads, *table.rows])) + len(GAP) * (len(heads[0]) - 1) > room
-    ):
-        size, room = r"\footnotesize\setlength{\tabcolsep}{2.5pt}", TIGHT_PAGE_WIDTH
+    if table.is_one_piece and across([*heads, *table.rows]) > room:
         heads, table, ends = _stacked(table)
+        needed, sizes = across([*heads, *table.rows]), list(TIGHT_PAGE_WIDTHS.items())
+        size, room = next((own for own in sizes if needed <= own[1]), sizes[-1])
     rows = table.marked_rows(escaped, r"\textbf{\boldmath %s}")
     panels = []
     for columns in _panels(widths([*heads, *table.rows]), table.labels, room):

@@ -108,6 +108,8 @@ def file_key(path: str, folder: Path) -> str:
     given, whole = Path(path), Path(path).resolve()
     if whole.suffix in CODE or not is_users_module("", str(whole)) or not whole.is_file():
         return ""
+    if "__pycache__" in whole.parts:
+        return ""
     if not given.is_absolute():
         return Path(os.path.normpath(given)).as_posix()
     if whole.is_relative_to(folder):
