@@ -128,7 +128,9 @@ def _start(log, environment, call):
     descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)
+    from termsift.running import drift
     from termsift.store import grid
 
+    drift.CELLS_TRIED = int(os.environ.get("TEST_CELLS_TRIED", drift.CELLS_TRIED))
     grid.CHUNK_BYTES = int(os.environ.get("TEST_CHUNK_BYTES", grid.CHUNK_BYTES))
     call()

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("small_chunks")
 SETUP = f"export NUMBA_CACHE_DIR={shlex.quote(os.environ.get('NUMBA_CACHE_DIR', ''))}"
 
 
-def test_an_array_is_deleted_midway_and_submitted_again(grid_engine, tmp_path):
+def test_an_array_is_deleted_midway_and_submitted_again(grid_engine, tmp_path, no_sample):
     gated, out = GatedStudy(tmp_path), tmp_path / AWKWARD.replace("$", "") / "out.zarr"
     submit = ("submit", gated.file, "--out", out, "--cluster", "sge", "--jobs", 2, "--setup", SETUP)
     gated.hold_after(170)

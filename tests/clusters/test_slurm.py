@@ -32,7 +32,7 @@ def export(monkeypatch, variables):
         monkeypatch.setenv(name, value)
 
 
-def test_an_array_is_cancelled_and_submitted_again(slurm, tmp_path):
+def test_an_array_is_cancelled_and_submitted_again(slurm, tmp_path, no_sample):
     gated, out = GatedStudy(tmp_path), tmp_path / AWKWARD / "out.zarr"
     submit = ("submit", gated.file, "--out", out, "--cluster", "slurm", "--jobs", 2)
     gated.hold_after(170)
@@ -57,7 +57,7 @@ def test_an_array_is_cancelled_and_submitted_again(slurm, tmp_path):
     assert not [*tmp_path.rglob("[ef]"), *Path.cwd().glob("[ef]")]
 
 
-def test_a_study_grows_through_killed_arrays(slurm, tmp_path):
+def test_a_study_grows_through_killed_arrays(slurm, tmp_path, no_sample):
     """A method and a sweep value are added, and then a function is mended and run again."""
     gated, out = GatedStudy(tmp_path, replications=100), tmp_path / "out"
     submit = ("submit", gated.file, "--out", out, "--cluster", "slurm", "--jobs", 2)

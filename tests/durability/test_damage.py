@@ -119,7 +119,7 @@ def test_repair_keeps_the_marks_of_a_precision(tmp_path, pattern):
     assert_same_bits(termsift.open_results(tmp_path), clean)
 
 
-def test_the_command_repairs_one_chunk_of_a_users_function(tmp_path):
+def test_the_command_repairs_one_chunk_of_a_users_function(tmp_path, no_sample):
     gated, out = GatedStudy(tmp_path), tmp_path / "out"
     termsift.run(gated.file, out, workers=1)
     flip(out / "rss/c/0/1")

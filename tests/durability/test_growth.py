@@ -188,9 +188,7 @@ def test_no_finished_row_is_lost_to_an_earlier_stop(tmp_path):
     xr.testing.assert_equal(left.rss, both.rss.sel(selector=["ols"]))
 
 
-def test_failed_replications_are_retried_and_no_others(tmp_path, monkeypatch):
-    monkeypatch.setattr(drift, "CELLS_TRIED", 0)  # or the check of what is stored would be counted
-
+def test_failed_replications_are_retried_and_no_others(tmp_path, no_sample):
     def flaky(X, y, rng, folder):
         with open(f"{folder}/calls", "a") as calls:  # noqa: PTH123
             calls.write(".")

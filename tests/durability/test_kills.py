@@ -82,7 +82,7 @@ def test_simultaneous_runs_lose_no_rows(tmp_path, counts):
 
 
 @pytest.mark.parametrize(("workers", "number"), [(1, signal.SIGTERM), (2, signal.SIGINT)])
-def test_an_interrupt_does_not_wait_for_a_block(tmp_path, workers, number):
+def test_an_interrupt_does_not_wait_for_a_block(tmp_path, workers, number, no_sample):
     gated, out = GatedStudy(tmp_path), tmp_path / "out"
     gated.hold_after(150)
     with Forked(command_line, "run", gated.file, "--out", out, "--workers", workers) as process:

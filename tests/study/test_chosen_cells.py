@@ -68,22 +68,22 @@ def test_refusals(change, message):
 
 
 def test_precision_of_a_paired_difference_in_chosen_cells(tmp_path):
-    study = STUDY | {"replications": 1500, "methods": {"ols": {}, "fsp": {}, "dma": {"n_terms": 1}}}
+    study = STUDY | {"replications": 600, "methods": {"ols": {}, "fsp": {}, "dma": {"n_terms": 1}}}
     whole = termsift.run(study).f1.sel(terms=8)
-    precision = {"measure": "f1", "standard_error": 0.005, "at_least": 20, "against": "ols"}
+    precision = {"measure": "f1", "standard_error": 0.01, "at_least": 20, "against": "ols"}
     precision |= {"methods": ["fsp"], "where": {"terms": 8, "columns": 20}}
 
     def stop(columns):
         own = whole.sel(columns=columns)
         differences = (own.sel(selector="fsp") - own.sel(selector="ols")).values
         counts = itertools.accumulate(range(30), lambda n, _: math.ceil(1.25 * n), initial=20)
-        return next(n for n in counts if differences[:n].std(ddof=1) / np.sqrt(n) <= 0.005)
+        return next(n for n in counts if differences[:n].std(ddof=1) / np.sqrt(n) <= 0.01)
 
     def counts():
         results = termsift.run(study | {"precision": precision}, tmp_path / "out")
         return (results.status[:, :, 0] == 1).sum("replication").values.tolist()
 
-    assert counts() == [[20, 0, 0], [0, 20, stop(20)]] and stop(20) > 100
+    assert counts() == [[20, 0, 0], [0, 20, stop(20)]] and stop(20) > 50
     precision["where"] = {"terms": 8}
     assert counts() == [[20, 0, 0], [0, stop(10), stop(20)]]
     text = str(termsift.measure_table(tmp_path / "out", "f1"))

@@ -27,7 +27,7 @@ CELLS_TRIED = 8
 SECONDS_PER_CELL = 0.1
 MOST_REPLICATIONS = 50
 AT_ONCE = 7  # replications of a user's function, whose cost is unknown, between looks at the clock
-SECONDS_PER_FUNCTION = 10
+SECONDS_PER_FUNCTION, REPLICATIONS_PER_FUNCTION = 10, 100
 REPEATS = 4  # that tell a function that has changed from one that never gives the same twice
 
 
@@ -148,10 +148,10 @@ def _as_guessed(origin: Origin, method: int, samples: list[Sample]) -> Iterator[
 
 def _in_time(samples: list[Sample]) -> Iterator[Sample]:
     """One replication of each, and then more while there is time. The first starts a process."""
-    deadline = np.inf
+    deadline, each = np.inf, REPLICATIONS_PER_FUNCTION // max(len(samples), 1)
     for start in (0, *range(1, MOST_REPLICATIONS, AT_ONCE)):
         for sample in samples:
-            some = sample.replications[start : start + AT_ONCE if start else 1]
+            some = sample.replications[:each][start : start + AT_ONCE if start else 1]
             if some and time.monotonic() < deadline:
                 yield sample._replace(replications=some)
                 deadline = min(deadline, time.monotonic() + SECONDS_PER_FUNCTION)
