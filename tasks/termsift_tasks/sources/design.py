@@ -199,5 +199,7 @@ def _add_signal(recordings: Floats, betas: Floats) -> None:
     for index in range(len(recordings)):
         recording, beta = recordings[index], betas[min(index, len(betas) - 1)]
         for j in range(len(beta)):
-            for row in range(recording.shape[1] if beta[j] else 0):
-                recording[0, row] += beta[j] * recording[j + 1, row]
+            if beta[j] != 0:
+                output, weight, column = recording[0], beta[j], recording[j + 1]
+                for row in range(len(output)):
+                    output[row] += weight * column[row]
