@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from termsift.modelling.selector import TermSelector as TermSelector
     from termsift.presentation.export import export as export
     from termsift.presentation.facets import plot_facets as plot_facets
-    from termsift.presentation.paper_table import measure_table as measure_table
+    from termsift.presentation.measure_tables import measure_table as measure_table
     from termsift.presentation.plots import plot_centres as plot_centres
     from termsift.presentation.plots import plot_convergence as plot_convergence
     from termsift.presentation.plots import plot_measure as plot_measure
@@ -58,7 +58,7 @@ _HOMES = {
     "convergence": "termsift.analysis.convergence",
     "export": "termsift.presentation.export",
     "load_data": "termsift.tables.bundled",
-    "measure_table": "termsift.presentation.paper_table",
+    "measure_table": "termsift.presentation.measure_tables",
     "merge": "termsift.upkeep.merge",
     "open_results": "termsift.store.reading",
     "plot_centres": "termsift.presentation.plots",

@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose
 import termsift
 from small_studies import narx
 from termsift.presentation.facets import plot_facets
+from termsift.presentation.measure_tables import measure_table
 from termsift.presentation.numbers import duration
-from termsift.presentation.paper_table import measure_table
 from termsift.store.reading import SELECTOR
 
 INPUTS = {

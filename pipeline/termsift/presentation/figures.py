@@ -22,7 +22,7 @@ from termsift.presentation import plots
 from termsift.presentation.drawing import MOST_LINES, described, grouped, rows_where, varying
 from termsift.presentation.export import replacing
 from termsift.presentation.facets import draw_facets, move_legend_below, share_ranges
-from termsift.presentation.measure_tables import capitalized, shown_in
+from termsift.presentation.overviews import capitalized, shown_in
 from termsift.presentation.study_tables import frequency_name
 
 MOST_PANELS = 9  # of one plot

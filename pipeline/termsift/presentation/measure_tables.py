@@ -1,204 +1,153 @@
-"""Tables of the measures side by side, and the short form of them that ends every run."""
+"""`measure_table`: measures by cell and method, as a paper prints them."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from termsift.analysis.results import Results, in_numeric_order
-from termsift.analysis.scores import criteria_by_method, unranked
+from termsift.analysis.leaders import leaders, oracles
+from termsift.analysis.measures import Quantiles
+from termsift.analysis.results import Results, ResultsLike, as_results
 from termsift.analysis.summary import means
-from termsift.analysis.tables import AMPLE_SHARE, FINISHED, Tables, are_few
-from termsift.presentation.numbers import (
-    duration,
-    estimate,
-    interval,
-    label,
-    percent,
-    short_labels,
-    whole,
+from termsift.analysis.tables import Tables
+from termsift.presentation.numbers import label
+from termsift.presentation.overviews import (
+    PLUS_MINUS,
+    capitalized,
+    criteria_notes,
+    spread,
+    with_counts,
+    worded_means,
 )
 from termsift.presentation.text_tables import TextTable
-from termsift.store.reading import table_attribute
-from termsift_tasks.replication.variables import Variable
+from termsift_tasks.errors import TermsiftError, unknown
 
-PLUS_MINUS = "± is one Monte Carlo standard error."
-POOLING = "Each cell weighs the same. The standard errors allow for their shared random numbers."
-MOST_ROWS = 40  # that a terminal shows of a table, unless it is asked for
-MOST_WARNINGS = 3  # at the end of a run
-
-Columns = dict[str, list[str]]
+BOLD = (
+    "Bold marks the best method in each setting, and those that a paired test cannot tell from it "
+    "at the 5% level, with Holm's correction."
+)
+ORACLE = " The oracle does not compete."
 
 
-class Section(NamedTuple):
-    """Some rows of a table, and how to word them. Only those that are shown get worded."""
+def measure_table(
+    results: ResultsLike,
+    measure: str | Sequence[str] | None = None,
+    columns: str | None = None,
+    statistic: str = "mean",
+    bold: bool = True,
+) -> TextTable:
+    """One or more measures for each method and cell, as a paper prints them.
 
-    table: str
-    title: str
-    rows: pd.DataFrame
-    columns: Callable[[pd.DataFrame], Columns]
-    notes: Sequence[str] = ()
-    texts: int = 0  # leading columns that are words, not figures
+    Args:
+        results: a store's path, or a dataset of results or a selection of it.
+        measure: a name, or a list of them. The default is `recovered`, or `model_size` if the
+            truth is unknown.
+        columns: what runs across: `method`, a swept key, or with several measures `measure`. The
+            default is the key with most values.
+        statistic: `mean`, `median`, or a quantile in percent, such as `q90`.
+        bold: in LaTeX, Markdown and HTML, mark each cell's best method, and those that a paired
+            test cannot tell from it.
 
-    def text_table(self, most_rows: int | None = None) -> TextTable:
-        """Blank columns are left out."""
-        rows, notes = in_numeric_order(self.rows).iloc[:most_rows], list(self.notes)
-        if len(rows) < len(self.rows):
-            notes.append(
-                f"These are the first {len(rows):,} of {len(self.rows):,} rows. "
-                f"`--table {self.table}` gives all, and `--where` picks cells or methods."
-            )
-        index = rows.index
-        labels = [map(label, index.get_level_values(i).tolist()) for i in range(index.nlevels)]
-        filled = {heading: column for heading, column in self.columns(rows).items() if any(column)}
-        lines = list(zip(*labels, *filled.values(), strict=True))
-        headings = [*map(str, index.names), *filled]
-        return TextTable(self.title, headings, lines, index.nlevels + self.texts, notes)
+    Returns:
+        A table that prints, shows in a notebook, and gives `.text("latex")` or `.text("markdown")`.
 
-
-def worded(frame: pd.DataFrame, word: Callable[..., str], *names: str) -> list[str]:
-    """A column of text from some columns of numbers. It is blank if the frame lacks them."""
-    values = frame.reindex(columns=list(names))
-    return [word(*row) for row in zip(*(values[name].tolist() for name in names), strict=True)]
-
-
-def worded_means(rows: pd.DataFrame, record: Variable) -> list[str]:
-    if record.kind == "time":
-        return worded(rows, duration, "mean")
-    return worded(rows, percent if record.kind == "rate" else estimate, "mean", "se")
-
-
-def with_basis(texts: list[str], rows: pd.DataFrame, are_marked: pd.Series) -> list[str]:
-    """Some figures say themselves how many replications they rest on."""
-    each = zip(texts, rows["count"], are_marked, strict=True)
-    return [
-        f"{text} (of {whole(count)})" if text and marked else text for text, count, marked in each
-    ]
-
-
-def with_counts(texts: list[str], rows: pd.DataFrame, counts: pd.DataFrame) -> list[str]:
-    """For a table without a column of counts. If some cells or methods ran longer, all say so."""
-    finished = counts[FINISHED].sum(axis=1)
-    is_uneven = finished[finished > 0].nunique() > 1
-    return with_basis(texts, rows, are_few(rows["count"], counts) | is_uneven)
-
-
-def share_intervals(rows: pd.DataFrame) -> Columns:
-    return {"95% interval": worded(rows, partial(interval, scale=100), "low", "high")}
-
-
-def shown_in(place: str, records: dict[str, Variable], criteria: dict[str, str]) -> list[str]:
-    """The measures for the headline or the plots. Scores side by side would be ranked."""
-    hidden = {
-        name for name, record in records.items() if record.stand_in and "recovered" in records
-    }
-    hidden |= {"score"} if len(set(criteria.values())) > 1 else set()
-    return [name for name in records if place in records[name].shown and name not in hidden]
-
-
-def capitalized(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    Examples:
+        >>> study = {"preset": "samad", "methods": {"fsp": {}, "exchange": {}}}
+        >>> results = termsift.run(study, replications=20)
+        >>> print(termsift.measure_table(results, "recovered"))
+        Exact recovery
+        method    recovered
+        -------------------
+        fsp              0%
+        exchange       100%
+        ...
+    """
+    opened, share = as_results(results), _share(statistic)
+    names = [measure] if isinstance(measure, str) else list(dict.fromkeys(measure or ()))
+    names = names or [next(iter(opened.measures), "recovered")]
+    sizes = dict(zip(opened.levels[:-1], opened.shape, strict=True))
+    usual = "method" if sizes else "measure"
+    across = columns or max(reversed(sizes), key=sizes.__getitem__, default=usual)
+    if across not in (*opened.levels, "measure"):
+        raise unknown("key", across, [*opened.levels, "measure"])
+    tables = _estimates(opened, names, share)
+    parts = {name: _entries(opened, tables, name, share, bold) for name in names}
+    entries = pd.concat(parts, names=["measure"]).reorder_levels([*opened.levels, "measure"])
+    texts, marks = (spread(entries, column, across) for column in ("text", "is_best"))
+    texts = texts.fillna("")
+    is_filled = (texts != "").any(axis=1).to_numpy()
+    texts, marks = texts[is_filled].replace("", "–"), marks[is_filled].to_numpy().astype(bool)
+    fixed = [key for key in texts.index.names if sizes.get(key) == 1]
+    hidden = [*fixed, *["measure"] * (len(names) == 1)]
+    shown = [key for key in texts.index.names if key not in hidden]
+    labels = [map(label, texts.index.get_level_values(key).tolist()) for key in shown]
+    title = [_title(tables, names, share) + f" by {across}" * (across in sizes)]
+    title += [f"{key} = {label(texts.index.unique(key).item())}" for key in fixed]
+    return TextTable(
+        ", ".join(title),
+        [*shown, *texts.columns],
+        list(zip(*labels, *texts.to_numpy().T, strict=True)),
+        len(shown),
+        [_note(tables, names)],
+        bold=frozenset((row, len(shown) + column) for row, column in np.argwhere(marks).tolist()),
+        bold_note=(BOLD + ORACLE * bool(oracles(opened).any())) * bool(marks.any()),
+        is_one_piece=True,
+    )
 
 
-def criteria_notes(tables: Tables) -> list[str]:
-    used = set(tables.criteria.values())
-    return [unranked(tables.criteria)] if len(used) > 1 else [f"The score is {c}." for c in used]
+def _share(statistic: str) -> float | None:
+    """That of a quantile, and None for the mean."""
+    if statistic in ("mean", "median"):
+        return 0.5 if statistic == "median" else None
+    if (percent := re.fullmatch(r"q(\d\d?(\.\d+)?)", str(statistic))) and float(percent[1]):
+        return float(percent[1]) / 100
+    raise TermsiftError(
+        f"Unknown statistic {statistic!r}. Give mean, median, or a quantile in percent, as in q90."
+    )
 
 
-def headline(results: Results) -> list[TextTable]:
-    """A study with too many rows is shown as its mean over cells."""
-    names = shown_in("headline", results.measures, criteria_by_method(results))
-    precise = table_attribute(results.dataset, "precision").get("measure")
-    names += [precise] if precise in results.measures and precise not in names else []
-    tables, by_cell = means(results, names), []
-    if len(tables.counts) > MOST_ROWS and "pooled" in tables:
-        main = pooled_overview(tables).text_table(MOST_ROWS)
-        by_cell = [cell_table(tables).text_table()] if results.cells <= MOST_ROWS else []
-    else:
-        main = overview("", tables, names).text_table(MOST_ROWS)
-    notes = [*tables.notes, *([PLUS_MINUS] if results.replications > 1 else []), *main.notes]
-    for name, own in _by_measure(tables.measures, names).items():
-        warning = tables.records[name].warning
-        if warning and name not in main.headings and own["mean"].any():
-            notes.append(f"{round(own['mean'] @ own['count']):,} {warning}.")
-    return [*by_cell, main._replace(notes=[" ".join(notes), *_warning_notes(tables)])]
+def _estimates(results: Results, names: list[str], share: float | None) -> Tables:
+    if share is None:
+        return means(results, names)
+    for name in (
+        n for n in names if n in results.measures and results.measures[n].kind != "number"
+    ):
+        raise TermsiftError(f"{name} is a {results.measures[name].kind}, so show its mean.")
+    return means(results, names, [partial(Quantiles, names, shares={"quantile": share})])
 
 
-def _warning_notes(tables: Tables) -> list[str]:
-    rows = tables["warnings"].to_numpy().tolist() if "warnings" in tables else []
-    notes = [f"In {count:,} runs of {methods}: {text}" for text, methods, count in rows]
-    more = f"`termsift summary` has {len(notes) - MOST_WARNINGS:,} more kinds of warning."
-    return notes[:MOST_WARNINGS] + [more] * (len(notes) > MOST_WARNINGS)
-
-
-def overview(title: str, tables: Tables, names: Sequence[str], table: str = "measures") -> Section:
-    """A row for each cell and method, or from the table `pooled` for each method."""
-    counts, found, notes = tables.counts, _by_measure(tables[table], names), list[str]()
-    if table == "pooled":
-        counts = counts.groupby(level="method", sort=False).sum()
-    for name, record in ((name, tables.records[name]) for name in list(found)):
-        never = record.warning and not found[name]["mean"].any()
-        notes += filter(None, [record.all_clear if never else record.note])
-        if never:
-            del found[name]
-
-    def columns(rows: pd.DataFrame) -> Columns:
-        """`runs` is what rates rest on."""
-        lost = [name for name in rows.columns.drop("ok") if rows[name].any()]
-        runs = rows["ok"] + rows["failed"]
-        shown = {"runs": [whole(count) for count in runs]}
-        shown |= {name: worded(rows, whole, name) for name in lost}
-        for name, record in ((name, tables.records[name]) for name in found):
-            own = found[name].reindex(rows.index)
-            texts, heading = worded_means(own, record), "time" if record.kind == "time" else name
-            few = own["count"] < AMPLE_SHARE * runs
-            few = are_few(own["count"], rows) if record.kind == "rate" else few
-            shown[heading] = with_basis(texts, own, few) if table == "measures" else texts
-            shown |= share_intervals(own) if name == "recovered" else {}
-        return shown
-
-    return Section(table, title, counts, columns, notes)
-
-
-def pooled_overview(tables: Tables) -> Section:
-    names = tables.pooled.index.unique("measure").tolist()
-    cells, notes = len(tables.counts) // len(tables.methods), [POOLING]
-    if cells > MOST_ROWS:
-        first = tables.measures.xs(names[0], level="measure")["mean"]
-        form = ".1%" if tables.records[names[0]].kind == "rate" else ".4g"
-        ends = (
-            f"{own.min():{form}} to {own.max():{form}} for {method}"
-            for method, own in first.groupby(level="method", sort=False)
-        )
-        notes.append(f"By cell, {names[0]} ranges from {', '.join(ends)}.")
-    if tables.pooled["cells"].min() < cells:
-        notes.append("Cells without a value are left out.")
-    return overview(f"Mean over {cells:,} cells", tables, names, "pooled")._replace(notes=notes)
-
-
-def cell_table(tables: Tables) -> Section:
-    """The leading measure, with a column for each method."""
-    name = tables.measures.index.unique("measure")[0]
+def _entries(
+    results: Results, tables: Tables, name: str, share: float | None, bold: bool
+) -> pd.DataFrame:
+    """For each run, its figure as text, and whether it is among the best."""
+    if name not in tables.measures.index.unique("measure"):
+        raise TermsiftError(f"No finished replication gives {name}. {tables.notes[0]}")
     own = tables.measures.xs(name, level="measure").reindex(tables.counts.index)
-    texts = with_counts(worded_means(own, tables.records[name]), own, tables.counts)
-    grid = spread(pd.DataFrame({"text": texts}, own.index), "text", "method")
-    grid = grid[(grid.fillna("") != "").any(axis=1)].fillna("").replace("", "–")
-    return Section("measures", f"{name}, by cell", grid, lambda rows: rows.to_dict("list"))
+    if share is not None:
+        own = own.assign(mean=own["quantile"], se=own["quantile_se"], count=own["quantile_count"])
+    record, is_best = tables.records[name], np.zeros(len(own), bool)
+    is_ranked = record.kind != "time" and (
+        name != "score" or len(set(tables.criteria.values())) < 2
+    )
+    if bold and is_ranked and len(results.methods) > 1:
+        is_best = leaders(results, name, own["mean"].to_numpy(), share is not None)
+    texts = with_counts(worded_means(own, record), own, tables.counts)
+    return pd.DataFrame({"text": texts, "is_best": is_best}, own.index)
 
 
-def spread(entries: pd.DataFrame, column: str, across: str) -> pd.DataFrame:
-    """One of the columns, with a column for each label of a level. Swept numbers rise."""
-    entries = in_numeric_order(entries)
-    along, index = entries.index.get_level_values(across), entries.index.droplevel(across)
-    places, labels = pd.factorize(along, sort=along.dtype.kind in "iuf")
-    lines = pd.factorize(index)[0]
-    grid = np.full((lines.max() + 1, len(labels)), None, object)
-    grid[lines, places] = entries[column].to_numpy(object)
-    return pd.DataFrame(grid, index.unique(), short_labels(labels.tolist()), object)
+def _title(tables: Tables, names: list[str], share: float | None) -> str:
+    said = tables.records[names[0]].label if len(names) == 1 else ""
+    if share is None:
+        return capitalized(said) or ", ".join(names)
+    kind = "Median" if share == 0.5 else f"{100 * share:g}% quantile"
+    return f"{kind} of {said or ', '.join(names)}"
 
 
-def _by_measure(measures: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.DataFrame]:
-    given = measures.index.unique("measure")
-    return {name: measures.xs(name, level="measure") for name in names if name in given}
+def _note(tables: Tables, names: list[str]) -> str:
+    records = [tables.records[name] for name in names]
+    notes = [*tables.notes, *(record.note for record in records)]
+    notes += [PLUS_MINUS] * any(record.kind != "time" for record in records)
+    notes += criteria_notes(tables) if "score" in names else []
+    return " ".join(filter(None, notes))

@@ -23,8 +23,8 @@ from termsift.presentation.figures import (
     search_plots,
     term_frequency_plots,
 )
-from termsift.presentation.measure_tables import PLUS_MINUS, Section
 from termsift.presentation.numbers import label
+from termsift.presentation.overviews import PLUS_MINUS, Section
 from termsift.presentation.papers import beside_paper
 from termsift.presentation.study_tables import SPREAD, sections
 from termsift.presentation.text_tables import TextTable, html_rows

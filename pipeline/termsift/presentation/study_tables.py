@@ -10,7 +10,8 @@ import pandas as pd
 
 from termsift.analysis.measures import QUANTILES
 from termsift.analysis.tables import Tables
-from termsift.presentation.measure_tables import (
+from termsift.presentation.numbers import estimate, interval, number, p_value, percent, whole
+from termsift.presentation.overviews import (
     MOST_ROWS,
     PLUS_MINUS,
     POOLING,
@@ -23,7 +24,6 @@ from termsift.presentation.measure_tables import (
     share_intervals,
     worded,
 )
-from termsift.presentation.numbers import estimate, interval, number, p_value, percent, whole
 from termsift.presentation.text_tables import WRITERS, spreadsheet_text
 from termsift_tasks.errors import unknown
 

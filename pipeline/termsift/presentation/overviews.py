@@ -1,0 +1,204 @@
+"""Tables of the measures side by side, and the short form of them that ends every run."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from termsift.analysis.results import Results, in_numeric_order
+from termsift.analysis.scores import criteria_by_method, unranked
+from termsift.analysis.summary import means
+from termsift.analysis.tables import AMPLE_SHARE, FINISHED, Tables, are_few
+from termsift.presentation.numbers import (
+    duration,
+    estimate,
+    interval,
+    label,
+    percent,
+    short_labels,
+    whole,
+)
+from termsift.presentation.text_tables import TextTable
+from termsift.store.reading import table_attribute
+from termsift_tasks.replication.variables import Variable
+
+PLUS_MINUS = "± is one Monte Carlo standard error."
+POOLING = "Each cell weighs the same. The standard errors allow for their shared random numbers."
+MOST_ROWS = 40  # that a terminal shows of a table, unless it is asked for
+MOST_WARNINGS = 3  # at the end of a run
+
+Columns = dict[str, list[str]]
+
+
+class Section(NamedTuple):
+    """Some rows of a table, and how to word them. Only those that are shown get worded."""
+
+    table: str
+    title: str
+    rows: pd.DataFrame
+    columns: Callable[[pd.DataFrame], Columns]
+    notes: Sequence[str] = ()
+    texts: int = 0  # leading columns that are words, not figures
+
+    def text_table(self, most_rows: int | None = None) -> TextTable:
+        """Blank columns are left out."""
+        rows, notes = in_numeric_order(self.rows).iloc[:most_rows], list(self.notes)
+        if len(rows) < len(self.rows):
+            notes.append(
+                f"These are the first {len(rows):,} of {len(self.rows):,} rows. "
+                f"`--table {self.table}` gives all, and `--where` picks cells or methods."
+            )
+        index = rows.index
+        labels = [map(label, index.get_level_values(i).tolist()) for i in range(index.nlevels)]
+        filled = {heading: column for heading, column in self.columns(rows).items() if any(column)}
+        lines = list(zip(*labels, *filled.values(), strict=True))
+        headings = [*map(str, index.names), *filled]
+        return TextTable(self.title, headings, lines, index.nlevels + self.texts, notes)
+
+
+def worded(frame: pd.DataFrame, word: Callable[..., str], *names: str) -> list[str]:
+    """A column of text from some columns of numbers. It is blank if the frame lacks them."""
+    values = frame.reindex(columns=list(names))
+    return [word(*row) for row in zip(*(values[name].tolist() for name in names), strict=True)]
+
+
+def worded_means(rows: pd.DataFrame, record: Variable) -> list[str]:
+    if record.kind == "time":
+        return worded(rows, duration, "mean")
+    return worded(rows, percent if record.kind == "rate" else estimate, "mean", "se")
+
+
+def with_basis(texts: list[str], rows: pd.DataFrame, are_marked: pd.Series) -> list[str]:
+    """Some figures say themselves how many replications they rest on."""
+    each = zip(texts, rows["count"], are_marked, strict=True)
+    return [
+        f"{text} (of {whole(count)})" if text and marked else text for text, count, marked in each
+    ]
+
+
+def with_counts(texts: list[str], rows: pd.DataFrame, counts: pd.DataFrame) -> list[str]:
+    """For a table without a column of counts. If some cells or methods ran longer, all say so."""
+    finished = counts[FINISHED].sum(axis=1)
+    is_uneven = finished[finished > 0].nunique() > 1
+    return with_basis(texts, rows, are_few(rows["count"], counts) | is_uneven)
+
+
+def share_intervals(rows: pd.DataFrame) -> Columns:
+    return {"95% interval": worded(rows, partial(interval, scale=100), "low", "high")}
+
+
+def shown_in(place: str, records: dict[str, Variable], criteria: dict[str, str]) -> list[str]:
+    """The measures for the headline or the plots. Scores side by side would be ranked."""
+    hidden = {
+        name for name, record in records.items() if record.stand_in and "recovered" in records
+    }
+    hidden |= {"score"} if len(set(criteria.values())) > 1 else set()
+    return [name for name in records if place in records[name].shown and name not in hidden]
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def criteria_notes(tables: Tables) -> list[str]:
+    used = set(tables.criteria.values())
+    return [unranked(tables.criteria)] if len(used) > 1 else [f"The score is {c}." for c in used]
+
+
+def headline(results: Results) -> list[TextTable]:
+    """A study with too many rows is shown as its mean over cells."""
+    names = shown_in("headline", results.measures, criteria_by_method(results))
+    precise = table_attribute(results.dataset, "precision").get("measure")
+    names += [precise] if precise in results.measures and precise not in names else []
+    tables, by_cell = means(results, names), []
+    if len(tables.counts) > MOST_ROWS and "pooled" in tables:
+        main = pooled_overview(tables).text_table(MOST_ROWS)
+        by_cell = [cell_table(tables).text_table()] if results.cells <= MOST_ROWS else []
+    else:
+        main = overview("", tables, names).text_table(MOST_ROWS)
+    notes = [*tables.notes, *([PLUS_MINUS] if results.replications > 1 else []), *main.notes]
+    for name, own in _by_measure(tables.measures, names).items():
+        warning = tables.records[name].warning
+        if warning and name not in main.headings and own["mean"].any():
+            notes.append(f"{round(own['mean'] @ own['count']):,} {warning}.")
+    return [*by_cell, main._replace(notes=[" ".join(notes), *_warning_notes(tables)])]
+
+
+def _warning_notes(tables: Tables) -> list[str]:
+    rows = tables["warnings"].to_numpy().tolist() if "warnings" in tables else []
+    notes = [f"In {count:,} runs of {methods}: {text}" for text, methods, count in rows]
+    more = f"`termsift summary` has {len(notes) - MOST_WARNINGS:,} more kinds of warning."
+    return notes[:MOST_WARNINGS] + [more] * (len(notes) > MOST_WARNINGS)
+
+
+def overview(title: str, tables: Tables, names: Sequence[str], table: str = "measures") -> Section:
+    """A row for each cell and method, or from the table `pooled` for each method."""
+    counts, found, notes = tables.counts, _by_measure(tables[table], names), list[str]()
+    if table == "pooled":
+        counts = counts.groupby(level="method", sort=False).sum()
+    for name, record in ((name, tables.records[name]) for name in list(found)):
+        never = record.warning and not found[name]["mean"].any()
+        notes += filter(None, [record.all_clear if never else record.note])
+        if never:
+            del found[name]
+
+    def columns(rows: pd.DataFrame) -> Columns:
+        """`runs` is what rates rest on."""
+        lost = [name for name in rows.columns.drop("ok") if rows[name].any()]
+        runs = rows["ok"] + rows["failed"]
+        shown = {"runs": [whole(count) for count in runs]}
+        shown |= {name: worded(rows, whole, name) for name in lost}
+        for name, record in ((name, tables.records[name]) for name in found):
+            own = found[name].reindex(rows.index)
+            texts, heading = worded_means(own, record), "time" if record.kind == "time" else name
+            few = own["count"] < AMPLE_SHARE * runs
+            few = are_few(own["count"], rows) if record.kind == "rate" else few
+            shown[heading] = with_basis(texts, own, few) if table == "measures" else texts
+            shown |= share_intervals(own) if name == "recovered" else {}
+        return shown
+
+    return Section(table, title, counts, columns, notes)
+
+
+def pooled_overview(tables: Tables) -> Section:
+    names = tables.pooled.index.unique("measure").tolist()
+    cells, notes = len(tables.counts) // len(tables.methods), [POOLING]
+    if cells > MOST_ROWS:
+        first = tables.measures.xs(names[0], level="measure")["mean"]
+        form = ".1%" if tables.records[names[0]].kind == "rate" else ".4g"
+        ends = (
+            f"{own.min():{form}} to {own.max():{form}} for {method}"
+            for method, own in first.groupby(level="method", sort=False)
+        )
+        notes.append(f"By cell, {names[0]} ranges from {', '.join(ends)}.")
+    if tables.pooled["cells"].min() < cells:
+        notes.append("Cells without a value are left out.")
+    return overview(f"Mean over {cells:,} cells", tables, names, "pooled")._replace(notes=notes)
+
+
+def cell_table(tables: Tables) -> Section:
+    """The leading measure, with a column for each method."""
+    name = tables.measures.index.unique("measure")[0]
+    own = tables.measures.xs(name, level="measure").reindex(tables.counts.index)
+    texts = with_counts(worded_means(own, tables.records[name]), own, tables.counts)
+    grid = spread(pd.DataFrame({"text": texts}, own.index), "text", "method")
+    grid = grid[(grid.fillna("") != "").any(axis=1)].fillna("").replace("", "–")
+    return Section("measures", f"{name}, by cell", grid, lambda rows: rows.to_dict("list"))
+
+
+def spread(entries: pd.DataFrame, column: str, across: str) -> pd.DataFrame:
+    """One of the columns, with a column for each label of a level. Swept numbers rise."""
+    entries = in_numeric_order(entries)
+    along, index = entries.index.get_level_values(across), entries.index.droplevel(across)
+    places, labels = pd.factorize(along, sort=along.dtype.kind in "iuf")
+    lines = pd.factorize(index)[0]
+    grid = np.full((lines.max() + 1, len(labels)), None, object)
+    grid[lines, places] = entries[column].to_numpy(object)
+    return pd.DataFrame(grid, index.unique(), short_labels(labels.tolist()), object)
+
+
+def _by_measure(measures: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.DataFrame]:
+    given = measures.index.unique("measure")
+    return {name: measures.xs(name, level="measure") for name in names if name in given}
