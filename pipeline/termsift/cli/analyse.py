@@ -36,8 +36,8 @@ def summary(
 ) -> None:
     """Show recovery, errors and term frequencies. Each has its Monte Carlo standard error.
 
-    The tables are measures, pooled, counts, terms, coefficients, structures, orders, steps and
-    failures.
+    The tables are measures, pooled, counts, terms, coefficients, structures, orders, steps,
+    failures and warnings.
     """
     from termsift.presentation.papers import beside_paper
 
@@ -52,27 +52,36 @@ def summary(
 def table(
     store: StoreArgument,
     measure: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
-            metavar="NAME", help="The measure to show. [default: recovered, or else model_size]"
+            metavar="NAME",
+            help="What to show. Repeatable. [default: recovered, or else model_size]",
         ),
     ] = None,
     columns: Annotated[
         str | None,
         typer.Option(
             metavar="KEY",
-            help="The swept key that runs across, or method. [default: the key with most values]",
+            help="A swept key, method or measure, to run across. [default: the longest key]",
         ),
     ] = None,
+    statistic: Annotated[
+        str, typer.Option(metavar="NAME", help="mean, median, or a quantile such as q90.")
+    ] = "mean",
+    no_bold: Annotated[
+        bool, typer.Option("--no-bold", help="Do not mark each cell's best methods.")
+    ] = False,
     format: Annotated[
         str, typer.Option(metavar="FORMAT", help="table, markdown, latex or html.")
     ] = "table",
     where: Where = None,
 ) -> None:
-    """Show one measure for each method and cell, as a paper prints it."""
-    from termsift.presentation.measure_tables import measure_table
-
-    _write(measure_table(_selection(store, where), measure, columns).text(format), format)
+    """Show measures for each method and cell, as a paper prints them."""
+    results = _selection(store, where)
+    _write(
+        termsift.measure_table(results, measure, columns, statistic, not no_bold).text(format),
+        format,
+    )
 
 
 def convergence(

@@ -13,7 +13,6 @@ from termsift.running.agreement import Level, Recomputed, levels_of
 from termsift.store.copying import Origin
 from termsift.store.environment import (
     REVISION,
-    changes_since,
     edited_files,
     environment,
     software_changes,
@@ -28,7 +27,7 @@ CELLS_TRIED = 8
 SECONDS_PER_CELL = 0.1
 MOST_REPLICATIONS = 50
 AT_ONCE = 7  # replications of a user's function, whose cost is unknown, between looks at the clock
-SECONDS_PER_FUNCTION = 10
+SECONDS_PER_FUNCTION, REPLICATIONS_PER_FUNCTION = 10, 100
 REPEATS = 4  # that tell a function that has changed from one that never gives the same twice
 
 
@@ -105,10 +104,10 @@ def _difference(origin: Origin, method: int, is_suspect: bool) -> str:
                         file=sys.stderr,
                     )
                     return ""
-            changes = "; ".join(changes_since(sample.environments, study.needs.folder))
-            cause = f" Here, {changes}." if changes else ""
+            changes = max(software_changes(own, environment()) for own in sample.environments)
+            cause = f" It has {changes}." if changes else ""
             if has_function:
-                cause += " A function may use a file or a setting that has changed."
+                cause += " A file, a package or a setting that a function uses may have changed."
             return f"this installation computes {variables[0]!r} differently.{cause}"
     return ""
 
@@ -149,10 +148,10 @@ def _as_guessed(origin: Origin, method: int, samples: list[Sample]) -> Iterator[
 
 def _in_time(samples: list[Sample]) -> Iterator[Sample]:
     """One replication of each, and then more while there is time. The first starts a process."""
-    deadline = np.inf
+    deadline, each = np.inf, REPLICATIONS_PER_FUNCTION // max(len(samples), 1)
     for start in (0, *range(1, MOST_REPLICATIONS, AT_ONCE)):
         for sample in samples:
-            some = sample.replications[start : start + AT_ONCE if start else 1]
+            some = sample.replications[:each][start : start + AT_ONCE if start else 1]
             if some and time.monotonic() < deadline:
                 yield sample._replace(replications=some)
                 deadline = min(deadline, time.monotonic() + SECONDS_PER_FUNCTION)
