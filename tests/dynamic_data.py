@@ -41,3 +41,11 @@ def as_model(narx):
 
 def columns(terms, signals, samples):
     return np.column_stack([term_value(t, signals, samples) * np.ones(len(samples)) for t in terms])
+
+
+def saturating(seed, samples=300):
+    """A plant that no polynomial describes."""
+    rng = np.random.default_rng(seed)
+    u = np.repeat(rng.uniform(-1, 1, samples // 5), 5)
+    y = np.tanh(2 * lfilter([0, 0.1, 0.08], [1, -1.5, 0.7], u))
+    return u, y + rng.normal(0, 0.01, samples)

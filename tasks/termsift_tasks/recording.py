@@ -65,8 +65,10 @@ class Recording:
 
     @cached_property
     def breaks(self) -> Flags:
-        """By sample: where time does not run on. Unless given, that is wherever nothing is known."""
-        return np.isnan(self.values).all(axis=0) if self._breaks is None else self._breaks
+        """By sample: where time does not run on. By default that is wherever nothing is known."""
+        return (
+            np.logical_and.reduce(np.isnan(self.values)) if self._breaks is None else self._breaks
+        )
 
     @cached_property
     def held(self) -> Floats:

@@ -44,13 +44,11 @@ def band(fitted: FittedModel, recording: Recording, steps: int | None, level: fl
             by_row = _of_committee(fitted.model, recording, steps, level)
         else:
             by_row = (_one_step if steps else _free_run)(fitted, recording, level)
-    low, _, high, _ = (
-        own[: fitted.outputs, None] if np.ndim(own) else own for own in fitted.ranges
-    )
-    # Where many runs diverge, a band can say no more than that the output may be far away.
-    ends[..., recording.samples] = np.nan_to_num(by_row, nan=np.nan, posinf=0, neginf=0) + np.isinf(
-        by_row
-    ) * np.array([2 * low - high, 2 * high - low])
+    # Where many runs diverge, a band can say only that the output may be anywhere near its range.
+    low, high = (end[: fitted.outputs, None] for end in (fitted.ranges.low, fitted.ranges.high))
+    finite = np.where(np.isinf(by_row), np.nan, by_row)
+    widest = np.fmin(2 * low - high, finite[1]), np.fmax(2 * high - low, finite[0])
+    ends[..., recording.samples] = np.where(np.isinf(by_row), widest, by_row)
     return Band(*ends)
 
 

@@ -111,14 +111,14 @@ def _feedback(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
         if not is_excited:
             yield (
                 f"{follows}, and has no moves of its own. So these data hardly show the plant, and "
-                f"the model's gain may be far wrong. Record steps of the setpoint, or step {u} with "
-                "the controller in manual.",
+                f"the model's gain may be far wrong. Record steps of the setpoint, or step {u} "
+                "with the controller in manual.",
                 UserWarning,
             )
         elif any(factor[:2] == (signal, 0) for factor in fitted.model.factors):
             yield (
-                f"{follows}, so a model with {u}[t] may be the controller's inverse. Give input_lags "
-                "without 0.",
+                f"{follows}, so a model with {u}[t] may be the controller's inverse. Give "
+                "input_lags without 0.",
                 UserWarning,
             )
         else:

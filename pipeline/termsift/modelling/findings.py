@@ -84,7 +84,7 @@ def _findings(fit: Fit, output: int, tests: dict[str, Recording]) -> dict[str, A
         validation["training"]["leave_one_out_rmse"] = _leave_one_out(estimate)
     uses_criterion = not has_last_word(method) or method.tune == "criterion"
     chooser = "simulation" if fit.is_judged else "criterion"
-    found = _described(fitted, output) | {
+    found: dict[str, Any] = _described(fitted, output) | {
         "samples": fit.signals.values.shape[1],
         "rows": estimate.task.recording.rows,
         "candidates": int(estimate.task.rules.offered.sum()),

@@ -123,7 +123,7 @@ class FittedModel:
         """Each as a model of its own. Only the leading one's standard errors are known."""
         if not isinstance(self.model, Committee):
             return [self]
-        members = []
+        members: list[FittedModel] = []
         for model in self.model.members():
             terms = [[term_name(t, self.signals) for t in own.terms] for own in model.equations]
             unknown = [np.full((len(own),) * 2, np.nan) for own in terms]

@@ -65,8 +65,8 @@ class NARX(RegressorMixin, BaseEstimator):
         family: `"polynomial"`, `"rbf"`, `"piecewise"` or `"segments"`.
         algorithm: the name of the search, as for `select`.
         criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by, committee: the
-            settings that every method has, which the reference lists under "Settings". None leaves the
-            algorithm's default.
+            settings that every method has, which the reference lists under "Settings". None leaves
+            the algorithm's default.
         seed: for the algorithms that draw random numbers. `(seed, replication, method name)` draws
             what that method of a study drew.
         options: a dict of any other settings of the method or the family, such as `include`.
@@ -171,8 +171,8 @@ class NARX(RegressorMixin, BaseEstimator):
     def predict(self, u: Any, y: Any = None, steps: int = 1, *, start: int = 0) -> Any:
         """Predict each y[t] from the inputs and from outputs that are at least `steps` samples old.
 
-        The result has the shape of `y`. A sample without the lags of its inputs, as at the start, is
-        a copy of the measured one. A missing output is forecast, and the filter goes on past it.
+        The result has the shape of `y`. A sample without the lags of its inputs, as at the start,
+        is a copy of the measured one. A missing output is forecast, and so are those after it.
 
         Without `y`, as scikit-learn's scorers call it, it is the free run from the training means.
 
@@ -193,8 +193,9 @@ class NARX(RegressorMixin, BaseEstimator):
 
         The result is as long as `u`, or as `samples` if there is no input. It begins with
         `y_initial` and goes on from the end of that. If `y_initial` is as long as `u`, only its
-        first `max_lag_` values are read. If the model has noise at the sensor, the run sets out from
-        the true outputs as `y_initial` lets them be estimated. A run that diverges is NaN from there on, with a warning.
+        first `max_lag_` values are read. If the model has noise at the sensor, the run sets out
+        from an estimate of the true outputs. A run that diverges is NaN from there on, with a
+        warning.
 
         Examples:
             >>> model.simulate(np.full(6, 0.8), y_initial=[0, 0]).round(1).tolist()
@@ -304,7 +305,7 @@ class NARX(RegressorMixin, BaseEstimator):
         return pd.concat(tables, names=["output"]) if len(tables) > 1 else tables.popitem()[1]
 
     def plot(self, u: Any, y: Any, figure: "Figure | None" = None, *, start: int = 0) -> "Figure":
-        """Draw the measured outputs against the free run and its 95% band, the errors and the inputs.
+        """Draw the outputs against the free run and its 95% band, the errors and the inputs.
 
         A model without inputs is shown one step ahead. It draws on `figure`, or on a new one.
 

@@ -86,9 +86,10 @@ def _output_parts(found: dict[str, Any]) -> Iterator[Part]:
     yield from found["equation"].split("\n", 1) if found["members"] > 1 else [found["equation"]]
     if sentences := list(_sentences(found)):
         yield sentences
+    title = "The leading member" if found["members"] > 1 else "Model"
     columns = ("terms", "coefficients", "standard_errors_ignoring_selection")
     yield TextTable(
-        f"{'The leading member' if found['members'] > 1 else 'Model'} (the standard errors ignore selection)",
+        f"{title} (the standard errors ignore selection)",
         ["term", "coefficient", "standard error"],
         [list(map(cell_text, row)) for row in zip(*(found[key] for key in columns), strict=True)],
         1,
@@ -106,8 +107,9 @@ def _sentences(found: dict[str, Any]) -> Iterator[str]:
         how = f" with {found['criterion']}" if found["criterion"] else TUNED[found["chosen_by"]]
         inputs = ", ".join(found["inputs"]) or "none"
         chose = f"{found['algorithm']}{how} chose among {found['candidates']:,} candidates on"
+        chose = "It was fitted to" if found["reason"] in ("committee", "one") else chose
         yield (
-            f"{'It was fitted to' if found['reason'] in ('committee', 'one') else chose} {found['rows']:,} rows. "
+            f"{chose} {found['rows']:,} rows. "
             f"Inputs: {textwrap.shorten(inputs, 3 * WIDTH, placeholder=' ...')}."
         )
     if found["sample_time"]:

@@ -161,8 +161,9 @@ def _source(fit: Fit) -> Resimulated:
             else "This model is centred on its data"
         )
         raise TermsiftError(
-            f"{what}: its terms serve to simulate, and no search would find them again. Judge it by "
-            'its held-out error and its bands, or fit with choose_by="criterion" to test one equation.'
+            f"{what}: its terms serve to simulate, and no search would find them again. Judge it "
+            'by its held-out error and its bands, or fit with choose_by="criterion" to test one '
+            "equation."
         )
     if fit.family.family == "rbf":
         raise TermsiftError(

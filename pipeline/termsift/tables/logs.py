@@ -109,7 +109,9 @@ def _resampled(readings: pd.DataFrame, outputs: int, step: float) -> pd.DataFram
         readings["signal"].to_numpy()
     )
     table = pd.DataFrame({j: _on_grid(own, grid, j < outputs) for j, own in by_signal})
-    for outage in np.flatnonzero(waits > OUTAGE * max(np.median(waits), 1)) if len(waits) else ():
+    for outage in (
+        np.flatnonzero(waits > OUTAGE * np.maximum(np.median(waits), 1)) if len(waits) else ()
+    ):
         table[(grid > moments[outage] + 0.5) & (grid < moments[outage + 1] - 0.5)] = np.nan
     kept = slice(table.first_valid_index(), table.last_valid_index())
     table, origin = table.loc[kept], readings["time"].iloc[first]

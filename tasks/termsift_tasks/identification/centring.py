@@ -28,7 +28,7 @@ def centres_of(values: Floats) -> Floats:
 def uncentred(
     estimate: Estimate, centres: Floats, signals: Sequence[int], whole: Task, names: Sequence[str]
 ) -> Estimate:
-    """`whole` has the recording as it was, in which `signals` are the places of the centred ones."""
+    """`whole` has the recording as it was, with the centred signals at the places `signals`."""
     own, old = estimate.task, estimate.task.terms.placed_terms(estimate.chosen)
     terms: list[Term] = [(), *(term for term in old if term)]
     change = np.zeros((len(terms), len(old)))  # from the old coefficients to the new

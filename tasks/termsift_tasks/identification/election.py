@@ -182,7 +182,7 @@ def _has_allowed_size(finalist: Finalist) -> bool:
 
 
 def _with_noise(task: Task, subset: Subset, limits: Floats) -> Estimate:
-    """White inside the equation, or coloured at the sensor if that predicts the next step better."""
+    """White inside the equation, or coloured at the sensor if that predicts better."""
     white = Estimate(task, *subset, 0.0, 0.0)
     rss = float(np.square(white.errors()).sum())
     white = white._replace(rss=rss, score=task.score(subset.chosen, rss))

@@ -66,7 +66,7 @@ def _is_excited(pair: Floats) -> bool | None:
 
 
 def _robust_fit(columns: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """The coefficients and errors of a fit that passes over steps of the setpoint, and saturation."""
+    """The coefficients and errors of a fit that passes over saturation and setpoint steps."""
     # A step of the setpoint misleads as a lag too.
     largest = np.maximum(abs(columns[:LAW_LAGS]).max(axis=0), abs(target))
     roots = 1.0 * (largest <= np.quantile(largest, 0.9))

@@ -104,7 +104,7 @@ class Fold:
         return self._trained[id(task)]
 
     def rate(self, task: Task, subsets: list[Subset], fits_free_run: bool) -> list[Finalist]:
-        """By a run that passes through the block, and by one that starts there, as a user's will."""
+        """By a run that passes through the block, and by one that starts there."""
         if not subsets:
             return []
         limits = limits_of(task, not task.terms.is_nonlinear.any())
@@ -124,7 +124,7 @@ class Fold:
         return rated
 
     def ridge(self, task: Task) -> float:
-        """For `Fitter`: the less the best model explains, the more a nonlinear term is held back."""
+        """The less the best model explains, the more `Fitter` holds a nonlinear term back."""
         noise = min((own.long_run for own in self.ranked()[:1]), default=0.0)
         return float(np.sqrt(noise / (task.moments[1] or 1)) / PRIOR)
 

@@ -66,7 +66,7 @@ class Fitter:
 
     Candidate j of the i-th task has the number i × candidates + j. Each fit chooses the order of
     its colour from `orders`. With a `ridge`, noise at the sensor leaves a plain free run from the
-    outputs as given, and each nonlinear term's effect on that run counts as an error of this weight.
+    outputs as given, and each nonlinear term's effect on it counts as an error of this weight.
     """
 
     def __init__(
@@ -82,7 +82,7 @@ class Fitter:
         self.hides = len(tasks) > 1 or (
             self.task.feeds_back() and (place != "inside" or self.task.lacks_outputs)
         )
-        self.data = (
+        self.data: Observations = (
             shared.data
             if shared and shared.hides == self.hides
             else _observations(tasks, self.hides)
@@ -183,10 +183,9 @@ class Fitter:
             traced = _as_traced(*hidden, len(self.data.measured.values), depth)
         model = chosen, owners, subset.coefficients
         fit = likelihood.new_fit(self.data, self.terms, traced, model, noise, depth)
-        if self.ridge and (is_held_back := self.task.terms.is_nonlinear[chosen]).any():
-            if likelihood.descend(self.data, fit, self.orders, LINEARIZE)[0] < np.inf:
-                effects = fit.basis.lengths[: len(chosen)] / math.sqrt(len(fit.errors))
-                fit.ridge[:] = self.ridge * effects * is_held_back
+        ridge = self.ridge * self.task.terms.is_nonlinear[chosen] if self.ridge else np.empty(0)
+        if ridge.any() and likelihood.descend(self.data, fit, self.orders, LINEARIZE)[0] < np.inf:
+            fit.ridge[:] = ridge * fit.basis.lengths[: len(chosen)] / math.sqrt(len(fit.errors))
         criterion, size = likelihood.descend(self.data, fit, self.orders, stop)
         score = criterion + self._penalty(subset.chosen)
         fitted = Subset(subset.chosen, fit.filter.equations.coefficients)

@@ -70,7 +70,7 @@ def with_smooth_starts(task: Task, start_map: Floats, samples: Ints | None = Non
 def other_inputs(recording: Recording, outputs: int, inputs: Sequence[int], swing: float) -> Floats:
     """Its longest run, with the inputs cut into pieces and shuffled. The first outputs stay.
 
-    With a swing, the inputs then step between the ends of so many times their range, and its middle.
+    With a swing, they then step between the middle and the ends of so many times their range.
     """
     first, end = max(recording.runs(inputs).tolist(), key=lambda run: run[1] - run[0])
     values = recording.held[:, first - recording.history : end][:, :LONGEST_TRIAL].copy()

@@ -1,4 +1,4 @@
-"""Fit given terms by their Gaussian likelihood, with Gauss-Newton steps on the filter's innovations.
+"""Fit given terms by their Gaussian likelihood, with Gauss-Newton steps on the innovations.
 
 Without noise at the sensor the innovations are the one-step errors, and without noise inside a
 stable plant they are the errors of its free run. Each is scaled by its own standard deviation and

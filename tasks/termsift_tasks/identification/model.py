@@ -132,7 +132,7 @@ class Model:
         if self.output_lag:
             # A run needs all its lags from one recording, and a measurement to start from.
             rows &= np.isin(np.arange(len(rows)), whole.unbroken_rows([]))
-            can_start = ~is_gap[: self.outputs, history - self.output_lag :].any(axis=0)
+            can_start = ~np.logical_or.reduce(is_gap[: self.outputs, history - self.output_lag :])
             places = np.arange(len(rows))
             latest_start = np.maximum.accumulate(np.where(rows & can_start[places], places, -1))
             rows &= latest_start > np.maximum.accumulate(np.where(rows, -1, places))
@@ -178,9 +178,15 @@ class Model:
         loudness = np.ones((outputs, values.shape[1]))
         measured = Measurements(values, 0, recording.history, runs, loudness, means, variances)
         white_shares = np.nan_to_num(sds[1] ** 2 / totals, nan=1.0).clip(NOISE_FREE)
-        depth = min(max(self.output_lag, 1), DEEPEST)
+        depth, (autoregression, moving_average) = (
+            min(max(self.output_lag, 1), DEEPEST),
+            self._colours(),
+        )
         colours = Colours(
-            *self._colours(), white_shares, self._start_maps(min(self.output_lag, depth))
+            autoregression,
+            moving_average,
+            white_shares,
+            self._start_maps(min(self.output_lag, depth)),
         )
         return forecast(
             new_filter(measured, equations, depth, outputs), colours, min(steps, len(values.T) + 1)

@@ -45,9 +45,6 @@ class Proof:
         return int(self.tree.progress["nodes"][0])
 
     @property
-    def search_revision(self) -> int:
-        return 2
-
     def seconds(self) -> float:
         return float(self.tree.progress["seconds"][0])
 

@@ -51,8 +51,8 @@ class Method(ABC):
         functions: in a study, replaces that key of `[candidates]` for this method alone.
         noise: the model of the noise, under which terms are chosen and fitted. `"white"` is plain
             least squares. Coloured noise is correlated over time, and a sensor's spoils the record
-            without moving the plant. `"both"` has noise in both places. `"auto"` chooses among them, and in a time series also
-            deals with outliers, large offsets and changing variance.
+            without moving the plant. `"both"` has noise in both places. `"auto"` chooses among
+            them, and in a time series also deals with outliers, offsets and changing variance.
         noise_lags: adds the past errors `e[t-1]` to `e[t-N]` as linear terms, beside `n_terms`, in
             place of a noise model. Like `criterion = "press"`, it goes only with least squares.
         choose_by: what settles the final model of a time series. With `"criterion"` the best score

@@ -96,8 +96,8 @@ class System(Source):
             is_flat = np.ptp(outputs, axis=1) <= FLAT * abs(outputs).max(axis=1)
         if is_flat.all() and np.isfinite(outputs).all():
             raise TermsiftError(
-                f"Nothing moves the system, whose output stays at {outputs[0, 0]:.4g}, so no method "
-                "could find its terms. Give it initial = 0.3 or the like, an input or noise."
+                f"Nothing moves the system, whose output stays at {outputs[0, 0]:.4g}, so no "
+                "method could find its terms. Give it initial = 0.3 or the like, an input or noise."
             )
 
     def layout(self) -> Layout:
@@ -195,7 +195,7 @@ class System(Source):
 
     @cached_property
     def _balance(self) -> float:
-        """The output at which a power of it catches up with it. A map needs no drive to get there."""
+        """The output at which a power of it catches up with it, which takes no drive."""
         sizes = zip(self._term_set.terms, abs(self._coefficients).max(axis=0), strict=True)
         powers = (
             size ** (1 / (1 - len(term)))
