@@ -25,5 +25,5 @@ def _answer(address, wrap):
         with socket.create_connection(address, 30) as plain, wrap(plain) as connection:
             connection.sendall(b"GET /health HTTP/1.0\r\n\r\n")
             return connection.recv(100)
-    except (ConnectionError, ssl.SSLError):
+    except ConnectionError, ssl.SSLError:
         return b""

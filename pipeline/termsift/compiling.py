@@ -39,7 +39,7 @@ def compiling_alongside(example: str) -> Iterator[None]:
             yield
 
 
-def start_example(name: str, errors: int | None = None) -> "subprocess.Popen[bytes]":
+def start_example(name: str, errors: int | None = None) -> subprocess.Popen[bytes]:
     """A process that runs one of the examples of `termsift compile`."""
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "termsift", "compile", "--example", name],

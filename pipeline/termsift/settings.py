@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -12,10 +12,8 @@ from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.rivals.methods import method_named
 from termsift_tasks.search.method import Method
 
-Settings = TypeVar("Settings")
 
-
-def build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+def build[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Check `values` against the fields of `kind`. A value of None leaves the default."""
     hints, required = _fields(cast(type, kind))
     given = {key: value for key, value in values.items() if value is not None}

@@ -20,7 +20,7 @@ class Layout(NamedTuple):
     not_positive: tuple[int, ...] = ()  # the signals that are known to have no logarithm
 
     @classmethod
-    def of(cls, signals: tuple[str, ...], values: Floats, outputs: int) -> "Layout":
+    def of(cls, signals: tuple[str, ...], values: Floats, outputs: int) -> Layout:
         """Of measured values, as (signals, samples)."""
         not_positive = np.flatnonzero((values <= 0).any(axis=1))
         return cls(signals, values.shape[1], outputs, tuple(not_positive.tolist()))
@@ -120,10 +120,10 @@ class Recording:
             return terms.problems(self.values[None], output, self.start)
         return take_rows(terms.problems(self.held[None], output, self.start), self._rows[None])
 
-    def with_values(self, values: Floats) -> "Recording":
+    def with_values(self, values: Floats) -> Recording:
         return Recording(values, self.history, self._rows, self.start, self.breaks)
 
-    def with_samples(self, samples: Ints, history: int | None = None) -> "Recording":
+    def with_samples(self, samples: Ints, history: int | None = None) -> Recording:
         history = self.history if history is None else history
         return Recording(self.values, history, samples - history, self.start, self.breaks)
 

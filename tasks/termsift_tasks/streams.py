@@ -34,14 +34,14 @@ class Streams:
         key = np.frombuffer(hashlib.blake2b(address, digest_size=16).digest(), "<u8")
         return _seed_states(key, self.replications)
 
-    def of(self, some: Flags | slice) -> "Streams":
+    def of(self, some: Flags | slice) -> Streams:
         return Streams(self.seed, self.replications[some], self.scope)
 
-    def within(self, scope: str) -> "Streams":
+    def within(self, scope: str) -> Streams:
         """Streams that share nothing with these, for the same replications."""
         return Streams(self.seed, self.replications, f"{self.scope}/{scope}")
 
-    def unscoped(self) -> "Streams":
+    def unscoped(self) -> Streams:
         """For what all of a replication's data and methods share."""
         return Streams(self.seed, self.replications)
 

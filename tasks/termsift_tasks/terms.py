@@ -58,7 +58,7 @@ class Factor(NamedTuple):
         return self.function in RELATIONS
 
     @property
-    def argument(self) -> "Factor":
+    def argument(self) -> Factor:
         return Factor(self.signal, self.lag)
 
 

@@ -29,7 +29,7 @@ def recording_failure(replication: int | None = None) -> Iterator[None]:
     _this_thread.replication = replication
     try:
         yield
-    except (CannotCall, FunctionFailed):
+    except CannotCall, FunctionFailed:
         raise
     except (Exception, SystemExit) as error:
         raise FunctionFailed(storable(error)) from error

@@ -78,7 +78,7 @@ def test_a_damaged_member_is_refused(committee, key, tmp_path):
 
 
 def test_each_member_is_the_equation_that_it_prints(committee):
-    u, y = saturating(1)
+    u, _y = saturating(1)
     assert committee.members_[0].terms_ == committee.terms_
     assert committee.equation_.startswith(
         f"The leading member of a committee of {len(committee.members_)},"
@@ -128,7 +128,7 @@ def test_offsets_and_units_do_not_matter(committee):
 def test_its_bands_are_finite_and_widen_beyond_the_data(committee):
     (u, y), lag = saturating(1, 1000), committee.max_lag_
     for low, high in (committee.simulate_band(u, y), committee.predict_band(u, y)):
-        assert 0.85 < ((low < y) & (y < high))[lag:].mean()
+        assert ((low < y) & (y < high))[lag:].mean() > 0.85
         assert np.median((high - low)[lag:]) < 0.7 * y.std()
     within, beyond = (np.ptp(committee.simulate_band(s * u, y), axis=0)[lag:] for s in (1, 4))
     assert np.isfinite(beyond).all() and np.median(beyond) > 3 * np.median(within)

@@ -19,7 +19,7 @@ class Moments(NamedTuple):
     fourths: Floats
 
     @classmethod
-    def of(cls, values: NDArray[Any], given: Flags) -> "Moments":
+    def of(cls, values: NDArray[Any], given: Flags) -> Moments:
         """Along the last axis, without the third and fourth powers."""
         n, complete = np.count_nonzero(given, axis=-1), given.all()
         deviations = (values if complete else np.where(given, values, 0)).astype(float, order="C")
@@ -33,7 +33,7 @@ class Moments(NamedTuple):
     @classmethod
     def in_bins(
         cls, values: Floats, bins: Ints, shape: tuple[int, ...], higher: bool = True
-    ) -> "Moments":
+    ) -> Moments:
         """Each value belongs to one place in an array, whose flat index `bins` gives.
 
         Without `higher`, the third and fourth powers are not taken.
@@ -51,18 +51,18 @@ class Moments(NamedTuple):
         return cls(n, centre, *sums).changed(lambda field: field.reshape(shape))
 
     @classmethod
-    def stack(cls, parts: Sequence["Moments"]) -> "Moments":
+    def stack(cls, parts: Sequence[Moments]) -> Moments:
         return cls(*(np.stack(fields, axis=-1) for fields in zip(*parts, strict=True)))
 
     @classmethod
-    def zeros(cls, n: Ints) -> "Moments":
+    def zeros(cls, n: Ints) -> Moments:
         """Of `n` values that are all 0."""
         return cls(n, *np.zeros((4, *n.shape)))
 
-    def changed(self, change: Callable[[Any], Any]) -> "Moments":
+    def changed(self, change: Callable[[Any], Any]) -> Moments:
         return Moments(*map(change, self))
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: Moments) -> Moments:
         """Pébay's update. If the last axis of one is shorter, it has no values there."""
         length = max(self.n.shape[-1], other.n.shape[-1])
         a, b = (each.changed(lambda field: padded(field, length)) for each in (self, other))

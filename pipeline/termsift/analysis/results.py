@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ LEADING = ("recovered", "missed", "spurious", "model_size", "reached_cap")
 SHARE = Variable("int8", "1 if it holds", kind="rate", least=0, most=1, pooled=True)
 REACHED_TRUTH = SHARE._replace(better="higher", pooled=False, group="Paths", shown=())
 
-ResultsLike: TypeAlias = "Location | xr.Dataset | Results"
+type ResultsLike = "Location | xr.Dataset | Results"
 
 
 class Results:
@@ -157,7 +157,7 @@ class Results:
         row_bytes = self.dataset.nbytes // (self.cells * self.replications)
         return Grid.fitting(self.shape, READING_SECONDS, max(row_bytes, 1))
 
-    def chunks(self, by_cell: bool = False) -> Iterable["ChunkData"]:
+    def chunks(self, by_cell: bool = False) -> Iterable[ChunkData]:
         """Those with the same replications come together, or else those with the same cells."""
         addresses = self.grid.chunks(self.replications)
         return (ChunkData(self, each) for each in (sorted(addresses) if by_cell else addresses))

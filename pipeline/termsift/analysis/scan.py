@@ -5,7 +5,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from termsift_tasks.arrays import Flags, Ints
 THREADS = min(os.cpu_count() or 1, 4)  # each holds a chunk, and more would only wait for memory
 
 Frames = dict[str, pd.DataFrame]
-Value = TypeVar("Value")
 
 
 class Tally(Protocol):
@@ -44,7 +43,7 @@ def gather(results: Results, kinds: Sequence[Callable[[ChunkData], Tally]]) -> F
     return {name: _by_run(tables, results.runs) for name, tables in parts.items()}
 
 
-def each_chunk(
+def each_chunk[Value](
     function: Callable[[ChunkData], Value], chunks: Iterable[ChunkData]
 ) -> Iterator[Value]:
     """In order, so that sums do not depend on the threads."""

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import ntpath
 import shutil
 import zipfile
 import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import IO
 
 from termsift.store.metadata import leads_outside
@@ -24,7 +25,7 @@ PIECE = 2**20
 def is_safe(name: str) -> bool:
     """Whether a file of this name stays within its folder, on any system."""
     parts = name.split("/")
-    is_odd = any(part.strip(" .") == "" or PureWindowsPath(part).is_reserved() for part in parts)
+    is_odd = any(part.strip(" .") == "" or ntpath.isreserved(part) for part in parts)
     return not (leads_outside(name) or is_odd or set(name) & set("\\:") or not name.isprintable())
 
 
@@ -73,9 +74,9 @@ def unpack(archive: Path, folder: Path) -> list[str]:
             try:
                 with opened(name) as file:
                     is_same = _copied(file, folder / name, size) == digest
-            except (KeyError, FileNotFoundError):
+            except KeyError, FileNotFoundError:
                 raise _altered(archive, name, "is missing") from None
-            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+            except zipfile.BadZipFile, zlib.error, EOFError, RuntimeError:
                 is_same = False
             if not is_same:
                 raise _altered(archive, name, "has been changed")

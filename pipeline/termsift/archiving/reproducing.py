@@ -153,7 +153,7 @@ def _tasks(store: Store, study: Study, sample: int | None, seed: int) -> Iterato
         done = np.logical_or.reduce(store.rows(record).done)
         for cell, own in zip(store.grid.slots(chunk.group).tolist(), done, strict=True):
             ends = (first + np.flatnonzero(np.diff(own, prepend=False, append=False))).tolist()
-            runs.setdefault(cell, []).extend(map(range, ends[::2], ends[1::2]))
+            runs.setdefault(cell, []).extend(map(range, ends[::2], ends[1::2], strict=False))
     generator = np.random.default_rng(seed)
     for cell, spans in sorted(runs.items()):
         starts, parts = np.cumsum([0, *map(len, spans)]), list[Any](spans)

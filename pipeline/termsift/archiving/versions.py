@@ -38,7 +38,7 @@ def _required_by(packages: list[str]) -> dict[str, str]:
             continue
         try:
             installed = distribution(name)
-        except (PackageNotFoundError, ValueError):
+        except PackageNotFoundError, ValueError:
             continue
         found[name] = installed.version
         for required in map(Requirement, installed.requires or ()):

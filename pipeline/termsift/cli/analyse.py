@@ -4,17 +4,15 @@ import io
 import sys
 import tempfile
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import termsift
 from termsift.cli.earlier_output import check_replaceable, is_export, is_report, move_figures
 from termsift.cli.options import Overwrite, StoreArgument
-
-if TYPE_CHECKING:
-    from termsift.analysis.results import Results
-    from termsift.analysis.tables import Tables
+lazy from termsift.analysis.results import Results
+lazy from termsift.analysis.tables import Tables
 
 Format = Annotated[
     str, typer.Option(metavar="FORMAT", help="table, markdown, latex, html, csv or json.")
@@ -176,13 +174,13 @@ def export(
     print(f"Wrote {out}. {basis(gather(results, [Counts])['counts'])}")
 
 
-def _selection(store: str, where: list[str] | None) -> "Results":
+def _selection(store: str, where: list[str] | None) -> Results:
     from termsift.analysis.results import selection
 
     return selection(store, where)
 
 
-def _print(tables: "Tables", format: str, table: str | None) -> None:
+def _print(tables: Tables, format: str, table: str | None) -> None:
     _write(tables.text(format, table), format)
     if format == "csv":
         print(*tables.notes, file=sys.stderr)

@@ -3,14 +3,12 @@
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from termsift.cli.earlier_output import check_replaceable
 from termsift_tasks.errors import TermsiftError, located
-
-if TYPE_CHECKING:
-    from termsift.modelling.fitted import FittedModel
-    from termsift.modelling.predictions import Predictions
+lazy from termsift.modelling.fitted import FittedModel
+lazy from termsift.modelling.predictions import Predictions
 
 
 class ModelFiles(NamedTuple):
@@ -26,7 +24,7 @@ class ModelFiles(NamedTuple):
                 raise TermsiftError(f"{path} is read by this command. Write to another file.")
             check_replaceable(path, overwrite)
 
-    def write_model(self, fitted: "FittedModel", settings: dict[str, Any]) -> None:
+    def write_model(self, fitted: FittedModel, settings: dict[str, Any]) -> None:
         if not (self.model or self.exports):
             return
         from termsift.modelling.saving import privacy_note, save_model
@@ -43,7 +41,7 @@ class ModelFiles(NamedTuple):
                 code = model_code(fitted, SUFFIXES[path.suffix.lower()], path.stem)
                 draft.write_text(code, "utf-8")
 
-    def write_results(self, found: dict[str, Any], predicted: "Predictions") -> None:
+    def write_results(self, found: dict[str, Any], predicted: Predictions) -> None:
         if not (self.predictions or self.report):
             return
         from termsift.presentation.model_report import write_predictions, write_report

@@ -4,14 +4,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from termsift.cli.options import text_option
-
-if TYPE_CHECKING:
-    from termsift.tables.options import TableOptions
+lazy from termsift.tables.options import TableOptions
 
 File = Annotated[
     Path,
@@ -57,10 +55,9 @@ Resample = Annotated[
 ]
 
 
-def table_options(arguments: dict[str, Any]) -> "TableOptions":
+def table_options(arguments: dict[str, Any]) -> TableOptions:
     """Those of a command's arguments that say how to read its file."""
     from termsift.settings import build
-    from termsift.tables.options import TableOptions
 
     return build(
         TableOptions, {field.name: arguments[field.name] for field in fields(TableOptions)}

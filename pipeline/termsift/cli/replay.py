@@ -1,19 +1,16 @@
 """`termsift replay`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import pandas as pd
 
 from termsift.cli.options import StoreArgument
 from termsift.presentation.numbers import cell_text
 from termsift.presentation.text_tables import print_table, spreadsheet_text
 from termsift_tasks.errors import TermsiftError, unknown
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from termsift.modelling.result import Selection
+lazy from termsift.modelling.result import Selection
 
 SAMPLES_SHOWN = 8
 
@@ -70,9 +67,7 @@ def replay(
     print(result.explanation)
 
 
-def _print_search(name: str, selection: "Selection") -> None:
-    import pandas as pd
-
+def _print_search(name: str, selection: Selection) -> None:
     if selection.path is not None:
         _print_frame(selection.path, f"{name}: steps", labels=2)
     if "best_score" in selection.reports:
@@ -87,6 +82,6 @@ def _print_search(name: str, selection: "Selection") -> None:
     _print_frame(model.set_index("term"), title)
 
 
-def _print_frame(frame: "pd.DataFrame", title: str, labels: int = 1) -> None:
+def _print_frame(frame: pd.DataFrame, title: str, labels: int = 1) -> None:
     headings = [str(frame.index.name), *frame.columns]
     print_table(headings, ([*map(cell_text, row)] for row in frame.itertuples()), title, labels)

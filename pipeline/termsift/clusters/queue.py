@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import psutil
 
@@ -25,8 +25,6 @@ OUTAGE = re.compile(
     r"|communication .*failure|commlib error|failed receiving gdi|standby mode",
     re.IGNORECASE,
 )
-
-Result = TypeVar("Result")
 
 
 class ControllerOutage(TermsiftError):
@@ -99,7 +97,7 @@ def poll_interval(waited: float) -> float:
     return min(0.5 + waited / 10, 30)
 
 
-def outlasting_outages(action: Callable[[], Result]) -> Result:
+def outlasting_outages[Result](action: Callable[[], Result]) -> Result:
     """Try it again and again, for as long as a user would wait at the prompt."""
     began = time.monotonic()
     while True:

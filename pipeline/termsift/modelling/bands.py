@@ -101,7 +101,7 @@ def _free_run(fitted: FittedModel, recording: Recording, level: float) -> Floats
             low, high = (np.partition(own, outside, axis=0)[outside] for own in (block, -block))
             lost = np.isnan(block).sum(axis=0) > outside
             ends.append([np.where(lost, -np.inf, low), np.where(lost, np.inf, -high)])
-    band = np.concatenate(ends, axis=2)
+    band: Floats = np.concatenate(ends, axis=2)
     for output, table in enumerate(fitted.loudness):
         if table.size:
             middle = np.nan_to_num(band[:, output].mean(axis=0), posinf=0, neginf=0)

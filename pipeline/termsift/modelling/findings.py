@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from termsift.modelling import explanation
 from termsift.modelling.fitted import FittedModel
@@ -20,9 +21,6 @@ from termsift_tasks.recording import Recording
 from termsift_tasks.rivals.methods import has_last_word
 from termsift_tasks.rivals.rival import Rival
 from termsift_tasks.search.rules import FULL_LEVERAGE
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 DATA = {
     "training": "the rows that it was fitted to",
@@ -185,7 +183,7 @@ def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _records(table: "pd.DataFrame") -> list[dict[str, Any]]:
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return [
         {key: _finite(value) if isinstance(value, float) else value for key, value in row.items()}
         for row in table.reset_index().to_dict("records")

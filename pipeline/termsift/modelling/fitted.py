@@ -80,7 +80,7 @@ class Ranges(NamedTuple):
     samples: int
 
     @classmethod
-    def of(cls, values: Floats) -> "Ranges":
+    def of(cls, values: Floats) -> Ranges:
         is_known = ~np.isnan(values)
         means = values.sum(axis=1, where=is_known) / np.maximum(is_known.sum(axis=1), 1)
         low, high = (np.nan_to_num(end.reduce(values, axis=1)) for end in (np.fmin, np.fmax))
@@ -119,7 +119,7 @@ class FittedModel:
             return ""
         return f"The leading member of a committee of {self.model.size}, not the whole model:"
 
-    def members(self) -> list["FittedModel"]:
+    def members(self) -> list[FittedModel]:
         """Each as a model of its own. Only the leading one's standard errors are known."""
         if not isinstance(self.model, Committee):
             return [self]

@@ -5,9 +5,10 @@ import functools
 import pickle
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
+lazy import pandas as pd
 
 from termsift.modelling import explanation
 from termsift.modelling.fitted import FittedModel, Ranges, breaks_of
@@ -39,16 +40,11 @@ from termsift_tasks.search.rules import reported_score
 from termsift_tasks.streams import Streams
 from termsift_tasks.terms import NOISE
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 HIDDEN = ' If the output is seldom measured, fit it with noise = "auto".'
 USUAL = {"output_lags": 4, "input_lags": 4, "degree": 1}  # for "auto", outside polynomials
 
 
-def remembered(function: Function) -> Function:
+def remembered[Function: Callable[..., Any]](function: Function) -> Function:
     """`functools.lru_cache` for settings, whose checks take longer than a small search."""
     cached = functools.lru_cache(maxsize=32)(lambda key: function(*pickle.loads(key)))
 
@@ -56,7 +52,7 @@ def remembered(function: Function) -> Function:
     def call(*arguments: Any) -> Any:
         try:
             key = pickle.dumps(arguments)  # lists and dicts cannot be hashed
-        except (pickle.PicklingError, AttributeError, TypeError):
+        except pickle.PicklingError, AttributeError, TypeError:
             return function(*arguments)
         return cached(key)
 
@@ -255,10 +251,8 @@ class Fit:
         is_driven = task.can_simulate and bool(task.inputs_read)
         return held_out_errors(self.estimates[output]) if is_driven else None
 
-    def finalists(self, output: int) -> "pd.DataFrame | None":
+    def finalists(self, output: int) -> pd.DataFrame | None:
         """The chosen model or the leading member, and those that it was chosen over."""
-        import pandas as pd
-
         if not self.is_judged:
             return None
         models = [self.estimates[output], *self.estimates[output].rivals]
@@ -276,7 +270,7 @@ class Fit:
             }
         )
 
-    def steps(self, output: int) -> tuple["pd.DataFrame", bool]:
+    def steps(self, output: int) -> tuple[pd.DataFrame, bool]:
         """The search's own steps and True, or else the model's terms in forward order and False."""
         is_plain = not self.identified.staged and self.layout.outputs == 1
         if is_plain and (path := Selection(self.identified).path) is not None:
@@ -284,7 +278,7 @@ class Fit:
         return _forward_order(self.estimates[output]), False
 
 
-def _forward_order(estimate: Estimate) -> "pd.DataFrame":
+def _forward_order(estimate: Estimate) -> pd.DataFrame:
     chosen, task = estimate.chosen, estimate.task
     own = chosen[chosen > 0]
     catalogue = plain_catalogue([task.catalogue.names[j] for j in own], task.recording.rows)

@@ -4,12 +4,14 @@ import warnings
 from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import UNUSED
+lazy import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from termsift.compiling import compiling_alongside
 from termsift.modelling.bands import USUAL_LEVEL, Band, band
@@ -29,10 +31,6 @@ from termsift_tasks.arrays import Floats
 from termsift_tasks.identification.residual_tests import USUAL_LAGS
 from termsift_tasks.ranges import Count
 from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
 
 # As in a study's [candidates] and [methods.NAME].
 SETTINGS = (
@@ -283,15 +281,13 @@ class NARX(RegressorMixin, BaseEstimator):
         recording, lags = self._model.read(u, y)[1], check("lags", lags, Count)
         return _one_or_all(ResidualTests(self._model, recording, i, lags) for i in self._outputs)
 
-    def summary(self) -> "pd.DataFrame":
+    def summary(self) -> pd.DataFrame:
         """The coefficients by term. Their standard errors ignore that the terms were selected.
 
         Examples:
             >>> model.summary()["coefficient"].round(2).to_dict()
             {'y[t-1]': 0.5, 'u[t-2]^2': 1.0}
         """
-        import pandas as pd
-
         tables = {}
         for output in self._outputs:
             (names, coefficients), errors = (
@@ -304,7 +300,7 @@ class NARX(RegressorMixin, BaseEstimator):
             )
         return pd.concat(tables, names=["output"]) if len(tables) > 1 else tables.popitem()[1]
 
-    def plot(self, u: Any, y: Any, figure: "Figure | None" = None, *, start: int = 0) -> "Figure":
+    def plot(self, u: Any, y: Any, figure: Figure | None = None, *, start: int = 0) -> Figure:
         """Draw the outputs against the free run and its 95% band, the errors and the inputs.
 
         A model without inputs is shown one step ahead. It draws on `figure`, or on a new one.
@@ -318,7 +314,7 @@ class NARX(RegressorMixin, BaseEstimator):
 
         return plot_predictions(Predictions(self._model, *self._model.read(u, y, start)), figure)
 
-    def plot_step_response(self, figure: "Figure | None" = None) -> "Figure":
+    def plot_step_response(self, figure: Figure | None = None) -> Figure:
         """Draw what each output does when one input steps from its mean to an end of its range.
 
         Examples:
@@ -409,7 +405,7 @@ class NARX(RegressorMixin, BaseEstimator):
         return str(self._model)
 
     @property
-    def members_(self) -> "list[NARX]":
+    def members_(self) -> list[NARX]:
         """The equations that the model is made of, each a `NARX` that can be used alone.
 
         There is one where the data single it out. In a committee the leading one comes first, and

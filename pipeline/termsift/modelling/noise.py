@@ -38,7 +38,7 @@ class NoiseModel:
     sensor_share: float = 0.0
 
     @classmethod
-    def of(cls, noise: Noise, loudest: float = 1.0, outliers: tuple[int, ...] = ()) -> "NoiseModel":
+    def of(cls, noise: Noise, loudest: float = 1.0, outliers: tuple[int, ...] = ()) -> NoiseModel:
         colour = tuple(noise.autoregression.tolist()), tuple(noise.moving_average.tolist())
         return cls(
             noise.name, noise.sd, *colour, noise.white_sd, loudest, outliers, noise.sensor_share

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from termsift.modelling.bands import USUAL_LEVEL, band, has_bands
 from termsift.modelling.fitted import FittedModel
@@ -15,9 +16,6 @@ from termsift.tables.signals import Signals, as_signals
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.recording import Recording
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 SETTLED = 0.01  # of a response's largest change
 SHORTEST_RESPONSE, LONGEST_RESPONSE = 12, 5000
@@ -58,8 +56,6 @@ class Predictions:
     @property
     def times(self) -> tuple[np.ndarray, str]:
         """By sample, with their name: the clock's if it rises throughout, or else the numbers."""
-        import pandas as pd
-
         signals, count = self.signals, self.measured.shape[1]
         stamps = signals.row_names[0].stamps if signals.starts is None else None
         places = np.arange(count) if signals.places is None else signals.places
@@ -109,10 +105,8 @@ class Predictions:
         elif remark := self.fitted.extrapolation(self.signals, values):
             yield remark
 
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """A row for each of the rows of one file, under its number there."""
-        import pandas as pd
-
         by_row, (numbers, stamps) = self.signals.by_row, self.signals.row_names[0]
         samples = by_row(np.arange(self.measured.shape[1], dtype=float))
         columns: list[tuple[str, Any]] = [

@@ -1,8 +1,8 @@
 """Tests of a model's residuals, as a table and as a plot."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+lazy import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from termsift.modelling.fitted import FittedModel
 from termsift_tasks.identification.residual_tests import (
@@ -11,10 +11,6 @@ from termsift_tasks.identification.residual_tests import (
     residual_correlations,
 )
 from termsift_tasks.recording import Recording
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
 
 LEVEL = 0.05
 
@@ -51,10 +47,8 @@ class ResidualTests:
         return bool(self.table["passed"].all())
 
     @property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """For each test, the lag that comes nearest to its limit, or passes it furthest."""
-        import pandas as pd
-
         rows = []
         for test in self.correlations:
             limits = self.deviations * test.standard_errors
@@ -64,7 +58,7 @@ class ResidualTests:
         columns = ["test", "lag", "correlation", "limit", "passed"]
         return pd.DataFrame(rows, columns=columns).set_index("test")
 
-    def plot(self, figure: "Figure | None" = None) -> "Figure":
+    def plot(self, figure: Figure | None = None) -> Figure:
         """One panel a test, on `figure` or on a new one from pyplot."""
         from termsift.presentation.model_plots import plot_residual_tests
 

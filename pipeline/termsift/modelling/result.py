@@ -1,9 +1,10 @@
 """The result of one search."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from termsift.modelling.noise import NoiseModel
 from termsift_tasks.arrays import Floats
@@ -20,9 +21,6 @@ from termsift_tasks.search.results import (
 )
 from termsift_tasks.search.rules import reported_score
 from termsift_tasks.terms import output_term_name
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Selection:
@@ -101,7 +99,7 @@ class Selection:
         )
 
     @cached_property
-    def path(self) -> "pd.DataFrame | None":
+    def path(self) -> pd.DataFrame | None:
         """The steps of `ols`, `fsp`, `dma` or `backward` as a DataFrame, and otherwise None.
 
         Forced terms have no row, and the steps may run past the chosen model. `term` entered, or
@@ -110,8 +108,6 @@ class Selection:
         k)), and that term's `partial_f` and `p_value`. The test ignores that the term was picked
         from many, so it flatters one that enters.
         """
-        import pandas as pd
-
         if self._paths is None:
             return None
         steps = int((self._paths.terms[0] != NO_TERM).sum())
@@ -125,7 +121,7 @@ class Selection:
         return pd.DataFrame(columns, index=pd.RangeIndex(1, steps + 1, name="step"))
 
     @cached_property
-    def runners_up(self) -> "pd.DataFrame | None":
+    def runners_up(self) -> pd.DataFrame | None:
         """The next best models that `exchange` met, best first.
 
         It is a DataFrame of `size`, `terms`, `coefficients`, `rss` and `score`, without the empty
@@ -135,7 +131,7 @@ class Selection:
         return None if models is None else self._table(models)
 
     @cached_property
-    def by_size(self) -> "pd.DataFrame | None":
+    def by_size(self) -> pd.DataFrame | None:
         """The best model of each size, in the same columns.
 
         `exchange` gives the best that it met, and far from the chosen size it has tried few.
@@ -154,9 +150,7 @@ class Selection:
         lists = self._alternatives[kind][0]
         return fit_alternatives(self._problems, self._rules, lists[lists[:, 0] != NO_TERM])
 
-    def _table(self, models: Models) -> "pd.DataFrame":
-        import pandas as pd
-
+    def _table(self, models: Models) -> pd.DataFrame:
         chosen = [np.flatnonzero(selected) for selected in models.selected]
         return pd.DataFrame(
             {

@@ -5,7 +5,7 @@ it. `where` fixes swept values or the method, as in {"sd": 0.1}. Bands are 95% i
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ from termsift.presentation.study_tables import frequency_name
 from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.replication.variables import Variable
 
-Plottable: TypeAlias = "ResultsLike | Tables"
+type Plottable = "ResultsLike | Tables"
 
 MOST_TERMS = 20
 ROW_BINS = 20

@@ -70,7 +70,7 @@ class Recomputed:
                 place(again, self.results[name], variable.by, term_places)
             missing = is_missing(stored, variable).reshape(*stored.shape[:2], -1)
             lacks = np.logical_and.reduce(missing, axis=2)
-            yield name, np.array(list(map(levels_of, stored, again))), lacks
+            yield name, np.array(list(map(levels_of, stored, again, strict=False))), lacks
 
 
 def levels_of(one: NDArray[Any], other: NDArray[Any]) -> Ints:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,6 @@ BEST_COMPRESSION = 250  # the most that LZ4 can achieve
 SAMPLE_SECONDS = 0.1
 MOST_CHUNKS = 5_000_000
 TRIALS = 30
-Result = TypeVar("Result")
 
 
 def replication_bytes(study: Study) -> int:
@@ -148,7 +147,7 @@ def check_user_functions(study: Study, methods: tuple[int, ...]) -> None:
         )
 
 
-def interruptibly(function: Callable[..., Result], *arguments: Any) -> Result:
+def interruptibly[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Call it on another thread. Only the main one gets signals, and not in compiled code."""
     pool = ThreadPoolExecutor(1)
     try:

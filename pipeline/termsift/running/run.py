@@ -1,7 +1,9 @@
 """`run`: from a study to its results."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import xarray as xr
 
 from termsift.running.checks import explaining_full_disk
 from termsift.running.opening import Changes, open_run
@@ -16,9 +18,6 @@ from termsift.study.document import StudySource
 from termsift.study.study import Study, load_study
 from termsift_tasks.arrays import Ints
 
-if TYPE_CHECKING:
-    import xarray as xr
-
 
 def run(
     study: StudySource | Study,
@@ -31,7 +30,7 @@ def run(
     recompute: Sequence[str] = (),
     drop: Sequence[str] = (),
     retry_failed: bool = False,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Run a study, or whatever is still missing of it in `out`.
 
     The study may have gained methods, sweep values and replications since `out` was written.
@@ -75,7 +74,7 @@ def run_on(
     out: Location | None,
     progress: bool,
     changes: Changes | None = None,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     with shown_progress(study.heading.name, progress) as shown, explaining_full_disk(out):
         study, store = open_run(study, out, changes)
         complete(study, store, scheduler, shown)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
+lazy import xarray as xr
 
 from termsift.modelling.fitting import Fit
 from termsift.modelling.residuals import ResidualTests
@@ -22,11 +23,7 @@ from termsift_tasks.errors import TermsiftError
 from termsift_tasks.replication.experiment import Experiment
 from termsift_tasks.replication.intervals import LEVEL
 from termsift_tasks.replication.variables import Status
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-    from termsift.modelling.narx import NARX
+lazy from termsift.modelling.narx import NARX
 
 USUAL_REPLICATIONS = 200
 FEWEST_FOR_INTERVALS = 40  # so that one lies beyond each end
@@ -53,11 +50,11 @@ class Trust:
     """
 
     terms: pd.DataFrame
-    others: "pd.Series[float]"
+    others: pd.Series[float]
     recovered: float
     replications: int
     caveats: list[str]
-    results: "xr.Dataset"
+    results: xr.Dataset
 
     def as_dict(self) -> dict[str, Any]:
         """As plain values for JSON, without the results."""
@@ -82,7 +79,7 @@ class Trust:
 
 
 def trust(
-    model: "NARX | Fit",
+    model: NARX | Fit,
     replications: int = USUAL_REPLICATIONS,
     *,
     seed: int = 0,

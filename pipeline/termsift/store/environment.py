@@ -99,7 +99,7 @@ def edited_files(environments: Iterable[Mapping[str, str]], folder: Path) -> lis
 def installed_version(package: str) -> str:
     try:
         return version(package)
-    except (PackageNotFoundError, ValueError):
+    except PackageNotFoundError, ValueError:
         return "not installed"
 
 

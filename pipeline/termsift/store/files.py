@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from termsift_tasks.errors import TermsiftError
@@ -23,7 +23,6 @@ REQUESTS_AT_ONCE = 10
 RETRY_PAUSES = (0.01, 0.03, 0.1, 0.3, 1, 2)  # in seconds
 
 Location = str | os.PathLike[str]
-Result = TypeVar("Result")
 
 
 class Files(ABC):
@@ -62,7 +61,7 @@ class LocalFiles(Files):
     def get(self, key: str) -> bytes | None:
         try:
             return _patiently((self.root / key).read_bytes)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def put(self, contents: Mapping[str, bytes]) -> None:
@@ -132,15 +131,15 @@ class MemoryFiles(Files):
         return list(self._folders[folder])
 
 
-def _together(action: Callable[..., Result], *arguments: Collection[Any]) -> list[Result]:
+def _together[Result](action: Callable[..., Result], *arguments: Collection[Any]) -> list[Result]:
     """`map`, with the waits for a disk or a server overlapping."""
     if len(arguments[0]) < 2:
-        return list(map(action, *arguments))
+        return list(map(action, *arguments, strict=False))
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         return list(pool.map(action, *arguments))
 
 
-def _patiently(action: Callable[..., Result], *arguments: Any) -> Result:
+def _patiently[Result](action: Callable[..., Result], *arguments: Any) -> Result:
     """Outlast a file that NFS has just seen replaced, or that a reader holds open on Windows."""
     for pause in RETRY_PAUSES:
         try:

@@ -30,7 +30,7 @@ class Grid:
     left_out: frozenset[int] = frozenset()  # cells that have their places, and need no rows
 
     @classmethod
-    def fitting(cls, sweep_shape: tuple[int, ...], row_seconds: float, row_bytes: int) -> "Grid":
+    def fitting(cls, sweep_shape: tuple[int, ...], row_seconds: float, row_bytes: int) -> Grid:
         """Chunks of a few seconds' work. The replication count plays no part, as it may grow."""
         rows = max(int(min(CHUNK_SECONDS / row_seconds, CHUNK_BYTES / row_bytes)), 1)
         length = max(rows // math.prod(sweep_shape), min(rows, FEWEST_REPLICATIONS))

@@ -82,7 +82,7 @@ class Entry(NamedTuple):
     def accepts(self, name: str, content: bytes | None) -> bool:
         return checksum(content) in self.checksums.get(name, [None])
 
-    def with_rows(self, rows: Rows, method: int) -> "Entry":
+    def with_rows(self, rows: Rows, method: int) -> Entry:
         done, not_needed, lost = (_as_runs(flags[method]) for flags in rows)
         return self._replace(done=done, not_needed=not_needed, lost=lost)
 

@@ -143,7 +143,7 @@ def _check_format(root: bytes | None, label: str) -> None:
     try:
         found = json.loads(root or b"")["attributes"][FORMAT_KEY]
         is_newer = found > FORMAT
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return
     if is_newer:
         raise TermsiftError(

@@ -177,7 +177,7 @@ class Store:
     def records(self, among: Callable[[Chunk], bool] = lambda chunk: True) -> dict[Chunk, Record]:
         chunks = list(filter(among, self.recorded_chunks()))
         contents = self.files.get_all(map(self.record_key, chunks)).values()
-        records = map(self._parsed, chunks, contents)
+        records = map(self._parsed, chunks, contents, strict=False)
         return {chunk: record for chunk, record in zip(chunks, records, strict=True) if record}
 
     def recorded_chunks(self) -> list[Chunk]:

@@ -36,7 +36,7 @@ def add_rows(store: Store, chunk: Chunk, new: Rows, fill: Fill, environments: En
     """A row that is finished already stays as it is."""
 
     def joined(old: Rows) -> Rows:
-        return Rows(*map(np.logical_or, old, new))
+        return Rows(*map(np.logical_or, old, new, strict=False))
 
     _change(store, chunk, joined, fill, environments)
 

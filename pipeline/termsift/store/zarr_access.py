@@ -53,7 +53,7 @@ class CheckedView(Backend):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, CheckedView) and self._fetch == other._fetch
 
-    def with_read_only(self, read_only: bool = False) -> "CheckedView":
+    def with_read_only(self, read_only: bool = False) -> CheckedView:
         return self
 
     async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Buffer | None:

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -67,8 +67,6 @@ ARGUMENTS = {
     CustomFamily: ("signals", "rng"),
     DrawnTerms: ("rng",),
 }
-
-Kind = TypeVar("Kind")
 
 
 class CellBuilder:
@@ -131,11 +129,11 @@ class CellBuilder:
         self._last = Experiment(source, family, methods, validation, measures, families, self._last)
         return self._last
 
-    def _once(self, make: Callable[..., Kind], *tables: Any, **more: Any) -> Kind:
+    def _once[Kind](self, make: Callable[..., Kind], *tables: Any, **more: Any) -> Kind:
         """Most tables are the same in every cell. Those that hold more than values are not kept."""
         try:
             key = json.dumps([make.__name__, tables])
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return make(*tables, **more)
         if key not in self._built or hasattr(self._built[key], "function"):
             self._built[key] = make(*tables, **more)
@@ -270,7 +268,7 @@ class CellBuilder:
                 raise TermsiftError('Add function = "module:function", or leave the table empty.')
             return self._custom(OwnMeasure, table) if table else None
 
-    def _custom(self, kind: type[Kind], table: Table) -> Kind:
+    def _custom[Kind](self, kind: type[Kind], table: Table) -> Kind:
         table = self._with_options(kind, table)
         drawn = {"true_terms": None} if isinstance(table.get("true_terms"), DrawnTerms) else {}
         table["function"].check_options(ARGUMENTS[kind], table["options"] | drawn)
@@ -448,7 +446,7 @@ def _distribution(value: Any, name: str) -> Distribution:
         return build(_kind(table, "distribution", DISTRIBUTIONS), table)
 
 
-def _kind(table: Table, key: str, kinds: dict[str, type[Kind]]) -> type[Kind]:
+def _kind[Kind](table: Table, key: str, kinds: dict[str, type[Kind]]) -> type[Kind]:
     """Take `key` out of the table, and return the class that it names."""
     if key not in table:
         raise TermsiftError(f"The key {key!r} is missing. Choose from: {', '.join(kinds)}.")

@@ -73,7 +73,7 @@ class UserFunction:
         self._is_unsendable = False
         self._fatal: dict[int, str] = {}  # by the hash of a call's arguments
 
-    def guarded(self, guard: Guard, session: str) -> "UserFunction":
+    def guarded(self, guard: Guard, session: str) -> UserFunction:
         """Functions of one `session` share their processes."""
         function = object.__new__(UserFunction)
         vars(function).update(vars(self), guard=guard, session=session, _fatal={})

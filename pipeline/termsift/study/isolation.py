@@ -63,7 +63,7 @@ def call_isolated(function: Any, arguments: tuple[Any, ...], options: dict[str, 
             child.load(function, options)
             began = time.monotonic()
             return child.ask(("call", function.name, pickle.dumps((arguments, np.geterr()))))
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             waited = 0 if began is None else time.monotonic() - began
             cause = child.cause_of_death()
         except KeyboardInterrupt:

@@ -129,7 +129,7 @@ def as_toml(document: Table) -> str:
         if isinstance(methods := tables.get("methods"), Mapping):
             tables["methods"] = {name: _method_table(own) for name, own in methods.items()}
         return tomli_w.dumps(_plain(tables))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return ""
 
 

@@ -121,7 +121,7 @@ class Study:
     def _parts(self) -> dict[tuple[int, tuple[int, ...]], Experiment]:
         return {}
 
-    def with_replications(self, count: int) -> "Study":
+    def with_replications(self, count: int) -> Study:
         if count == self.heading.replications:
             return self
         return replace(self, heading=replace(self.heading, replications=count))

@@ -34,10 +34,10 @@ class Column:
     def words(self) -> str:
         return words_of(self.name)
 
-    def with_cells(self, cells: pa.Array) -> "Column":
+    def with_cells(self, cells: pa.Array) -> Column:
         return Column(self.name, cells, self.rows)
 
-    def part(self, kept: Flags | slice) -> "Column":
+    def part(self, kept: Flags | slice) -> Column:
         cells = self.cells[kept] if isinstance(kept, slice) else self.cells.filter(kept)
         return Column(self.name, cells, self.rows[kept])
 

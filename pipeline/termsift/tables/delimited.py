@@ -51,7 +51,7 @@ def _lines(path: Path, options: TableOptions, start: int, stop: int | None) -> l
         with path.open(encoding=options.encoding) as file:
             lines = chain([file.readline().removeprefix("\ufeff")], file)
             return [line.removesuffix("\n") for line in islice(lines, start, stop)]
-    except (UnicodeError, LookupError):
+    except UnicodeError, LookupError:
         raise TermsiftError(
             f"It cannot be read as {options.encoding} text. Give its encoding, such as cp1252 or "
             f"utf-16, with {option('encoding')}."

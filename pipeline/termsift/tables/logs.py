@@ -28,7 +28,7 @@ class Log(NamedTuple):
     recordings: Ints
     rows: Ints
 
-    def part(self, kept: Flags) -> "Log":
+    def part(self, kept: Flags) -> Log:
         clock = self.clock._replace(stamps=self.clock.stamps[kept])
         return Log(self.name, clock, self.values[kept], self.recordings[kept], self.rows[kept])
 

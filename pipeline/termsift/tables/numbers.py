@@ -76,7 +76,7 @@ def to_numbers(column: Column, decimal: str, options: TableOptions) -> Floats:
     cells = column.cells
     try:
         numbers = (_with_point(cells, decimal) if column.is_text else cells).cast("float64", False)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         numbers = _respelled(column, decimal, may_group=options.decimal is not None)
     values = numbers.to_numpy(zero_copy_only=False)
     for place in np.flatnonzero(~np.isfinite(values) & column.is_known):

@@ -212,9 +212,9 @@ class _Reading:
             elif not is_numeric(column):
                 known = column.cells.drop_null()
                 reason = f"text such as {str(known[0])!r:.30}" if known else "empty"
-            elif counts_rows(column, len(roles.free) == 1 or 2 * count < has_output.sum()):
+            elif counts_rows(column, len(roles.free) == 1 or 2 * count < int(has_output.sum())):
                 reason = "a label of the rows"
-            elif 2 * count < has_output.sum() and not is_logged:
+            elif 2 * count < int(has_output.sum()) and not is_logged:
                 reason = f"a value in only {count:,} rows"
             else:
                 yield column

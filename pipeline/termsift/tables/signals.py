@@ -1,7 +1,7 @@
 """One array of signals from a user's inputs and outputs, and the way back to the user's rows."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from termsift.tables.messages import row_label
 from termsift.tables.sample_time import SampleTime, check_same_rate
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.errors import TermsiftError, located
-
-if TYPE_CHECKING:
-    from termsift.tables.clock import Placement
+lazy from termsift.tables.clock import Placement
 
 
 class RowNames(NamedTuple):
@@ -67,7 +65,7 @@ class Signals(NamedTuple):
         places = np.arange(self.values.shape[1]) if self.places is None else np.unique(self.places)
         return int(places[max(len(places) - rows, 0)]) if rows else self.values.shape[1]
 
-    def placed(self, placement: "Placement", row_names: RowNames) -> "Signals":
+    def placed(self, placement: Placement, row_names: RowNames) -> Signals:
         """With each row moved to its sample."""
         places, notes, sample_time = placement
         findings = (*self.findings, *notes)

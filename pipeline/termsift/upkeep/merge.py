@@ -3,7 +3,9 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import xarray as xr
 
 from termsift.running.checks import explaining_full_disk
 from termsift.running.drift import check_revision, drifted_methods
@@ -20,11 +22,8 @@ from termsift.study.study import Study
 from termsift.study.sweep import describe_cell
 from termsift_tasks.errors import TermsiftError, located
 
-if TYPE_CHECKING:
-    import xarray as xr
 
-
-def merge(stores: Sequence[Location], out: Location) -> "xr.Dataset":
+def merge(stores: Sequence[Location], out: Location) -> xr.Dataset:
     """Write the store that one study with all their methods and sweep values would have made.
 
     Running the joint study on `out` computes whatever they had not finished.

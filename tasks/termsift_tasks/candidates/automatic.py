@@ -86,7 +86,7 @@ class Automatic(Family):
                     seen.append(family)
                     yield family
 
-    def listing(self, terms: Sequence[Term]) -> "Automatic":
+    def listing(self, terms: Sequence[Term]) -> Automatic:
         listing = Automatic(**{key: getattr(self, key) for key in KEYS})
         object.__setattr__(listing, "listed", tuple(terms))
         return listing

@@ -70,7 +70,7 @@ class CustomFamily(Family):
     def catalogue(self, layout: Layout, rows: int) -> Catalogue:
         return plain_catalogue(list(self.names), rows)
 
-    def place(self, recordings: Floats, layout: Layout, streams: Streams) -> "CustomCandidates":
+    def place(self, recordings: Floats, layout: Layout, streams: Streams) -> CustomCandidates:
         return CustomCandidates(self, layout, streams.states("candidates"), self.longest_lag)
 
     def stored_columns(self, layout: Layout) -> int:

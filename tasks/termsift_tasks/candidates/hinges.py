@@ -22,7 +22,7 @@ class Hinges(Polynomial):
     knots: tuple[tuple[tuple[Function, float], ...], ...] = ()  # by signal
 
     @classmethod
-    def like(cls, family: Polynomial, values: Floats) -> "Hinges":
+    def like(cls, family: Polynomial, values: Floats) -> Hinges:
         """With the lags of another family, and knots within the range of each of these signals."""
         knots = []
         for signal in values:

@@ -98,7 +98,8 @@ class Committee(Model):
                 (recording.held[:, part], recording.start + part.start)
                 for part in recording.stretches
             )
-            own *= np.hstack([_say(member, terms, values, output, time) for values, time in runs])
+            says = np.hstack([_say(member, terms, values, output, time) for values, time in runs])
+            own[steps - 1 :] *= says[: max(len(says) - steps + 1, 0)]  # as it was known then
         return Vote(*_middle_half(predicted, weights))
 
     def complex_poles(self, point: Floats, scales: Floats) -> np.ndarray:

@@ -29,6 +29,7 @@ from termsift_tasks.identification.free_runs import (
 )
 from termsift_tasks.identification.kalman import DEEPEST
 from termsift_tasks.identification.model import Model, Noise
+from termsift_tasks.identification.uncertainty import covariance
 from termsift_tasks.identification.whitening import HIGHEST_ORDER, NO_COLOUR, Orders, autoregression
 from termsift_tasks.recording import Recording
 
@@ -208,7 +209,7 @@ def _with_covariance(estimate: Estimate) -> Estimate:
         return estimate._replace(covariance=np.full((len(estimate.chosen),) * 2, np.nan))
     errors = found[0].errors()
     memory = long_run_variance(errors) / (np.square(errors).mean() or 1)
-    return estimate._replace(covariance=memory * found[0].covariance)
+    return estimate._replace(covariance=memory * covariance(found[0]))
 
 
 def _member(estimate: Estimate, weight: float, predicts: bool = True) -> Member:

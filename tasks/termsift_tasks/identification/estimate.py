@@ -49,15 +49,16 @@ class Subset(NamedTuple):
     chosen: Ints
     coefficients: Floats
 
-    def carried_to(self, chosen: Ints) -> "Subset":
+    def carried_to(self, chosen: Ints) -> Subset:
         """These coefficients for other terms, with zero for each that is new."""
         return Subset(chosen, (self.coefficients * (chosen[:, None] == self.chosen)).sum(axis=1))
 
-    def replacing(self, candidates: range, others: "Subset") -> "Subset":
+    def replacing(self, candidates: range, others: Subset) -> Subset:
         """With other terms in place of those among some candidates."""
         before, after = np.searchsorted(self.chosen, (candidates.start, candidates.stop))
         pairs = zip(self, others, strict=True)
-        return Subset(*(np.concatenate([old[:before], new, old[after:]]) for old, new in pairs))
+        parts: list[Any] = [np.concatenate([old[:before], new, old[after:]]) for old, new in pairs]
+        return Subset(*parts)
 
 
 class Task(NamedTuple):
@@ -114,7 +115,7 @@ class Task(NamedTuple):
         """Whether any of these candidates reads the output."""
         return self.can_simulate and bool((self.terms.arrays.signals[chosen] == self.output).any())
 
-    def search(self, start: Ints | None = None) -> "Estimate":
+    def search(self, start: Ints | None = None) -> Estimate:
         """By least squares. Only `exchange` can set out from given terms."""
         problems, method = weighted(self.problems, self.roots), self.method
         if start is not None and isinstance(method, Exchange):
@@ -130,11 +131,11 @@ class Task(NamedTuple):
         penalty = self.rules.term_penalties[chosen].sum()
         return criterion_value(self.rules, max(rss, SMALLEST_RSS), len(chosen), penalty)
 
-    def quickly(self) -> "Task":
+    def quickly(self) -> Task:
         """With a search that is one of many, and need not be thorough."""
         return self._replace(method=_quick(self.method, int(self.rules.free.sum())))
 
-    def among(self, allowed: Flags) -> "Task | None":
+    def among(self, allowed: Flags) -> Task | None:
         """With only these free candidates, or None if they are too few."""
         free = self.rules.free & allowed
         offered = free | (self.rules.offered & ~self.rules.free)
@@ -147,18 +148,18 @@ class Task(NamedTuple):
         )
         return self._replace(rules=rules) if free.any() and count >= rules.min_size else None
 
-    def at_most(self, size: int) -> "Task":
+    def at_most(self, size: int) -> Task:
         """With models of no more terms, unless the user asked for more."""
         rules = self.rules
         largest = max(min(rules.max_size, size), rules.min_size, len(rules.forced), 1)
         return self._replace(rules=rules._replace(max_size=largest))
 
-    def at_least(self, size: int) -> "Task":
+    def at_least(self, size: int) -> Task:
         return self._replace(rules=self.rules._replace(min_size=size))
 
     def with_candidates(
         self, recording: Recording, candidates: TermSet, catalogue: Catalogue, roots: Floats | None
-    ) -> "Task":
+    ) -> Task:
         """For a model whose terms are settled, so that no rule applies to them any more."""
         free = dataclasses.replace(
             self.method, include=(), exclude=(), n_terms=None, max_terms=None
@@ -172,13 +173,13 @@ class Task(NamedTuple):
             roots=roots,
         )
 
-    def on_rows(self, kept: Ints, values: Floats) -> "Task":
+    def on_rows(self, kept: Ints, values: Floats) -> Task:
         """On some of its rows, of a recording that may lack more values."""
         recording = self.recording.with_values(values).with_samples(self.recording.samples[kept])
         roots = None if self.roots is None else self.roots[kept]
         return self._on(recording, take_rows(self.problems, kept[None]), roots)
 
-    def with_hidden_lags(self) -> "Task":
+    def with_hidden_lags(self) -> Task:
         """With the rows too that lack nothing but lags of the output, which a filter can supply."""
         recording, history = self.recording, self.recording.history
         if not (self.feeds_back() and self.lacks_outputs):
@@ -198,12 +199,12 @@ class Task(NamedTuple):
         roots = None if self.weights is None else np.sqrt(self.weights[samples])
         return self._on(recording, recording.problems(self.terms, self.output), roots)
 
-    def _on(self, recording: Recording, problems: Problems, roots: Floats | None) -> "Task":
+    def _on(self, recording: Recording, problems: Problems, roots: Floats | None) -> Task:
         rules, rows = self.rules, recording.rows
         rules = rules._replace(
             rows=rows,
             max_size=max(min(rules.max_size, rows - 1), rules.min_size, len(rules.forced)),
-            size_penalties=size_penalties(self.method.criterion, rows, rules.offered.sum()),
+            size_penalties=size_penalties(self.method.criterion, rows, int(rules.offered.sum())),
         )
         return self._replace(recording=recording, problems=problems, roots=roots, rules=rules)
 
@@ -237,7 +238,7 @@ class Estimate(NamedTuple):
     reason: str = "search"  # why it was chosen
     panel: Panel | None = None  # if it only leads a committee
     held_out: HeldOut | None = None
-    rivals: tuple["Estimate", ...] = ()  # that it was chosen over
+    rivals: tuple[Estimate, ...] = ()  # that it was chosen over
 
     @property
     def equation(self) -> Equation:
@@ -299,7 +300,7 @@ class Estimate(NamedTuple):
         problems = weighted(self.task.problems, self.task.roots)
         return fit_subsets(problems, self.task.rules, padded_lists(others)).score.min() - self.score
 
-    def pilot(self) -> "Estimate":
+    def pilot(self) -> Estimate:
         """A model whose errors show the noise. Many terms may have fitted the loud rows away."""
         small = [terms for terms in self.met("by_size") if len(terms) <= PILOT_TERMS]
         if len(self.chosen) <= 2 * PILOT_TERMS or not small:

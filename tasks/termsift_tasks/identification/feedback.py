@@ -2,9 +2,12 @@
 
 The present value of such an input is an effect of the present output, so a model that read it would
 be the controller's inverse. The data alone cannot tell that from a plant that responds at once. But
-a controller is nearly exact and stable, its output wanders, and it integrates or opposes the plant.
+a controller is stable, and opposes the plant or integrates. And its law is nearly exact, or else the
+output's past foretells the input.
 """
 
+import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +21,7 @@ LAW_LAGS, PLANT_LAGS = 2, 8  # a PID controller's, and those that show which way
 FEWEST_ROWS, MOST_ROWS = 50, 4000
 NEARLY_EXACT = 0.25  # what the law leaves of an input's typical surprise
 INTEGRATING = 0.01  # the distance of a pole from 1
+EVIDENT = 20.0  # twice the log-likelihood ratio
 REWEIGHTINGS = 5
 
 
@@ -30,39 +34,56 @@ class Controller(NamedTuple):
 def find_controllers(values: Floats, outputs: int) -> list[Controller]:
     """`values` has shape (signals, samples), with the outputs first."""
     found = []
-    for signal in range(outputs, len(values)):
-        u = values[signal, :MOST_ROWS]
-        if np.isnan(u).all() or not np.nanmean(np.square(np.diff(u))) < np.nanvar(u):
-            continue
-        for output in range(outputs):
-            if (is_excited := _is_excited(values[[output, signal], :MOST_ROWS])) is not None:
+    for signal, output in itertools.product(range(outputs, len(values)), range(outputs)):
+        pair = values[[output, signal], :MOST_ROWS]
+        samples = PLANT_LAGS + whole_rows(pair, PLANT_LAGS)
+        if len(samples) >= FEWEST_ROWS:
+            centred = pair - pair[:, samples].mean(axis=1, keepdims=True)
+            y, u = centred[:, samples - np.arange(PLANT_LAGS + 1)[:, None]]
+            if _may_follow(y, u) and (is_excited := _is_excited(y, u)) is not None:
                 found.append(Controller(signal, output, is_excited))
     return found
 
 
-def _is_excited(pair: Floats) -> bool | None:
-    """None unless the second signal follows the first."""
-    samples = PLANT_LAGS + whole_rows(pair, PLANT_LAGS)
-    if len(samples) < FEWEST_ROWS:
-        return None
-    centred = pair - pair[:, samples].mean(axis=1, keepdims=True)
-    y, u = (own[samples - np.arange(PLANT_LAGS + 1)[:, None]] for own in centred)
+def _may_follow(y: Floats, u: Floats) -> bool:
+    """A quick look, for signals as (lags, rows): an input that nothing predicts follows nothing."""
+    others = np.vstack([y[:2], u[1]])
+    products = np.square(np.einsum("kt,t->k", others, u[0]))
+    return bool(
+        (
+            len(u[0]) * products > EVIDENT * np.square(others).sum(axis=1) * np.square(u[0]).sum()
+        ).any()
+    )
+
+
+def _is_excited(y: Floats, u: Floats) -> bool | None:
+    """None unless the input follows the output."""
     # In the signals' changes, the setpoint shows only where it moves.
     dy, du = (-np.diff(own[: LAW_LAGS + 2], axis=0) for own in (y, u))
     surprises = _robust_fit(du[1:], du[0])[1]
     law, left = _robust_fit(np.vstack([du[1:], dy]), du[0])
-    typical = np.median(abs(surprises))
-    if not np.median(abs(left)) < NEARLY_EXACT * typical > 1e-9 * u[0].std():
-        return None
+    is_exact = np.median(abs(left)) < NEARLY_EXACT * np.median(abs(surprises)) > 1e-9 * u[0].std()
     leak, gains = 1 - law[:LAW_LAGS].sum(), law[LAW_LAGS:]
-    plant = least_squares(np.vstack([np.ones(len(samples)), y[1:], u[1:]]), y[0]).coefficients[1:]
-    poles, zeros = np.append(1, -plant[:PLANT_LAGS]), np.append(0, plant[PLANT_LAGS:])
+    if is_exact and abs(leak) < INTEGRATING:
+        return bool(left.std() > NEARLY_EXACT / 2 * surprises.std())
+    if leak <= 0 or not (is_exact or _is_foretold(y, u)):
+        return None
+    plant = least_squares(np.vstack([y[1:], u[1:], np.ones(len(y[0]))]), y[0]).coefficients
+    poles, zeros = np.append(1, -plant[:PLANT_LAGS]), np.append(0, plant[PLANT_LAGS:-1])
     with np.errstate(all="ignore"):
         response = linear_filter(zeros, poles, np.ones((1, 3 * PLANT_LAGS)))[0].sum()
-    opposes = response * gains[np.argmax(abs(gains) > abs(gains).max() / 3)] < 0
-    if abs(leak) < INTEGRATING or (leak > 0 and opposes):
-        return bool(left.std() > NEARLY_EXACT / 2 * surprises.std())
-    return None
+    if not response * gains[np.argmax(abs(gains) > abs(gains).max() / 3)] < 0:
+        return None
+    return bool(left.std() > NEARLY_EXACT / 2 * surprises.std())
+
+
+def _is_foretold(y: Floats, u: Floats) -> bool:
+    """Granger's test: whether the output's past says more of the input than its own past does."""
+    squares = []
+    for columns in (u[1:], np.vstack([u[1:], y[1 : LAW_LAGS + 1]])):
+        fitted = np.einsum("k,kt->t", least_squares(columns, u[0]).coefficients, columns)
+        squares.append(np.square(u[0] - fitted).sum())
+    return bool(squares[0] > squares[1] * math.exp(EVIDENT / len(u[0])))
 
 
 def _robust_fit(columns: Floats, target: Floats) -> tuple[Floats, Floats]:

@@ -50,7 +50,7 @@ class Trial(NamedTuple):
     """A model as a fitter left it."""
 
     score: float  # infinite if the model diverges
-    fitter: "Fitter"
+    fitter: Fitter
     subset: Subset
     noise: Floats  # the log-ratios and the scales, as in `likelihood.Fit`
     order: int  # the highest of its noises' autoregressions
@@ -75,7 +75,7 @@ class Fitter:
         place: Place,
         orders: Orders,
         ridge: float | None = None,
-        shared: "Fitter | None" = None,
+        shared: Fitter | None = None,
     ) -> None:
         self.tasks, self.place, self.orders, self.ridge = tasks, place, orders, ridge
         self.task, self.candidates = tasks[0], len(tasks[0].rules.free)

@@ -67,13 +67,18 @@ def is_singled_out(winners: list[Estimate]) -> bool:
         return True
     if not all(own.is_exact or (_is_plausible(own) and _is_even(own)) for own in winners):
         return False
+    is_lively = _is_lively(winners)
     if not any(factor.signal >= task.outputs for own in winners for factor in own.factors):
-        return _is_lively(winners)
+        return is_lively
+    # Under white noise inside it, the truth itself may drift or diverge in a free run.
+    if is_lively and all(
+        own.noise.name == "white" and len(own.chosen) <= SHORT // 2 for own in winners
+    ):
+        return True
     with np.errstate(all="ignore"):
         model = Model([own.equation for own in winners])
         pairs = zip(_free_run_errors(model, winners), winners, strict=True)
         # With a dull input, what it did to the plant is easily taken for noise inside it.
-        is_lively = _is_lively(winners)
         follows = all(
             error
             < (own.task.moments[1] / FREE_RUN_LEAD if is_lively else FREE_RUN_LEAD * _one_step(own))
@@ -140,7 +145,7 @@ def _stays(
     is_plausible = _is_plausible(winner)
     # An unstable or chaotic plant, or one that integrates its noise, must be judged one step ahead.
     if FREE_RUN_LEAD * held_out.model > held_out.mean:
-        return is_plausible or (error < np.inf and one_step < rival / TRIED)
+        return (is_plausible and _is_even(winner)) or (error < np.inf and one_step < rival / TRIED)
     allowed = (
         FREE_RUN_LEAD * election.best_merit() if is_plausible else ONE_STEP_LEAD * held_out.model
     )
@@ -172,7 +177,8 @@ def _is_even(estimate: Estimate) -> bool:
     """Misfit also shows as errors that are uneven or heavy-tailed."""
     squares = estimate.errors() ** 2
     kurtosis = np.square(squares / squares.mean()).mean()
-    return not estimate.has_changing_variance and kurtosis < 3 + 4 * math.sqrt(24 / len(squares))
+    is_normal = bool(kurtosis < 3 + 4 * math.sqrt(24 / len(squares)))
+    return is_normal and not estimate.has_changing_variance
 
 
 def _free_run_errors(model: Model, winners: list[Estimate]) -> list[float]:

@@ -60,7 +60,7 @@ class Noise(NamedTuple):
         true = np.einsum("ij,...j->...i", self.start_map, measured[..., first:])
         return np.concatenate([measured[..., :first], true], axis=-1)
 
-    def smoothing(self, states: Floats) -> "Noise":
+    def smoothing(self, states: Floats) -> Noise:
         """With the start map for true outputs such as these, given as (lags, rows)."""
         return self._replace(start_map=start_map_for(states, self.sensor_share * self.white_sd**2))
 
@@ -106,7 +106,7 @@ class Model:
         self._term_sets: dict[int, TermSet] = {}
 
     @staticmethod
-    def of_one(equation: Equation, output: int, outputs: int) -> "Model":
+    def of_one(equation: Equation, output: int, outputs: int) -> Model:
         """For an equation that reads no other output. The others have no terms."""
         return Model(
             [equation if i == output else Equation((), np.empty(0)) for i in range(outputs)]

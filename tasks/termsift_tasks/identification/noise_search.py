@@ -242,7 +242,7 @@ def _is_sorted(estimate: Estimate) -> bool:
         return False
     if not len(estimate.chosen):
         return True
-    ranks = stored_columns(problems, 0, estimate.chosen).argsort(kind="stable").argsort()
+    ranks = 1.0 * stored_columns(problems, 0, estimate.chosen).argsort(kind="stable").argsort()
     ranks, place = ranks - ranks.mean(), np.arange(ranks.shape[1]) - ranks.mean()
     wander = ranks - np.outer((ranks * place).sum(axis=1) / np.square(place).sum(), place)
     jumps, spreads = np.diff(wander).var(axis=1), wander.var(axis=1)

@@ -12,7 +12,7 @@ from termsift_tasks.identification.noise_search import refitted
 from termsift_tasks.identification.starts import multiplied_out
 
 LARGE_OFFSET = 3.0  # standard deviations
-GAIN_CHANGE = 0.02
+GAIN_CHANGE = 0.02  # in the output's sds, for one sd of the input
 DOUBT = 10.0  # in the criterion's units
 
 
@@ -45,7 +45,7 @@ def keep_needed_constant(estimate: Estimate) -> Estimate:
     if not may_add or task.terms.is_nonlinear[chosen].any() or estimate.is_exact:
         return estimate
     signals = task.terms.arrays.signals[chosen, -1]
-    if not ((signals >= task.outputs).any() and _offsets(task)[1][signals].any()):
+    if not _offsets(task)[1][signals[signals >= task.outputs]].any():
         return estimate
     wider = refitted(
         estimate._replace(**estimate.subset.carried_to(np.append(0, chosen))._asdict()), task
@@ -56,7 +56,9 @@ def keep_needed_constant(estimate: Estimate) -> Estimate:
         return sums[task.outputs :] / (1 - sums[task.output] or 1e-100)
 
     old, new = gains(estimate.coefficients), gains(wider.coefficients[1:])
-    return wider if (abs(new - old) > GAIN_CHANGE * abs(old)).any() else estimate
+    sds = task.recording.values[:, task.recording.samples].std(axis=1)
+    changes = abs(new - old) * sds[task.outputs :][: len(old)]
+    return wider if (changes > GAIN_CHANGE * sds[task.output]).any() else estimate
 
 
 def _offsets(task: Task) -> tuple[Floats, Flags]:

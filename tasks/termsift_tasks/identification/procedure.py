@@ -70,7 +70,7 @@ class Procedure:
         is_asked = self.method.choose_by == "simulation" and not self.method.noise_lags
         return is_asked and _is_dynamic(batch) and not has_last_word(self.method)
 
-    def identify(self, batch: Batch, fresh: Problems | None = None) -> "Identification":
+    def identify(self, batch: Batch, fresh: Problems | None = None) -> Identification:
         """A model for each recording, which does not depend on the rest of the batch.
 
         Args:
@@ -85,7 +85,7 @@ class Procedure:
                 identified.staged.append(estimates)
         return identified
 
-    def search(self, batch: Batch, fresh: Problems | None = None) -> "Identification":
+    def search(self, batch: Batch, fresh: Problems | None = None) -> Identification:
         is_series = bool(batch.candidates and batch.candidates.history)
         context = Context(self.catalogue.names, self.signals, batch.recordings, is_series, fresh)
         context = context._replace(catalogue=self.catalogue)

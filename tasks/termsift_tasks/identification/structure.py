@@ -97,7 +97,7 @@ class _Data:
     may_hide: bool
 
     @classmethod
-    def of(cls, automatic: AutomaticProcedure, batch: Batch, index: int) -> "_Data":
+    def of(cls, automatic: AutomaticProcedure, batch: Batch, index: int) -> _Data:
         values, layout = automatic.signals_of(batch, index), automatic.layout
         is_fitted, count = np.ones(layout.samples, np.bool_), layout.samples
         if batch.rows is not None:
@@ -144,7 +144,7 @@ class _Data:
         procedure, batch = self.regression(family, method, most_rows)
         return procedure.task(batch, 0, output)
 
-    def without_outliers(self, estimates: Iterable[Estimate]) -> "_Data":
+    def without_outliers(self, estimates: Iterable[Estimate]) -> _Data:
         values = self.values
         for estimate in estimates:
             values = np.where(np.isnan(estimate.task.recording.values), np.nan, values)

@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -23,27 +23,25 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from termsift_tasks.jit.lock import locked
 
-TESTED_NUMBA = ("0.62.", "0.63.", "0.64.", "0.65.", "0.66.", "0.67.", "0.68.")
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+TESTED_NUMBA = ("0.68.",)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, or that allocates arrays."""
     return cast(Function, _dispatcher(function, "Kernel"))
 
 
-def allocator(function: Function) -> Function:
+def allocator[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function without loops that makes arrays. Python runs it as fast uncompiled."""
     return cast(Function, _dispatcher(function, "Allocator"))
 
 
-def inner_kernel(function: Function) -> Function:
+def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function for other kernels that allocates nothing, and so counts no references."""
     return cast(Function, _dispatcher(function, "InnerKernel", fastmath={"contract"}))
 
 
-def sum_kernel(function: Function) -> Function:
+def sum_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile an inner kernel whose sums may be reordered into SIMD lanes.
 
     Its loops must not write to arrays: LLVM would then choose the order of the sum at run time,

@@ -39,7 +39,7 @@ class Experiment:
         validation: Validation | None = None,
         measures: Measures | None = None,
         families: Mapping[str, Family] | None = None,
-        like: "Experiment | None" = None,
+        like: Experiment | None = None,
     ) -> None:
         """Checks the parts against each other.
 
@@ -95,7 +95,7 @@ class Experiment:
             self._split()
         self.optimum_from = {name: self._exact_counterpart(name) for name in methods}
 
-    def only(self, names: Iterable[str]) -> "Experiment":
+    def only(self, names: Iterable[str]) -> Experiment:
         """With some of its methods, whose results do not depend on the others."""
         methods = {name: self.methods[name] for name in names}
         return Experiment(
@@ -132,7 +132,7 @@ class Experiment:
         """Whether a method runs one search for each replication, whose steps can be stored."""
         return self.layout.outputs == 1 and not isinstance(self.family, Automatic)
 
-    def part_for(self, name: str) -> "Experiment":
+    def part_for(self, name: str) -> Experiment:
         """The experiment that runs a method."""
         return next((part for part in self.parts if name in part.methods), self)
 
@@ -198,7 +198,7 @@ class Experiment:
             offered[self.places_of(part)] = part.rules[name].offered
             self.rules[name] = part.rules[name]._replace(offered=offered)
 
-    def places_of(self, part: "Experiment") -> list[int]:
+    def places_of(self, part: Experiment) -> list[int]:
         """Of a part's candidates, in the cell's catalogue."""
         return [self.catalogue.places[name] for name in part.catalogue.names]
 

@@ -65,7 +65,7 @@ class Variable(NamedTuple):
         return attributes | {RECORD: json.dumps({"name": name, **self._asdict()})}
 
     @classmethod
-    def from_attributes(cls, name: str, attributes: Mapping[str, Any]) -> "Variable | None":
+    def from_attributes(cls, name: str, attributes: Mapping[str, Any]) -> Variable | None:
         """None if the array has no record, or only that of a variable that it was computed from."""
         saved = json.loads(attributes.get(RECORD, "{}"))
         if saved.get("name") != name:

@@ -39,7 +39,7 @@ class Case(NamedTuple):
     streams: Streams
     context: Context
 
-    def on_rows(self, rows: Ints) -> "Case":
+    def on_rows(self, rows: Ints) -> Case:
         """With only these rows to fit."""
         rules = self.rules._replace(rows=len(rows))
         return self._replace(problems=take_rows(self.problems, rows[None]), rules=rules)
@@ -83,7 +83,7 @@ def best_setting(method: Method, case: Case, whole: Models, path: Callable[[Case
         losses = _prediction_errors(method, case, whole, path)
         slack = EQUAL_ERRORS * float((target**2).sum())
     is_allowed = whole.size <= case.rules.max_size
-    is_allowed &= whole.size >= min(case.rules.min_size, whole.size[is_allowed].max(initial=0))
+    is_allowed &= whole.size >= min(case.rules.min_size, int(whole.size[is_allowed].max(initial=0)))
     losses = np.where(is_allowed & ~np.isnan(losses), losses, np.inf)
     return int(np.argmax(losses <= losses.min() + slack))
 

@@ -48,7 +48,7 @@ class SearchResult:
     # Other models worth showing, by kind: padded lists of terms, (problems, models, terms).
     alternatives: dict[str, Ints] = field(default_factory=dict)
     # Alternatives that take a search of their own: each gives them for the problem with an index.
-    on_request: dict[str, Callable[[int], "SearchResult"]] = field(default_factory=dict)
+    on_request: dict[str, Callable[[int], SearchResult]] = field(default_factory=dict)
 
 
 def padded_lists(subsets: Sequence[Sequence[int]]) -> Ints:

@@ -89,7 +89,7 @@ def new_tabu(limits: Limits, rules: Rules, states: Words, first_terms: Ints) -> 
         np.zeros(1, PROGRESS),
         states,
         first_terms,
-        np.cumsum(rules.free * np.exp(-rules.term_penalties / 2)),
+        np.cumsum(np.exp(-rules.term_penalties / 2) * rules.free),
         np.empty(min(limits.budget, MOST_MINIMA), np.uint64),
         np.empty((neighbours, 2), np.int64),
     )
