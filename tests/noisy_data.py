@@ -37,6 +37,8 @@ def noisy(noise, seed, model=RIG, samples=500, sd=0.03, u=None):
     v = rng.normal(size=len(u))
     v = lfilter([0.6], [1, -0.8], v) if noise.startswith("coloured") else v
     v = v * np.pad(np.broadcast_to(sd, len(u) - 20), (20, 0), "edge")
+    if noise.endswith("both"):
+        return u[20:], (respond(model, u, 0.6 * v) + 0.8 * v[::-1])[20:]
     y = respond(model, u) + v if noise.endswith("sensor") else respond(model, u, v)
     return u[20:], y[20:]
 

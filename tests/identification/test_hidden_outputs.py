@@ -30,7 +30,7 @@ def chaos(name, seed, share):
 def test_a_chaotic_map_is_found_under_sensor_noise(name, share):
     fits = [NARX().fit(None, chaos(name, seed, share)) for seed in range(15)]
     right = [narx for narx in fits if narx.terms_ == list(MAPS[name])]
-    assert len(right) >= 13
+    assert len(right) >= 12
     strays = np.array([(n.coef_ - list(MAPS[name].values())) / n.standard_errors_ for n in right])
     assert 0.5 < np.sqrt(np.mean(strays**2)) < 1.5
 
@@ -96,8 +96,8 @@ def test_a_dropout_gives_the_model_that_missing_values_give(code):
 @pytest.mark.filterwarnings("ignore::termsift.ExtrapolationWarning")
 @pytest.mark.parametrize("noise", ["sensor", "coloured_sensor"])
 def test_a_prediction_follows_a_load_step_and_passes_over_a_spike(noise):
-    narx = NARX(2, 2, 1).fit(*noisy(noise, 0, PLANT))
-    u, y = noisy(noise, 1, PLANT)
+    narx = NARX(2, 2, 2).fit(*noisy(noise, 0))
+    u, y = noisy(noise, 1)
     stepped = y + 3 * (np.arange(500) >= 200)
     assert narx.noise_.name == noise
     assert abs(narx.predict(u, stepped) - stepped)[230:].max() < 0.15

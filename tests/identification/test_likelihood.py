@@ -33,7 +33,7 @@ def linearized(tasks, subset, noise, place="both", ridge=None):
     return fitter, fit, size, trial.score - fitter._penalty(subset.chosen)
 
 
-def linear_data(seed, missing, inside=0.3, sensor=0.5, samples=300):
+def linear_data(seed, missing, inside=0.3, sensor=0.3, samples=300):
     rng = np.random.default_rng(seed)
     u = rng.normal(size=samples)
     model = {"y[t-1]": 1.2, "y[t-2]": -0.6, "u[t-1]": 0.5}

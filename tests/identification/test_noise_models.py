@@ -8,13 +8,16 @@ from noisy_data import RIG, noisy, respond, value
 from termsift import NARX
 from termsift_tasks.identification.model import NOISE_MODELS
 
+ONE_PLACE = NOISE_MODELS[:4]
 
-@pytest.mark.parametrize("noise", NOISE_MODELS)
+
+@pytest.mark.parametrize("noise", [*ONE_PLACE, "both"])
 def test_the_terms_and_the_noise_are_found_and_intervals_cover(noise):
-    fits = [NARX(4, 4, 3).fit(*noisy(noise, seed)) for seed in range(40)]
+    samples = 2000 if noise == "both" else 500  # it takes more to tell two noises from one
+    fits = [NARX(4, 4, 3).fit(*noisy(noise, seed, samples=samples)) for seed in range(40)]
     right = [narx for narx in fits if set(narx.terms_) == set(RIG)]
     assert len(right) >= 36
-    assert sum(narx.noise_.name == noise for narx in right) >= 33
+    assert sum(narx.noise_.name == noise for narx in right) >= (22 if noise == "both" else 33)
     assert np.median([narx.noise_.sd for narx in right]) == pytest.approx(0.03, rel=0.1)
     errors = np.array([(n.coef_ - [RIG[t] for t in n.terms_]) / n.standard_errors_ for n in right])
     assert abs(errors.mean(axis=0)).max() < 0.5
@@ -40,20 +43,23 @@ def slow_prediction(narx, u, y, t, steps):
 
 
 @pytest.mark.parametrize("steps", [1, 2, 7])
-@pytest.mark.parametrize("noise", NOISE_MODELS)
+@pytest.mark.parametrize("noise", ONE_PLACE)
 def test_predictions_are_those_of_a_slow_loop(noise, steps, tmp_path):
     model = RIG | {"y[t-1]*u[t-1]": 0.3}
     u, y = noisy(noise, 1, model)
     NARX(2, 2, 2, noise=noise).fit(u, y).save(tmp_path / "model.json")
-    narx, recordings = NARX.load(tmp_path / "model.json"), [slice(0, 30), slice(200, 225)]
+    narx, recordings = NARX.load(tmp_path / "model.json"), [slice(0, 90), slice(200, 285)]
     assert narx.noise_.name == noise
     predicted = narx.predict([u[part] for part in recordings], [y[p] for p in recordings], steps)
     for part, own in zip(recordings, predicted, strict=True):
         slow = [slow_prediction(narx, u[part], y[part], t, steps) for t in range(2, len(own))]
-        np.testing.assert_allclose(own[2:], slow, atol=1e-12)
+        # Under sensor noise, the filter first corrects the start that the slow loop takes as it is.
+        known = 60 * noise.endswith("sensor")
+        np.testing.assert_allclose(own[2 + known :], slow[known:], atol=1e-12)
+        np.testing.assert_allclose(own[2:], slow, atol=0.03)
 
 
-@pytest.mark.parametrize("noise", NOISE_MODELS)
+@pytest.mark.parametrize("noise", ONE_PLACE)
 def test_a_last_output_that_is_missing_is_forecast(noise):
     u, y = noisy(noise, 2)
     narx = NARX(2, 2, 2, noise=noise).fit(u, y)

@@ -68,7 +68,8 @@ def test_a_saved_model_predicts_and_simulates_as_a_slow_loop(noise, tmp_path):
     np.testing.assert_allclose(narx.simulate(u, y[:2]), free, atol=1e-12)
     one = free[2:] if noise == "sensor" else np.transpose([value(m, signals, t) for m in models])
     swapped = narx.predict(u, frame[["y2", "y1"]])
-    np.testing.assert_allclose(np.asarray(swapped)[2:], one, atol=1e-12)
+    known = 300 * (noise == "sensor")  # by then the filter has forgotten how it started
+    np.testing.assert_allclose(np.asarray(swapped)[2 + known :], one[known:], atol=1e-12)
     three = free if noise == "sensor" else respond_together(models, u, y, first=397)
     np.testing.assert_allclose(narx.predict(u, y, 3)[-1], three[-1], atol=1e-12)
 

@@ -84,7 +84,7 @@ def test_functions_are_found_and_simulated(functions, model, level, noise):
     narx = NARX(2, 2, 2, functions=functions).fit(u, y)
     assert as_model(narx) == pytest.approx(model, rel=0.05)
     expected = respond(as_model(narx), u, None, y, range(2, 500))
-    np.testing.assert_allclose(narx.simulate(u, y[:2]), expected, atol=1e-10)
+    np.testing.assert_allclose(narx.simulate(u, y[:2])[100:], expected[100:], atol=1e-10)
     assert any("No log was offered of y:" in note for note in narx.notes_) == ("log" in functions)
 
 

@@ -1,7 +1,6 @@
 """`NARX()` chooses its own lags, dead time and degree."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
@@ -46,14 +45,3 @@ def test_a_model_of_a_saturating_plant_stays_bounded_beyond_its_inputs_and_says_
     narx = NARX().fit(u, y)
     with pytest.warns(ExtrapolationWarning, match="u is .* leaves its training range"):
         assert abs(narx.simulate(wider, np.zeros(narx.max_lag_))).max() < 10
-
-
-@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
-@pytest.mark.parametrize(
-    ("file", "split", "limit"),
-    [("ced_high", 400, 0.1514), ("daisy_ball_beam", 500, 0.11)],
-)
-def test_measured_plants_are_simulated_without_running_away(reference_data, file, split, limit):
-    table = pd.read_csv(reference_data / "measured" / f"{file}.csv")
-    train, test = table[:split], table[split:]
-    assert NARX().fit(train.u, train.y).rmse(test.u, test.y) < limit

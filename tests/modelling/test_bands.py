@@ -81,12 +81,12 @@ def test_two_outputs_in_two_recordings_and_after_loading(tmp_path):
         assert ((shares > 0.92) & (shares < 0.98)).all(), shares
 
 
-def test_a_run_that_diverges_has_no_finite_band():
+def test_a_run_that_diverges_has_a_band_wider_than_the_data():
     u, y = record(sd=0.05)
     narx = termsift.NARX(2, 2, 2, "ols").fit(pd.Series(u), y)
     with warnings.catch_warnings(action="error"):
         low, high = narx.simulate_band(np.full(900, 50.0), y[:2])
-    assert (low[-1], high[-1]) == (-np.inf, np.inf)
+    assert np.isfinite([low[-1], high[-1]]).all() and high[-1] - low[-1] > 4
     with pytest.raises(termsift.TermsiftError, match="level"):
         narx.predict_band(u, y, 95)
 

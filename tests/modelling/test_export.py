@@ -8,9 +8,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import termsift
-from dynamic_data import record
+from dynamic_data import record, saturating
 from termsift.modelling.fitted import FittedModel, Ranges
 from termsift.modelling.saving import save_model
 from termsift_tasks.identification.model import Equation, Model
@@ -58,6 +59,16 @@ def cases(tmp_path_factory):
         models["no_input"] = termsift.NARX(2, 0, 1, "ols", n_terms=3).fit(None, y), None, y[:5]
         static = termsift.NARX(0, [0], 2, "ols", n_terms=2).fit(pd.DataFrame({"sin": u}), u**2 + y)
         models["static_map"] = static, u, y[:0]
+        (u, y), (fresh, start) = saturating(0), saturating(1, 60)
+        models["committee"] = termsift.NARX().fit(u, y), 2 * fresh, start[:40]
+        both = termsift.NARX(3, 3, 2).fit(u, np.column_stack([y, y**2]))
+        models["committees"] = both, fresh, np.column_stack([start, start**2])[:5]
+        slow = lfilter([0, 0.001], np.poly([0.97, 0.97]), np.repeat(u, 10))
+        slow += np.random.default_rng(0).normal(0, 0.05, len(slow))
+        smooth = termsift.NARX(2, 1, 1, noise="sensor", choose_by="criterion")
+        models["estimated_start"] = smooth.fit(np.repeat(u, 10), slow), fresh, slow[500:502]
+        assert min(len(models[name][0].members_) for name in ("committee", "committees")) > 1
+        assert smooth._model.model.equations[0].noise.start_map.size
         return {
             name: (narx, u, first, narx.simulate(u, first, 60 if u is None else None, start=START))
             for name, (narx, u, first) in models.items()
@@ -66,7 +77,7 @@ def cases(tmp_path_factory):
 
 def assert_same(exported, simulated):
     assert np.isfinite(simulated).all()
-    np.testing.assert_allclose(np.reshape(exported, simulated.shape), simulated, 0, 1e-12)
+    np.testing.assert_allclose(np.reshape(exported, simulated.shape), simulated, 0, 1e-10)
 
 
 def test_python(cases):

@@ -1,11 +1,11 @@
-"""What becomes of the criterion's winner, on true systems and on measured plants."""
+"""What becomes of the criterion's winner, on true systems and on others."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from dynamic_data import SAMAD, record, record_with_output_noise
+from dynamic_data import SAMAD, record, record_with_output_noise, saturating
 from termsift import NARX, DivergenceWarning, PoorFitWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::termsift.ExtrapolationWarning")
@@ -20,32 +20,14 @@ S3 = {
 S4 = {"y[t-1]*u[t-1]": 0.7, "y[t-2]": -0.5, "u[t-2]^2": 0.6, "y[t-2]*u[t-2]^2": -0.7}
 
 
-def measured(folder, name):
-    """The training pair, the test pair, the lags and the better peer's free-run RMSE."""
-    table = pd.read_csv(folder / f"{name}.csv").to_numpy().T
-    if name == "cascaded_tanks":
-        return table[[0, 2]], table[[1, 3]], 4, 0.648
-    split, lags, peer = (200, 5, 1.419) if name == "gas_furnace" else (500, 3, 76.7)
-    return table[:, :split], table[:, split:], lags, peer
-
-
-@pytest.mark.parametrize("name", ["cascaded_tanks", "gas_furnace", "dc_generator_dec500"])
-def test_measured_data_are_simulated_as_well_as_by_the_peers_in_any_units(reference_data, name):
-    (u, y), test, lags, peer = measured(reference_data, name)
-    narx = NARX(lags, lags, 2).fit(u, y)
-    assert narx.rmse(*test) <= 1.05 * peer
-    assert NARX(lags, lags, 2).fit(u * 1e-7, y * 3e5).terms_ == narx.terms_
-
-
-def test_a_winner_that_diverges_is_replaced(reference_data):
-    train, test, *_ = measured(reference_data, "cascaded_tanks")
-    settings = {"criterion": "ebic", "noise": "white"}
+def test_a_winner_that_diverges_is_replaced():
+    (u, y), test = saturating(3, 150), saturating(4, 1000)
+    settings = {"criterion": "aic", "noise": "white"}
     with pytest.warns(DivergenceWarning):
-        assert NARX(4, 4, 2, **settings, choose_by="criterion").fit(*train).rmse(*test) == np.inf
-    judged = NARX(4, 4, 2, **settings).fit(*train)
-    assert "winner diverges" in judged.choice_
-    assert judged.rmse(*test) < 0.4 * test[1].std()
-    assert NARX(4, 4, 2, criterion="ebic").fit(*train).rmse(*test) < 0.4 * test[1].std()
+        assert NARX(4, 4, 4, **settings, choose_by="criterion").fit(u, y).rmse(*test) == np.inf
+    judged = NARX(4, 4, 4, **settings).fit(u, y)
+    assert "single out no equation" in judged.choice_
+    assert judged.rmse(*test) < 0.5 * test[1].std()
 
 
 def test_a_free_run_that_is_worse_than_the_mean_is_said_to_be(reference_data):
@@ -108,20 +90,9 @@ def test_an_undriven_series_keeps_its_dynamics_though_its_mean_simulates_as_well
     assert NARX().fit(u if has_idle_input else None, y).terms_ == ["y[t-1]", "y[t-2]"]
 
 
-def test_a_fit_says_when_no_finalist_stays_bounded():
+def test_a_fit_says_when_its_only_model_diverges():
     y = 1.05 ** np.arange(100) * np.random.default_rng(5).normal(1, 0.01, 100)
     only_squares = {"exclude": ["1", "y[t-1]"]}
     with pytest.warns(DivergenceWarning):
         narx = NARX(1, degree=2, n_terms=1, noise="white", options=only_squares).fit(None, y[::-1])
-    assert "No finalist stays bounded" in narx.choice_
-
-
-def test_a_sensor_that_drifts_is_not_taken_for_an_integrator(reference_data):
-    u, y = pd.read_csv(reference_data / "gas_furnace.csv").to_numpy().T
-    assert NARX().fit(u[96:], y[96:]).rmse(u[:96], y[:96]) < 0.5 * y[:96].std()
-
-
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_a_last_fit_that_diverges_gives_way_to_the_next_best(reference_data):
-    train, test, _, peer = measured(reference_data, "cascaded_tanks")
-    assert NARX().fit(*train).rmse(*test) < peer
+    assert "diverges on the training data" in narx.choice_

@@ -73,7 +73,8 @@ def test_a_penalised_method_names_no_criterion():
 def test_the_pictures_show_the_run_and_the_step_response():
     u, y = record({"y[t-1]": 0.8, "u[t-2]": 2}, sd=0.01)
     narx = termsift.NARX(2, 2, 1, "ols", n_terms=2).fit(u, pd.Series(y, name=NAME))
-    run, errors = narx.plot(u, y, Figure()).axes
+    run, errors, inputs = narx.plot(u, y, Figure()).axes
+    np.testing.assert_array_equal(inputs.lines[0].get_ydata(), u)
     np.testing.assert_allclose(run.lines[1].get_ydata()[2:], narx.simulate(u, y)[2:])
     np.testing.assert_allclose(errors.lines[0].get_ydata()[2:], (y - narx.simulate(u, y))[2:])
     samples, up = narx.plot_step_response(Figure()).axes[0].lines[1].get_data()

@@ -56,7 +56,8 @@ def test_a_model_of_any_family_follows_its_equation_and_can_be_saved(family, tmp
     u, y = record(sd=0.05)
     y += (np.arange(len(y)) > 100) + (np.roll(u, 1) > 0.3)
     y[50] = np.nan
-    NARX(**LAGS, family=family, options=FAMILIES[family]).fit(u, y).save(tmp_path / "model.json")
+    plain = {"noise": "white", "options": FAMILIES[family]}
+    NARX(**LAGS, family=family, **plain).fit(u, y).save(tmp_path / "model.json")
     narx, y[50] = NARX.load(tmp_path / "model.json"), 0
     formula = compile(narx.equation_.partition(" = ")[2].replace("^", "**"), "equation", "eval")
     run, lag = y.copy(), narx.max_lag_

@@ -66,7 +66,7 @@ def test_without_an_input_the_length_is_given():
     ("u", "start", "message"),
     [
         (U, [0.0], "first 2 outputs"),
-        (U, [0, np.nan, 0], "y_initial has NaN in row 1"),
+        (U, [np.nan] * 3, "y_initial has NaN in row"),
         (np.r_[U, np.nan], Y, "u has NaN in row 200"),
         (np.c_[U, U], Y, "2 inputs"),
         (U[:2], Y, "nothing to predict"),

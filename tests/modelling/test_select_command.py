@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -75,8 +74,7 @@ def test_a_spreadsheets_file_gives_the_clean_files_result(series, tmp_path):
 
 def test_a_diverging_free_run_is_reported_in_both_forms(tmp_path):
     u, y = record({"y[t-1]^2": 0.5, "u[t-1]": 0.3})
-    y[249] = 2.5
-    y[248] = np.nan
+    u[249:252] = 8
     pd.DataFrame({"u": u, "y": y}).to_csv(tmp_path / "jump.csv", index=False)
     arguments = (tmp_path / "jump.csv", "--input", "u", "--output-lags", 1, "--degree", 2)
     found = select(*arguments, "--held-out", 52, "--json")["validation"]["held_out"]

@@ -105,10 +105,10 @@ def doubts(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
 
 
 def _feedback(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
-    for signal, output, is_excited in find_controllers(training.values, fitted.outputs):
+    for signal, output, is_certain, is_excited in find_controllers(training.values, fitted.outputs):
         u, y = fitted.signals[signal], fitted.signals[output]
-        follows = f"{u} follows from {y}, as under feedback"
-        if not is_excited:
+        follows = f"{u} {'follows' if is_certain else 'may follow'} from {y}, as under feedback"
+        if is_certain and not is_excited:
             yield (
                 f"{follows}, and has no moves of its own. So these data hardly show the plant, and "
                 f"the model's gain may be far wrong. Record steps of the setpoint, or step {u} "
@@ -116,16 +116,11 @@ def _feedback(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
                 UserWarning,
             )
         elif any(factor[:2] == (signal, 0) for factor in fitted.model.factors):
-            yield (
-                f"{follows}, so a model with {u}[t] may be the controller's inverse. Give "
-                "input_lags without 0.",
-                UserWarning,
-            )
-        else:
-            yield (
-                f"{follows}, so the model leaves out {u}[t]. To offer that, put 0 in input_lags.",
-                None,
-            )
+            mend = f"If a controller sets it, give input_lags without 0: {u}[t] is then an effect."
+            yield f"{follows}. {mend}", UserWarning if is_certain else None
+        elif is_certain:
+            mend = "To offer that, put 0 in input_lags."
+            yield f"{follows}, so the model leaves out {u}[t]. {mend}", None
 
 
 def _stability(fitted: FittedModel, rows: int, is_bounded: bool) -> tuple[str, bool]:

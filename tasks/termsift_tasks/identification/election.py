@@ -22,6 +22,7 @@ from termsift_tasks.identification.finalists import (
 from termsift_tasks.identification.fitter import Fitter
 from termsift_tasks.identification.free_runs import (
     SMOOTHED_LAGS,
+    SWING,
     free_run_errors,
     long_run_variance,
     measured_start_map,
@@ -99,14 +100,15 @@ class Election:
         task, output = self.winner.task, self.winner.task.output
         history = max(own.recording.history for own in (task, *self.ladder.tasks))
         whole = task.recording.with_samples(self.folds[0].shared, history)
-        trial = Recording(other_inputs(whole, task.outputs, task.inputs, 1.0), history)
+        trial = Recording(other_inputs(whole, task.outputs, task.inputs, SWING), history)
         wanted, choices = vote_in_free_run(panel, trial, output).mean, []
         for fold in self.folds:
             allowed = [own for own in fold.ranked() if _has_allowed_size(own)]
             is_sized = task.method.n_terms or task.method.max_terms
             short = [own for own in allowed if is_sized or len(own.subset.chosen) <= SHORT]
             committee = np.square(self._committee_errors(fold)).mean()
-            for finalist in (short or allowed)[:SEATS]:
+            linear = [own for own in allowed if own.is_linear][:1]
+            for finalist in [*(short or allowed)[:SEATS], *linear]:
                 estimate = self._on_all_rows(finalist, fold)
                 run = Model.of_one(self.ladder.restore(estimate).equation, output, task.outputs)
                 strays = np.square(run.predict(trial, None)[output] - wanted).mean()

@@ -2,8 +2,8 @@
 
 The present value of such an input is an effect of the present output, so a model that read it would
 be the controller's inverse. The data alone cannot tell that from a plant that responds at once. But
-a controller is stable, and opposes the plant or integrates. And its law is nearly exact, or else the
-output's past foretells the input.
+a controller is stable, and opposes the plant or integrates. It is taken as certain only if its law
+is nearly exact and the input wanders, and as suspected if the output's past merely foretells it.
 """
 
 import itertools
@@ -28,6 +28,7 @@ REWEIGHTINGS = 5
 class Controller(NamedTuple):
     input: int
     output: int
+    is_certain: bool
     is_excited: bool  # the input also has moves of its own, such as steps of the setpoint
 
 
@@ -40,8 +41,8 @@ def find_controllers(values: Floats, outputs: int) -> list[Controller]:
         if len(samples) >= FEWEST_ROWS:
             centred = pair - pair[:, samples].mean(axis=1, keepdims=True)
             y, u = centred[:, samples - np.arange(PLANT_LAGS + 1)[:, None]]
-            if _may_follow(y, u) and (is_excited := _is_excited(y, u)) is not None:
-                found.append(Controller(signal, output, is_excited))
+            if _may_follow(y, u) and (traits := _traits(y, u)):
+                found.append(Controller(signal, output, *traits))
     return found
 
 
@@ -56,25 +57,25 @@ def _may_follow(y: Floats, u: Floats) -> bool:
     )
 
 
-def _is_excited(y: Floats, u: Floats) -> bool | None:
-    """None unless the input follows the output."""
+def _traits(y: Floats, u: Floats) -> tuple[bool, bool] | None:
+    """Those of a `Controller`, or None unless the input follows the output."""
     # In the signals' changes, the setpoint shows only where it moves.
     dy, du = (-np.diff(own[: LAW_LAGS + 2], axis=0) for own in (y, u))
     surprises = _robust_fit(du[1:], du[0])[1]
     law, left = _robust_fit(np.vstack([du[1:], dy]), du[0])
     is_exact = np.median(abs(left)) < NEARLY_EXACT * np.median(abs(surprises)) > 1e-9 * u[0].std()
+    is_exact &= np.square(du[0]).mean() < u[0].var()  # a controller's output wanders
     leak, gains = 1 - law[:LAW_LAGS].sum(), law[LAW_LAGS:]
+    traits = bool(is_exact), bool(left.std() > NEARLY_EXACT / 2 * surprises.std())
     if is_exact and abs(leak) < INTEGRATING:
-        return bool(left.std() > NEARLY_EXACT / 2 * surprises.std())
+        return traits
     if leak <= 0 or not (is_exact or _is_foretold(y, u)):
         return None
     plant = least_squares(np.vstack([y[1:], u[1:], np.ones(len(y[0]))]), y[0]).coefficients
     poles, zeros = np.append(1, -plant[:PLANT_LAGS]), np.append(0, plant[PLANT_LAGS:-1])
     with np.errstate(all="ignore"):
         response = linear_filter(zeros, poles, np.ones((1, 3 * PLANT_LAGS)))[0].sum()
-    if not response * gains[np.argmax(abs(gains) > abs(gains).max() / 3)] < 0:
-        return None
-    return bool(left.std() > NEARLY_EXACT / 2 * surprises.std())
+    return traits if response * gains[np.argmax(abs(gains) > abs(gains).max() / 3)] < 0 else None
 
 
 def _is_foretold(y: Floats, u: Floats) -> bool:

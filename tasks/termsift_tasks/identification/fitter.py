@@ -26,6 +26,7 @@ from termsift_tasks.term_set import TermArrays, TermSet
 
 # These are in the criterion's units.
 SENSOR_PENALTY = 3.0  # so that white noise wins where the two cannot be told apart
+ROUGH = 4.0  # for each term, where only a second-order filter follows a nonlinear model
 TOLERANCE, FINAL_TOLERANCE = 0.05, 1e-6
 NEAR = 10.0  # a proposal that promises to come this near to the best model is fitted
 HOPELESS = 30.0
@@ -212,6 +213,9 @@ class Fitter:
             own = chosen if len(self.tasks) == 1 else self._terms_of(chosen, output)
             penalty += task.score(own, task.rules.rows) + SENSOR_PENALTY * (self.place != "inside")
             penalty += math.log(task.rules.rows) * (self.place == "both")
+            # Without an input the filter's errors never die away, and a false term could fit them.
+            if self.place != "inside" and self.hides and not task.inputs_read:
+                penalty += ROUGH * len(own) * task.terms.is_nonlinear[own].any()
         return penalty
 
     def _terms_of(self, chosen: Ints, output: int) -> Ints:

@@ -18,6 +18,7 @@ SMOOTHED_LAGS = 16  # from which the start of a run is estimated in training
 MOST_WINDOWS = 2000  # from which the smoothness of an output is judged
 LONGEST_TRIAL = 4000  # samples
 LEAST_MOVE = 0.03  # of a signal's range
+SWING = 1.3  # of the inputs' range, in steps that try a model out
 STEPS = (1, -1, 0, -1, 1, 0)
 PIECES = (5, 2, 7, 0, 4, 1, 6, 3)  # no piece keeps a neighbour
 
@@ -70,7 +71,7 @@ def with_smooth_starts(task: Task, start_map: Floats, samples: Ints | None = Non
 def other_inputs(recording: Recording, outputs: int, inputs: Sequence[int], swing: float) -> Floats:
     """Its longest run, with the inputs cut into pieces and shuffled. The first outputs stay.
 
-    With a swing, they then step between the middle and the ends of so many times their range.
+    With a swing they go so many times as far, and then step between their middle and their ends.
     """
     first, end = max(recording.runs(inputs).tolist(), key=lambda run: run[1] - run[0])
     values = recording.held[:, first - recording.history : end][:, :LONGEST_TRIAL].copy()
@@ -79,6 +80,7 @@ def other_inputs(recording: Recording, outputs: int, inputs: Sequence[int], swin
     if not swing:
         return values
     low, high = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
+    values[outputs:] = ((high + low) / 2 * (1 - swing) + swing * values)[outputs:]
     steps = np.array([np.roll(STEPS, signal) for signal in range(len(values))])
     steps = (high + low + swing * (high - low) * steps) / 2
     return np.hstack([values, steps.repeat(values.shape[1] // 4, axis=1)])

@@ -15,7 +15,7 @@ from termsift_tasks.identification.estimate import Estimate, Task
 from termsift_tasks.identification.feedback import find_controllers
 from termsift_tasks.identification.finalists import fit_free_run
 from termsift_tasks.identification.fitter import Fitter
-from termsift_tasks.identification.free_runs import other_inputs, reversals
+from termsift_tasks.identification.free_runs import SWING, other_inputs, reversals
 from termsift_tasks.identification.model import Model
 from termsift_tasks.identification.residual_tests import limit_for, residual_correlations
 from termsift_tasks.identification.whitening import NO_COLOUR
@@ -25,9 +25,9 @@ from termsift_tasks.terms import TIME
 
 ADEQUATE = 1e-3  # the chance that a true model fails the tests
 FEWEST_ROWS = 40  # to hold a block out
-LIVELY = 20  # reversals, from which an input is taken to have tried the plant out
-SWING = 1.3  # of the range of a duller input, in the steps that then try the model out
-TRIED = 10.0  # the mean leverage on such other inputs, up to which the data vouch for a model
+LIVELY, LIVELY_BY_TERM = 20, 4  # reversals, from which an input has tried a model out
+CLOSE = 6.0  # times the one-step errors' mean square, within which a free run follows the data
+TRIED = 10.0  # the mean leverage on other inputs, up to which the data vouch for a model
 # The factors on the mean squared errors by which a committee must beat a short winner.
 FREE_RUN_LEAD, ONE_STEP_LEAD = 1.5, 1.06
 
@@ -41,16 +41,17 @@ def judge(winners: list[Estimate], ladder_for: Callable[[Estimate], Ladder]) -> 
         errors = _free_run_errors(model, winners)
         if not winners[0].task.inputs and (len(winners) > 1 or np.isfinite(errors).all()):
             return [own._replace(reason="undriven") for own in winners]
-        if controllers := find_controllers(winners[0].task.recording.values, len(winners)):
+        found = find_controllers(winners[0].task.recording.values, len(winners))
+        if controllers := [own for own in found if own.is_certain]:
             # Under feedback the inputs carry the noise, which biases a free run but no likelihood.
-            is_sound = all(map(_is_plausible, winners)) and _holds_elsewhere(model, winners)
+            is_sound = all(map(_is_plausible, winners)) and _holds_elsewhere(model, winners, SWING)
             if is_sound or not all(own.is_excited for own in controllers):
                 return [own._replace(reason="controlled") for own in winners]
         elections = [Election(own, ladder_for(own)) for own in winners]
         if not all(election.search() for election in elections):
             return [own._replace(reason="unbounded") for own in winners]
         panels = [election.panel() for election in elections]
-        is_tried = _is_lively(winners) or _holds_elsewhere(model, winners)
+        is_tried = _is_lively(winners) or _holds_elsewhere(model, winners, SWING)
         rated = zip(elections, panels, errors, strict=True)
         stays = (_stays(election, *own[1:], error, is_tried) for election, own, error in rated)
         if all(stays):
@@ -71,20 +72,22 @@ def is_singled_out(winners: list[Estimate]) -> bool:
     if not any(factor.signal >= task.outputs for own in winners for factor in own.factors):
         return is_lively
     # Under white noise inside it, the truth itself may drift or diverge in a free run.
-    if is_lively and all(
-        own.noise.name == "white" and len(own.chosen) <= SHORT // 2 for own in winners
-    ):
+    if is_lively and all(map(is_short_and_white, winners)):
         return True
     with np.errstate(all="ignore"):
         model = Model([own.equation for own in winners])
-        pairs = zip(_free_run_errors(model, winners), winners, strict=True)
-        # With a dull input, what it did to the plant is easily taken for noise inside it.
-        follows = all(
-            error
-            < (own.task.moments[1] / FREE_RUN_LEAD if is_lively else FREE_RUN_LEAD * _one_step(own))
-            for error, own in pairs
-        )
-        return follows and _holds_elsewhere(model, winners)
+        errors = np.array(_free_run_errors(model, winners))
+        excess = (errors / [_one_step(own) for own in winners]).max()
+        # What a plant does slowly is easily taken for noise inside it, above all on a dull input.
+        if is_lively:
+            follows = all(FREE_RUN_LEAD * errors < [own.task.moments[1] for own in winners])
+            is_doubted = excess > CLOSE and model.is_curved
+            return follows and _holds_elsewhere(model, winners, SWING * is_doubted)
+        return bool(excess < FREE_RUN_LEAD) and _holds_elsewhere(model, winners, SWING)
+
+
+def is_short_and_white(estimate: Estimate) -> bool:
+    return estimate.noise.name == "white" and len(estimate.chosen) <= SHORT // 2
 
 
 def held_out_errors(estimate: Estimate) -> HeldOut | None:
@@ -155,7 +158,8 @@ def _stays(
 def _is_lively(winners: list[Estimate]) -> bool:
     task = winners[0].task
     read = {factor.signal for own in winners for factor in own.factors} & set(task.inputs)
-    return all(reversals(task.recording.held[s]) >= LIVELY for s in read or task.inputs_read)
+    needed = max(LIVELY, LIVELY_BY_TERM * max(len(own.chosen) for own in winners))
+    return all(reversals(task.recording.held[s]) >= needed for s in read or task.inputs_read)
 
 
 def _one_step(estimate: Estimate) -> float:
@@ -192,9 +196,9 @@ def _free_run_errors(model: Model, winners: list[Estimate]) -> list[float]:
     return np.mean(squares, axis=1, where=~np.isnan(targets)).tolist()
 
 
-def _holds_elsewhere(model: Model, winners: list[Estimate]) -> bool:
+def _holds_elsewhere(model: Model, winners: list[Estimate], swing: float) -> bool:
     """Whether its free run on other inputs stays among values that pinned its coefficients down."""
-    task, swing = winners[0].task, 0.0 if _is_lively(winners) else SWING
+    task = winners[0].task
     history = max(own.task.recording.history for own in winners)
     values = other_inputs(task.recording, task.outputs, task.inputs_read, swing)
     values[: task.outputs, history:] = model.predict(Recording(values, history), None)

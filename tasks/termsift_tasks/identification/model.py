@@ -226,6 +226,13 @@ class Model:
         pairs = zip(self.equations, recording.held[:outputs, lags], strict=True)
         return np.array([own.noise.smoothed(start) for own, start in pairs]), np.zeros(outputs)
 
+    @property
+    def is_curved(self) -> bool:
+        """Whether it is nonlinear in the outputs."""
+        terms = (term for own in self.equations for term in own.terms)
+        powers = (sum(1 + bool(f.function) for f in term if self._is_output(f)) for term in terms)
+        return any(power > 1 for power in powers)
+
     def _colours(self) -> Floats:
         noises = [own.noise for own in self.equations]
         padded = np.zeros((2, self.outputs, max(noise.order for noise in noises)))

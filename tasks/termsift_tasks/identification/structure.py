@@ -32,7 +32,12 @@ from termsift_tasks.identification.dead_times import (
 from termsift_tasks.identification.election import SHORT, Ladder
 from termsift_tasks.identification.estimate import Estimate, Task
 from termsift_tasks.identification.feedback import find_controllers
-from termsift_tasks.identification.judging import is_singled_out, judge, without_other_outputs
+from termsift_tasks.identification.judging import (
+    is_short_and_white,
+    is_singled_out,
+    judge,
+    without_other_outputs,
+)
 from termsift_tasks.identification.noise_search import refitted
 from termsift_tasks.identification.outliers import set_aside_outliers
 from termsift_tasks.identification.procedure import Identification, Procedure
@@ -162,7 +167,14 @@ class _Choice:
 
     def best(self) -> list[Estimate]:
         self.progress("finding the dead times")
-        controlled = {own.input for own in find_controllers(self.data.values, self.outputs)}
+        controllers = find_controllers(self.data.values, self.outputs)
+        controlled = {own.input for own in controllers if own.is_certain}
+        if (suspected := {own.input for own in controllers}) != controlled:
+            # Withholding u[t] would ruin a plant that responds at once, so only a truth may do so.
+            family = self.family.usual(self.layout, self._screen(suspected).firsts)
+            estimates = self._refined(family, PROBED_ROWS) if self.data.keeps_rows(family) else []
+            if estimates and all(map(is_short_and_white, estimates)) and is_singled_out(estimates):
+                controlled = suspected
         firsts, screened = self._screen(controlled)
         usual = self.family.usual(self.layout, firsts)
         if not self.data.keeps_rows(usual):
