@@ -27,7 +27,7 @@ def main():
                     f"| {row.work} | {row.ours} | {row.against} | {ratio} | {target} |", flush=True
                 )
         except (Skip, ModuleNotFoundError) as reason:
-            print(f"Skipped: {reason}. The peers are in the `benchmark` extra.")
+            print(f"Skipped: {reason}. See docs/performance.md for the peers and the data.")
 
 
 if __name__ == "__main__":

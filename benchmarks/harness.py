@@ -55,14 +55,9 @@ def within(work, ours, reference, theirs, limit, shown=None):
     shown = shown or duration
     ratio = ours / theirs
     against = f"{reference}: {shown(theirs)}"
-    return Row(
-        work,
-        shown(ours),
-        against,
-        ratio,
-        f"≤ {limit:g}" if limit else "",
-        ratio <= (limit or ratio),
-    )
+    if limit is None:
+        return Row(work, shown(ours), against, ratio, "", True)
+    return Row(work, shown(ours), against, ratio, f"≤ {limit:.3g}", ratio <= limit)
 
 
 def side_by_side(*functions, rounds=5, seconds=0.1):

@@ -11,14 +11,20 @@ from benchmarks.harness import reference_file, within
 from benchmarks.narx import fit_fastcan, fit_sysidentpy
 
 DEGREE = 2
-# The file, the training rows, the test rows, and the published RMSE of a polynomial NARX.
+SCORE, WORST = 0.75, 1.3  # the targets for the mean and the largest ratio to the best peer
+LOW_COVERAGE = 0.8
+# The file, the training rows, the test rows, and the RMSEs that Champneys and others give for a
+# polynomial NARX and for a GRU.
 OFFICIAL_SPLITS = {
-    "Silverbox, multisine": ("silverbox.csv", "40650:105712", "105712:127400", 0.640e-3),
-    "Silverbox, arrow": ("silverbox.csv", "40650:105712", "100:40575", 2.25e-3),
-    "Wiener-Hammerstein": ("wiener_hammerstein.csv", "5200:105200", "105200:184000", 27.3e-3),
-    "tanks": ("cascaded_tanks_train.csv", ":", None, 0.413),
-    "coupled drives, low": ("ced_low.csv", ":400", "400:", 0.10),
-    "coupled drives, high": ("ced_high.csv", ":400", "400:", 0.141),
+    "Silverbox, multisine": ("silverbox.csv", "40650:105712", "105712:127400", 0.640e-3, None),
+    "Silverbox, arrow": ("silverbox.csv", "40650:105712", "100:40575", 2.25e-3, None),
+    "Wiener-Hammerstein": (
+        *("wiener_hammerstein.csv", "5200:105200", "105200:184000"),
+        *(27.3e-3, 3.97e-3),
+    ),
+    "tanks": ("cascaded_tanks_train.csv", ":", None, 0.413, 0.396),
+    "coupled drives, low": ("ced_low.csv", ":400", "400:", 0.10, None),
+    "coupled drives, high": ("ced_high.csv", ":400", "400:", 0.141, None),
 }
 
 
@@ -52,6 +58,7 @@ def measure():
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         yield from given_lags()
         yield from chosen_lags()
+        yield from times()
         yield from official_splits()
         yield from several_outputs()
 
@@ -80,36 +87,58 @@ def given_lags():
         yield within(work, errors["termsift"], peer, errors[peer], 1.05, shown)
 
 
-def chosen_lags():
-    """`NARX()` against the lowest of three peers' errors and the test output's sd."""
-    scores, seconds = [], []
+def cases():
     for case in pd.read_csv(reference_file("measured/cases.csv")).itertuples():
         train = rows_of(case.train_file, case.train_rows, case.inputs, case.output)
-        test = rows_of(case.test_file, case.test_rows, case.inputs, case.output)
-        if not scores:
-            termsift.NARX().fit(*train)  # loads the kernels
-        model, ours = timed(termsift.NARX().fit, *train)
-        lags, degree = case.peer_lags, case.peer_degree
-        terms = len(fit_sysidentpy(*train, lags, lags, degree, info_criteria="bic").theta)
-        seconds.append((ours, timed(fit_free_run, *train, lags, degree, terms)[1]))
-        best = min(case.sysidentpy, case.fastcan, case.fastcan_free_run_fit, test[1].std())
-        row = within(f"{case.case}: `NARX()`", model.rmse(*test), "best peer", best, 1.5, shown)
+        yield case, train, rows_of(case.test_file, case.test_rows, case.inputs, case.output)
+
+
+def chosen_lags():
+    """`NARX()` against the lowest of three peers' errors and the test output's sd."""
+    scores, coverages, infinite = [], [], 0
+    for case, train, (u, y) in cases():
+        model = termsift.NARX().fit(*train)
+        low, high = (end[model.max_lag_ :] for end in model.simulate_band(u, y))
+        infinite += not np.isfinite([low, high]).all()
+        coverages.append(np.mean((low <= y[model.max_lag_ :]) & (y[model.max_lag_ :] <= high)))
+        best = min(case.sysidentpy, case.fastcan, case.fastcan_free_run_fit, y.std())
+        work = f"{case.case}: {len(model.members_)} members, {coverages[-1]:.0%} in the band"
+        row = within(work, model.rmse(u, y), "best peer", best, WORST, shown)
         scores.append(row.ratio)
         yield row
-    yield within("geometric mean of those ratios", geometric_mean(scores), "peers", 1, 0.65, shown)
+    yield within("geometric mean of those ratios", geometric_mean(scores), "peers", 1, SCORE, shown)
+    yield within("95% bands that are infinite somewhere", infinite, "all", len(scores), 0, str)
+    narrow = sum(share < LOW_COVERAGE for share in coverages)
+    yield within(
+        f"those that cover under {LOW_COVERAGE:.0%}", narrow, "all", len(scores), 1 / 7, str
+    )
+
+
+def times():
+    """`NARX()` against one fit of fastcan to the free run, with as many terms as FROLS takes."""
+    seconds = []
+    for case, train, _ in cases():
+        if not seconds:
+            termsift.NARX().fit(*train)  # loads the kernels
+        lags, degree = case.peer_lags, case.peer_degree
+        terms = len(fit_sysidentpy(*train, lags, lags, degree, info_criteria="bic").theta)
+        ours = timed(termsift.NARX().fit, *train)[1]
+        seconds.append((ours, timed(fit_free_run, *train, lags, degree, terms)[1]))
     ours, theirs = map(geometric_mean, zip(*seconds, strict=True))
     yield within("geometric mean of the times", ours, "fastcan's free-run fit", theirs, 1)
 
 
 def official_splits():
     models = {}
-    for name, (file, train, test, published) in OFFICIAL_SPLITS.items():
+    for name, (file, train, test, polynomial, gru) in OFFICIAL_SPLITS.items():
         if file not in models:
             models[file] = termsift.NARX().fit(*rows_of(file, train))
         held_out = rows_of(file, test) if test else rows_of("cascaded_tanks_test.csv", ":")
+        work, error = f"{name}, official split", models[file].rmse(*held_out)
         limit = None if "drives" in name else 1
-        error = models[file].rmse(*held_out)
-        yield within(f"{name}, official split", error, "published", published, limit, shown)
+        yield within(work, error, "polynomial NARX", polynomial, limit, shown)
+        if gru:
+            yield within(work, error, "GRU", gru, None, shown)
 
 
 def several_outputs():

@@ -3,6 +3,7 @@
 Run `python -m benchmarks.recovery [NAME ...]`, with names from `CHECKS`.
 """
 
+import math
 import sys
 import tomllib
 
@@ -28,7 +29,15 @@ OTHER_SYSTEMS = {
         UNIFORM,
     ),
 }
-
+MAPS = ("henon", "logistic")
+# More chaotic maps, each with the range that its start is drawn from.
+OTHER_MAPS = {
+    "quadratic": ("1 - 1.8*y[t-1]^2", 0, 0.5),
+    "cubic": ("3.8*y[t-1]^3 - 2.8*y[t-1]", 0.1, 0.6),
+    "Holmes": ("2.77*y[t-1] - 0.2*y[t-2] - y[t-1]^3", 0.1, 0.6),
+    "delayed logistic": ("2.2*y[t-1] - 2.2*y[t-1]*y[t-2]", 0.2, 0.5),
+}
+SENSOR_SHARES = (0.01, 0.05, 0.1, 0.3)  # of a map's sd
 
 NONE, RED = {"sd": 0}, {"filter": {"denominator": [1, -0.8]}}
 # The noise inside the recursion, and the sensor's.
@@ -75,7 +84,8 @@ def bundled(name, **tables):
 def noise_study(systems=None, **tables):
     study = bundled("noise-benchmarks", **tables)
     kinds = {name: {"inside": inside, "sensor": sensor} for name, (inside, sensor) in KINDS.items()}
-    return study | {"sweep": {"noise": kinds, "system": systems or study["sweep"]["system"]}}
+    systems = systems or {k: own for k, own in study["sweep"]["system"].items() if k not in MAPS}
+    return study | {"sweep": {"noise": kinds, "system": systems}}
 
 
 def with_means(rates):
@@ -95,7 +105,7 @@ def least_squares():
 def other_systems():
     """The same for 50 realizations of six other systems, by the default."""
     systems = {
-        name: {"equation": f"y[t] = {equation} + e[t]", "u": signal}
+        name: {"equation": f"y[t] = {equation} + e[t]", "inputs": {"u": signal}}
         for name, (equation, signal) in OTHER_SYSTEMS.items()
     }
     study = noise_study(systems, candidates=CANDIDATES)
@@ -119,6 +129,28 @@ def intervals():
             "coverage of 95% intervals": 100 * float(right.interval_coverage.mean()),
         }
     return pd.DataFrame(rows)
+
+
+def maps():
+    """Maps without an input, by the sensor's noise: the percentage of 200 runs with exactly the
+    true terms, and in those, of the 95% intervals that hold the true coefficient."""
+    studies = {name: {"system": {"preset": name}} for name in MAPS}
+    for name, (equation, low, high) in OTHER_MAPS.items():
+        start = UNIFORM | {"low": low, "high": high}
+        system = {"preset": "henon", "equation": f"y[t] = {equation} + e[t]", "initial": start}
+        studies[name] = {"system": system}
+    rows = {}
+    for name, study in studies.items():
+        study["system"]["measurement_noise"] = {"snr_db": "$snr_db"}
+        study["sweep"] = {"snr_db": [-20 * math.log10(share) for share in SENSOR_SHARES]}
+        study |= {"methods": DEFAULT, "measures": {"interval_coverage": {}}}
+        results = termsift.run(study, replications=200, seed=1, workers=1).squeeze(drop=True)
+        results = results.sel(snr_db=study["sweep"]["snr_db"])
+        covered = results.interval_coverage.where(results.recovered == 1)
+        for measure, values in (("recovered", results.recovered), ("covered", covered)):
+            rows[measure, name] = 100 * values.mean("replication").to_numpy()
+    columns = [f"{share:.0%}" for share in SENSOR_SHARES]
+    return pd.DataFrame(rows, columns).T.sort_index(level=0, ascending=False, sort_remaining=False)
 
 
 def presets():
@@ -223,7 +255,7 @@ def correlated_tables():
 CHECKS = {
     check.__name__: check
     for check in (
-        *(kinds_of_noise, least_squares, other_systems, intervals, coupled),
+        *(kinds_of_noise, least_squares, other_systems, intervals, coupled, maps),
         *(presets, pure_noise, optimum, correlated_tables),
     )
 }
