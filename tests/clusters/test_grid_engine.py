@@ -17,7 +17,9 @@ from termsift.clusters.systems import JobState
 pytestmark = pytest.mark.usefixtures("small_chunks")
 
 # Grid Engine does not pass on the environment.
-SETUP = f"export NUMBA_CACHE_DIR={shlex.quote(os.environ.get('NUMBA_CACHE_DIR', ''))}"
+SETUP = "export " + shlex.join(
+    f"{name}={os.environ.get(name, '')}" for name in ("NUMBA_CACHE_DIR", "PYTHONPATH")
+)
 
 
 def test_an_array_is_deleted_midway_and_submitted_again(grid_engine, tmp_path, no_sample):

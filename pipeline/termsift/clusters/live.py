@@ -11,6 +11,7 @@ import dask
 from distributed import Client, LocalCluster, Security
 from distributed.versions import VersionMismatchWarning
 
+from termsift.clusters.tls import retrying_sockets
 from termsift.running.distributed import WORKER_TIMEOUT, Distributed
 from termsift.study.isolation import ONE_BLAS_THREAD
 from termsift_tasks.errors import TermsiftError
@@ -47,7 +48,7 @@ def local_processes(workers: int, dashboard: bool) -> Iterator[Distributed]:
 @contextmanager
 def existing_scheduler(address: str, worker_timeout: float | None) -> Iterator[Distributed]:
     """Any TLS settings come from Dask's configuration."""
-    with _quiet():
+    with _quiet(), retrying_sockets():
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -69,7 +70,7 @@ def private_settings(dashboard: bool) -> Iterator[None]:
         # Of Dask's routes, the dashboard needs only these. Others can proxy or show logs.
         "distributed.scheduler.http.routes": ["distributed.http.statics"] if dashboard else [],
     }
-    with dask.config.set(settings), _quiet():
+    with dask.config.set(settings), _quiet(), retrying_sockets():
         yield
 
 

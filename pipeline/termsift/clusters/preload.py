@@ -2,10 +2,14 @@
 
 from typing import Any
 
-from distributed import Nanny
+from distributed import Nanny, Scheduler
+
+from termsift.clusters.tls import use_retrying_sockets
 
 
 def dask_setup(server: Any) -> None:
+    if not isinstance(server, Scheduler):  # which lives in the user's own process
+        use_retrying_sockets()
     if not isinstance(server, Nanny):
         server.http_server.stop()  # which is opened even with no dashboard
         return
