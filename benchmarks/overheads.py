@@ -48,8 +48,8 @@ def measure():
             scheduler.compute(study, store, plans, Progress())
             return (time.process_time() - began) / blocks, REPLICATIONS / blocks * min(work) / rows
 
-        with mock.patch.object(schedulers, "compute_block", _nothing()):
-            yield _row("a block on threads", *cost_and_work(schedulers.Threads(2), BLOCK_SECONDS))
+        threads = schedulers.Threads(2, _nothing())
+        yield _row("a block on threads", *cost_and_work(threads, BLOCK_SECONDS))
         with (
             mock.patch.object(distributed, "compute_with", _nothing()),
             local_processes(1, False) as live,

@@ -1,5 +1,7 @@
 """Running each cell until its measure is precise enough."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -59,3 +61,13 @@ def test_a_users_own_measure_sets_the_stop():
     row = termsift.summary(results).measures.xs("level", level="measure").iloc[0]
     assert 10 < row["count"] == counts(results).item() < 3000
     assert 0.0015 < row["se"] <= 0.002
+
+
+def test_the_workers_processes_last_from_one_checkpoint_to_the_next():
+    def process(data, truth, model):
+        return os.getpid()
+
+    own = {"process": {"function": process, "isolated": False}}
+    precision = {"measure": "mse", "standard_error": 1e-9, "at_least": 10}
+    results = termsift.run(narx(replications=40, measures=own, precision=precision), workers=2)
+    assert len(set(results.process.values.ravel()) - {os.getpid()}) in (1, 2)

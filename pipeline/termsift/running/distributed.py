@@ -6,6 +6,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,9 @@ class Distributed:
     threads: int = 0  # that are expected, where they have yet to connect
     worker_timeout: float | None = WORKER_TIMEOUT  # the seconds to go on with no worker
     tend: Callable[[Progress], None] = lambda progress: None  # is called about once a second
+
+    def started(self, study: Study) -> AbstractContextManager[Distributed]:
+        return nullcontext(self)
 
     def compute(
         self, study: Study, store: Store, plans: Sequence[ChunkPlan], progress: Progress

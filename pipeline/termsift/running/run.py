@@ -1,6 +1,7 @@
 """`run`: from a study to its results."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 lazy import xarray as xr
@@ -100,15 +101,18 @@ def complete(
     plans = missing_work(store, limit, owns)
     progress.start(total, total - sum(plan.size for plan in plans))
 
-    def compute_up_to(targets: Ints) -> None:
+    def compute_up_to(scheduler: Scheduler, targets: Ints) -> None:
         """Also what an earlier form of the study did not need."""
         chunks = dict.fromkeys(filter(owns, grid.chunks(int(targets.max()))))
         records = store.records(chunks.__contains__)
         if plans := plan_chunks(grid, chunks, lambda c: ~store.rows(records.get(c)).done, targets):
             scheduler.compute(study, store, plans, progress)
 
-    if plans and study.precision:
-        groups = sorted({plan.chunk.group for plan in plans})
-        run_to_precision(study.precision, store, groups, limit, compute_up_to)
-    elif plans:
-        scheduler.compute(study, store, plans, progress)
+    if not plans:
+        return
+    with scheduler.started(study) as started:
+        if study.precision:
+            groups = sorted({plan.chunk.group for plan in plans})
+            run_to_precision(study.precision, store, groups, limit, partial(compute_up_to, started))
+        else:
+            started.compute(study, store, plans, progress)

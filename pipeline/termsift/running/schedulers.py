@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import psutil
@@ -40,6 +40,9 @@ LAST_SAVE_SECONDS = 0.5  # of the time that Ctrl-C may take
 
 
 class Scheduler(Protocol):
+    def started(self, study: Study) -> AbstractContextManager[Scheduler]:
+        """The same scheduler, with workers that last from one `compute` to the next."""
+
     def compute(
         self, study: Study, store: Store, plans: Sequence[ChunkPlan], progress: Progress
     ) -> None: ...
@@ -50,6 +53,7 @@ class Threads:
     """Dask's threaded scheduler. The kernels release the GIL; Python code gets processes."""
 
     workers: int
+    computer: Callable[..., Computed] | None = None  # of blocks, if the threads hand them on
 
     def compute(
         self, study: Study, store: Store, plans: Sequence[ChunkPlan], progress: Progress
@@ -66,12 +70,12 @@ class Threads:
             unsaved.save()
 
         try:
-            with self._computer(study) as compute:
-                shape = shape_for(compute, study, plans, self.workers, BLOCK_SECONDS)
-                for graph in graphs(study, store, plans, shape):
-                    callbacks = [(None, None, None, functools.partial(finished, graph), None)]
-                    keys = list(graph.writers)
-                    get_async(pool.submit, self.workers, graph.tasks, keys, callbacks=callbacks)
+            compute = self.computer or compute_block
+            shape = shape_for(compute, study, plans, self.workers, BLOCK_SECONDS)
+            for graph in graphs(study, store, plans, shape):
+                callbacks = [(None, None, None, functools.partial(finished, graph), None)]
+                keys = list(graph.writers)
+                get_async(pool.submit, self.workers, graph.tasks, keys, callbacks=callbacks)
         except KeyboardInterrupt:
             unsaved.save(within=LAST_SAVE_SECONDS)
             raise
@@ -79,9 +83,9 @@ class Threads:
             pool.shutdown(wait=False, cancel_futures=True)  # a running block cannot be stopped
 
     @contextmanager
-    def _computer(self, study: Study) -> Iterator[Callable[..., Computed]]:
+    def started(self, study: Study) -> Iterator[Threads]:
         if self.workers == 1 or not study.holds_gil():
-            yield compute_block
+            yield self
             return
         check_sendable(study)
         # Unlike multiprocessing, loky needs no `__main__` guard and works in a notebook.
@@ -91,7 +95,7 @@ class Threads:
             self.workers, env=ONE_BLAS_THREAD, initializer=_follow, initargs=(os.getpid(),)
         )
         try:
-            yield functools.partial(_compute_in, processes)
+            yield replace(self, computer=functools.partial(_compute_in, processes))
         except BrokenExecutor:
             raise TermsiftError(
                 "A worker process died: it was killed, or ran out of memory. "
