@@ -78,7 +78,8 @@ def test_a_category_is_shown_as_shares(finished):
     found.noise_found.attrs = VARIABLES["noise_found"].attributes("noise_found")
     tables, codes = termsift.summary(found), found.noise_found.sel(RUN).values.astype(int)
     names = [f"noise_found={name}" for name in VARIABLES["noise_found"].categories]
-    assert_allclose(tables.measures.loc[KEY]["mean"][names], np.bincount(codes, None, 4) / 150)
+    shares = np.bincount(codes, minlength=len(names)) / 150
+    assert_allclose(tables.measures.loc[KEY]["mean"][names], shares)
     assert "noise_found: share of the runs" in tables.text()
 
 

@@ -20,6 +20,7 @@ from termsift.running.run import complete
 from termsift.running.schedulers import Threads
 from termsift.store.environment import environment
 from termsift.study.study import load_study
+from termsift_tasks.replication.variables import VARIABLES
 from termsift_tasks.streams import Streams
 
 pytestmark = pytest.mark.usefixtures("small_chunks")
@@ -326,3 +327,18 @@ def test_a_paper_grows_through_kills(tmp_path):
     status, output = finished("run", file, "--out", out)
     assert status == 1 and "--recompute own" in output and "methods.own.function" in output
     through_kills(recompute="own")
+
+
+def test_a_store_learns_the_categories_that_were_added_since(tmp_path, monkeypatch):
+    store, present = tmp_path / "out", VARIABLES["noise_found"]
+    methods = {"ols": {"noise": "coloured"}}
+    with monkeypatch.context() as earlier:
+        earlier.setitem(
+            VARIABLES, "noise_found", present._replace(categories=present.categories[:2])
+        )
+        assert termsift.run(study(methods), store).noise_found.flag_meanings == "white coloured"
+    grown = termsift.run(study(methods | {"dma": {"noise": "both"}}), store)
+    assert grown.noise_found.flag_meanings.split() == list(present.categories)
+    means = termsift.summary(store).measures["mean"].groupby(["method", "measure"]).mean()
+    assert means["ols", "noise_found=coloured"] == 1
+    assert means["dma", "noise_found=both"] > 0

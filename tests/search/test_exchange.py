@@ -169,9 +169,15 @@ def test_copies_of_rows_are_no_evidence(options):
         y += seed % 2 * 20 * X[:, 7]
         rows = np.append(np.arange(10), generator.integers(10, size=15))
         found = select(X[rows], y[rows], **options)
-        assert found.terms == select(X, y, **options).terms and found.rss > 1e-6
+        weighted = select(X, y, sample_weight=np.bincount(rows), **options)
+        assert found.terms == weighted.terms and found.rss > 1e-6
         columns = np.column_stack([np.ones(10), X])[rows][:, found.indices]
         assert found.coefficients == pytest.approx(np.linalg.lstsq(columns, y[rows])[0])
+        # In a study the copies reach the search, which counts each row once.
+        method, streams = Exchange(**options), Streams(0, np.zeros(1, np.int64))
+        batch = column_problems(X[rows].T[None].copy(), y[None, rows])
+        selected = method.search(batch, plain_rules(method, 25, 100), streams).models.selected
+        assert np.flatnonzero(selected[0]).tolist() == select(X, y, **options).indices.tolist()
 
 
 def test_rows_that_are_equal_by_chance_all_count():

@@ -96,6 +96,19 @@ def _models() -> None:
         model = termsift.NARX(2, 2, 2, **settings).fit(u, y)
         model.predict(u, y, steps=2)
         model.summary()
+    termsift.NARX(6, 6, 3).fit(u, y)  # more candidates than a noise model keeps
+
+
+def _committee() -> None:
+    """A step test of a plant that is no polynomial."""
+    import numpy as np
+
+    u = np.repeat([0, 1, -0.5, 1.5, -1.5, 0.5], 50)
+    y = np.arcsinh(np.convolve(u, 2 * 0.8 ** np.arange(50))[: len(u)])
+    y += np.random.default_rng(0).normal(0, 0.02, len(u))
+    model = termsift.NARX().fit(u, y)
+    model.predict_band(u, y)
+    model.simulate_band(u, y)
 
 
 def _studies() -> None:
@@ -126,4 +139,5 @@ EXAMPLES: dict[str, Callable[[], None]] = {
     "papers": lambda: _tables("ga", "backward", "ols"),
     "studies": _studies,
     "models": _models,
+    "committee": _committee,
 }
