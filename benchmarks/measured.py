@@ -102,7 +102,7 @@ def chosen_lags():
         infinite += not np.isfinite([low, high]).all()
         coverages.append(np.mean((low <= y[model.max_lag_ :]) & (y[model.max_lag_ :] <= high)))
         best = min(case.sysidentpy, case.fastcan, case.fastcan_free_run_fit, y.std())
-        work = f"{case.case}: {len(model.members_)} members, {coverages[-1]:.0%} in the band"
+        work = f"{case.case}, members: {len(model.members_)}, in the band: {coverages[-1]:.0%}"
         row = within(work, model.rmse(u, y), "best peer", best, WORST, shown)
         scores.append(row.ratio)
         yield row

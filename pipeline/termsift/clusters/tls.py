@@ -14,10 +14,10 @@ from typing import Any
 class RetryingSocket(ssl.SSLSocket):
     """Believes that its peer has gone only if that is still said once the queue is empty."""
 
-    def read(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def read(self, *arguments: Any) -> Any:
         return _tried_twice(super().read, *arguments)
 
-    def send(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def send(self, *arguments: Any) -> Any:
         return _tried_twice(super().send, *arguments)
 
 
