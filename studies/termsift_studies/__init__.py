@@ -20,9 +20,12 @@ def bundled_data() -> dict[str, Path]:
 @functools.cache
 def presets() -> dict[str, dict[str, Any]]:
     """Each preset's `system` and `candidates` tables."""
-    file = _read("templates/presets.toml")
     return {
-        name: {"system": file["every_system"] | system, "candidates": file["candidates"]}
+        name: {
+            "system": file["every_system"] | system,
+            "candidates": file["candidates"] | file.get("more_candidates", {}).get(name, {}),
+        }
+        for file in map(_read, ("templates/presets.toml", "templates/ode-presets.toml"))
         for name, system in file["systems"].items()
     }
 

@@ -16,7 +16,7 @@ from termsift.study.document import Table, as_table
 from termsift.study.estimators import is_estimator, with_class
 from termsift.study.needs import Needs
 from termsift.study.own_system import as_offered, check_signals
-from termsift.study.resimulated import Resimulated
+from termsift.study.resimulated import Resimulated, ResimulatedOde
 from termsift.study.watching import Watched
 from termsift_studies import presets
 from termsift_tasks.candidates.automatic import Automatic
@@ -40,7 +40,9 @@ from termsift_tasks.search.method import Method
 from termsift_tasks.sources.custom import CustomSystem, DrawnTerms
 from termsift_tasks.sources.design import Design
 from termsift_tasks.sources.distributions import DISTRIBUTIONS, Distribution, Spikes
+from termsift_tasks.sources.equation import is_rate
 from termsift_tasks.sources.filters import Filter
+from termsift_tasks.sources.flow_system import FlowSystem
 from termsift_tasks.sources.measured import Measured
 from termsift_tasks.sources.planted import PlantedDesign
 from termsift_tasks.sources.regression import RegressionDesign
@@ -106,7 +108,11 @@ class CellBuilder:
         candidates = as_table(tables.get("candidates", {"family": "columns"}), "candidates")
         is_series = str(candidates.get("family")).lower() != "columns"
         source = self._source(tables, is_series)
-        if "candidates" not in tables and not isinstance(source, Measured | Design):
+        if source.order:
+            given = candidates if "candidates" in tables else {}
+            is_ode = str(given.get("family", "ode")).lower() == "ode" and "function" not in given
+            candidates = {"family": "ode", "order": source.order} | given if is_ode else given
+        elif "candidates" not in tables and not isinstance(source, Measured | Design):
             raise TermsiftError('Add a [candidates] table, such as family = "polynomial".')
         with located("[candidates]"):
             family = self._once(self._family, dict(candidates), source=source)
@@ -203,7 +209,7 @@ class CellBuilder:
         }
         if isinstance(table.get("initial"), dict):
             table["initial"] = _distribution(table["initial"], "initial")
-        return build(System, _with_noises(table))
+        return build(FlowSystem if is_rate(table.get("equation")) else System, _with_noises(table))
 
     def _family(self, table: Table, source: Source) -> Family:
         if "function" not in table:
@@ -330,7 +336,7 @@ def _other_tables(experiment: Experiment) -> Table:
         data = {"signals": measured.signals, "values": digest(measured.values)}
         tables["data"] = {**data, "subsample": measured.subsample}
         tables["data"]["outputs"] = measured.outputs if measured.outputs > 1 else None
-        if isinstance(source, Resimulated):
+        if isinstance(source, Resimulated | ResimulatedOde):
             tables["data"]["model"] = json.dumps(source.model)
     if isinstance(source, PlantedDesign):
         keys = (field.name for field in dataclasses.fields(source) if field.name != "table")
@@ -431,7 +437,8 @@ def _with_preset(tables: Table) -> Table:
     if preset is None:
         raise unknown("preset", name, presets())
     candidates = as_table(tables.get("candidates", {}), "candidates")
-    if candidates.get("family", "polynomial") == "polynomial" and "function" not in candidates:
+    family = preset["candidates"]["family"]
+    if candidates.get("family", family) == family and "function" not in candidates:
         candidates = preset["candidates"] | candidates
     return {**tables, "system": preset["system"] | system, "candidates": candidates}
 

@@ -12,7 +12,7 @@ from annotated_types import MinLen
 from termsift.modelling.repeats import counted_once
 from termsift.settings import build
 from termsift.study.document import Table
-from termsift.study.resimulated import Resimulated
+from termsift.study.resimulated import Resimulated, ResimulatedOde
 from termsift.tables.options import TableOptions
 from termsift.tables.signals import Signals
 from termsift_studies import bundled_data
@@ -59,7 +59,8 @@ class DataReader:
             stored: Table = table | {"signals": tuple(table["signals"])}
             stored["values"] = self.stored[table["values"]]
             if "model" in table:
-                return Resimulated(**stored | {"model": json.loads(table["model"])})
+                stored["model"] = model = json.loads(table["model"])
+                return (ResimulatedOde if "order" in model else Resimulated)(**stored)
             return Measured(**stored)
         data = build(DataTable, table)
         key = json.dumps([{**table, "rows": None, "subsample": None}, is_series], default=id)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from termsift.modelling.fitted import FittedModel
+from termsift.modelling.ode_model import OdeModel, Run
 from termsift.modelling.saving import model_from_table
+from termsift_tasks.recording import Layout
 from termsift_tasks.replication.noisy_runs import NoisyModel
 from termsift_tasks.simulation import ran_away
 from termsift_tasks.sources.measured import Measured
@@ -63,3 +65,48 @@ class Resimulated(Measured):
     @cached_property
     def _noisy(self) -> NoisyModel:
         return NoisyModel(self._fitted.model, len(self.signals))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ResimulatedOde(Measured):
+    """The same for differential equations. The last of `values` is the time."""
+
+    model: dict[str, Any]
+    subsample: float = 1.0
+
+    @property
+    def order(self) -> int:
+        return self._fitted.order
+
+    def layout(self) -> Layout:
+        return Layout.of(self.signals, self.values[:-1], self.outputs)
+
+    def fitted_rows(self, samples: int, history: int, streams: Streams) -> None:
+        return None
+
+    def truth(self) -> dict[str, float]:
+        return {
+            output_term_name(name, output, self.signals, self.outputs): value
+            for output, own in enumerate(self._fitted.equations)
+            for name, value in zip(self._fitted.terms[output], own.values(), strict=True)
+        }
+
+    def record(self, streams: Streams) -> Draw:
+        model, outputs, recordings = self._fitted, self.outputs, super().record(streams)[0]
+        for values, state in zip(recordings, streams.states("noise"), strict=True):
+            generator = as_generator(state)
+            for run in self._runs:
+                values[:outputs, run.samples] = model.noisy_run(run, model.flow, generator)
+        is_gap = np.isnan(self.values)
+        measured = np.where(is_gap, 0, recordings)[:, :outputs]
+        recordings[:, is_gap] = np.nan
+        largest = np.nanmax(abs(self.values[:outputs]), axis=1)
+        return Draw(recordings, np.array(ran_away(measured, largest).any(axis=1)))
+
+    @cached_property
+    def _fitted(self) -> OdeModel:
+        return OdeModel.from_table(self.model)
+
+    @cached_property
+    def _runs(self) -> list[Run]:
+        return self._fitted.runs(self._fitted.hidden_path(self.values), self.values)

@@ -40,13 +40,14 @@ class Mends(NamedTuple):
 
     ignore: str
     separate: str
-    resample: str
+    resample: str | None  # None if the steps may be uneven
 
 
 class Placement(NamedTuple):
     places: Ints  # each row's sample, with one left vacant at every gap and border
     notes: list[str]
     sample_time: SampleTime | None
+    times: Floats | None = None  # by row, if the clock is a time
 
 
 def place_rows(
@@ -59,6 +60,7 @@ def place_rows(
         label: names a row.
     """
     order, notes, sample_time = np.arange(len(recordings)), list[str](), None
+    times = None
     kept, kinds = _without_copies(clock, recordings, values) if clock else (order, order)
     if len(kept) < len(order):
         copies = listed(np.setdiff1d(order, kept).tolist(), label)
@@ -70,12 +72,13 @@ def place_rows(
         reading = _Reading(clock, recordings[kept], lambda row: label(kept[row]), mends)
         is_border, is_gap, sample_time = reading.steps_found()
         order, notes = reading.order, notes + reading.notes
+        times = reading.times[kinds] if sample_time else None
     if is_border.any():
         starts = listed(kept[order[1:][is_border]].tolist(), label)
         notes.append(f"There are {is_border.sum() + 1} recordings: a new one begins at {starts}.")
     places = np.empty_like(order)
     places[order] = np.cumsum(np.append(0, 1 + (is_border | is_gap)))[: len(order)]
-    return Placement(places[kinds], notes, sample_time)
+    return Placement(places[kinds], notes, sample_time, times)
 
 
 def is_regular(steps: Floats) -> Flags:
@@ -140,8 +143,9 @@ class _Reading:
         steps = self._steps()
         is_border = ~(steps >= 0)
         self._check_repeats(steps, is_border)
-        is_gap = ~is_border & ~is_regular(steps)
-        self._check_evenness(steps, is_border, is_gap)
+        is_gap = ~is_border & ~is_regular(steps) & bool(self.mends.resample)
+        if self.mends.resample:
+            self._check_evenness(steps, is_border, is_gap, self.mends.resample)
         if is_gap.any():
             where = listed(self.order[1:][is_gap].tolist(), self.label)
             count = "a gap" if is_gap.sum() == 1 else f"{is_gap.sum():,} gaps"
@@ -206,7 +210,7 @@ class _Reading:
                 f"Keep one row for each time, or {self.mends.separate}",
             )
 
-    def _check_evenness(self, steps: Floats, is_border: Flags, is_gap: Flags) -> None:
+    def _check_evenness(self, steps: Floats, is_border: Flags, is_gap: Flags, mend: str) -> None:
         if is_border.all():
             return
         ratios, gaps = steps[~is_border] / _interval(steps), is_gap[~is_border]
@@ -217,7 +221,7 @@ class _Reading:
             raise self._refusal(
                 f"is not evenly spaced: {gaps.sum():,} of its {len(gaps):,} steps are far from "
                 f"the usual one, first before {first}",
-                self.mends.resample,
+                mend,
             )
         low, high = ratios[~gaps].min(), ratios[~gaps].max()
         if max(1 - low, high - 1) > NOTED_JITTER:

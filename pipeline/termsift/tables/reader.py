@@ -36,6 +36,7 @@ def read_data(
     options: TableOptions,
     *,
     is_series: bool = True,
+    is_even: bool = True,
 ) -> Signals:
     """From a file's path, a table of pandas, polars or Arrow, or a dict of columns.
 
@@ -43,6 +44,7 @@ def read_data(
         inputs: None means every other column or tag of numbers. A name that is given keeps the
             caller's spelling, whatever its letter case in the file.
         is_series: the rows follow one another in time, so that their clock matters.
+        is_even: otherwise the clock's steps may have any length.
     """
     outputs = [outputs] if isinstance(outputs, str) else outputs
     asked = [name.strip() for name in (*outputs, *(inputs or ()))]
@@ -60,7 +62,7 @@ def read_data(
             if not columns[place].is_known.any():
                 raise TermsiftError(f"The column {name!r} has no values. Choose another.")
         roles = Roles(columns, [columns[j] for j in places], options, is_series)
-        reading = _Reading(table, roles, skipped, len(outputs), takes_all=inputs is None)
+        reading = _Reading(table, roles, skipped, len(outputs), inputs is None, is_even)
         return reading.by_tag(asked) if options.tags else reading.by_column()
 
 
@@ -75,8 +77,15 @@ class _Reading:
     """Turns a table's columns or tags into signals on one clock."""
 
     def __init__(
-        self, table: Table, roles: Roles, skipped: Skipped, outputs: int, takes_all: bool
+        self,
+        table: Table,
+        roles: Roles,
+        skipped: Skipped,
+        outputs: int,
+        takes_all: bool,
+        is_even: bool,
     ) -> None:
+        self.mends = MENDS if is_even else MENDS._replace(resample=None)
         self.notes, self.separator, self.options = table.notes, table.separator, roles.options
         self.roles, self.skipped, self.outputs, self.takes_all = roles, skipped, outputs, takes_all
         self.decimal = self.options.decimal or table.decimal
@@ -179,7 +188,7 @@ class _Reading:
     def _placed(
         self, signals: Signals, clock: Clock | None, recordings: Ints, row_names: RowNames
     ) -> Signals:
-        placement = place_rows(clock, recordings, signals.values, row_names.of, MENDS)
+        placement = place_rows(clock, recordings, signals.values, row_names.of, self.mends)
         return signals._replace(findings=tuple(self.notes)).placed(placement, row_names)
 
     def _breaks(self, clock: Clock | None) -> Ints:

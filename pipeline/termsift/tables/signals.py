@@ -36,6 +36,7 @@ class Signals(NamedTuple):
     row_names: tuple[RowNames, ...] = (RowNames(),)
     starts: Ints | None = None  # each recording's first row, if the user gave a list
     sample_time: SampleTime | None = None
+    times: Floats | None = None  # by sample, since the first, in the unit of the sample time
     groups: Ints | None = None  # in a table without lags, each sample's recording, if named
 
     @property
@@ -67,9 +68,13 @@ class Signals(NamedTuple):
 
     def placed(self, placement: Placement, row_names: RowNames) -> Signals:
         """With each row moved to its sample."""
-        places, notes, sample_time = placement
+        places, notes, sample_time, by_row = placement
         findings = (*self.findings, *notes)
         signals = self._replace(row_names=(row_names,), findings=findings, sample_time=sample_time)
+        if by_row is not None:
+            times = np.full(places.max() + 1, np.nan)
+            times[places] = by_row
+            signals = signals._replace(times=times)
         if np.array_equal(places, np.arange(len(places))):
             return signals
         values = np.full((len(self.values), places.max() + 1), np.nan)
@@ -84,10 +89,15 @@ def is_several(y: Any) -> bool:
     return not isinstance(y[0], str) and np.size(y[0]) > 1
 
 
-def as_signals(u: Any, y: Any, inputs: tuple[str, ...] | None = None) -> Signals:
-    """Either may be None. `inputs` are the names by which to take a DataFrame's columns."""
+def as_signals(
+    u: Any, y: Any, inputs: tuple[str, ...] | None = None, *, is_even: bool = True
+) -> Signals:
+    """Either may be None. `inputs` are the names by which to take a DataFrame's columns.
+
+    Unless `is_even`, the steps of an index may have any length.
+    """
     if not is_several(y):
-        return _one_table(u, y, inputs)
+        return _one_table(u, y, inputs, is_even)
     if u is not None and not (isinstance(u, list | tuple) and len(u) == len(y)):
         raise TermsiftError(f"y lists {len(y)} recordings. Give u as a list of {len(y)} too.")
     parts: list[Signals] = []
@@ -96,7 +106,7 @@ def as_signals(u: Any, y: Any, inputs: tuple[str, ...] | None = None) -> Signals
             first = parts[0] if parts else None
             if first and first.outputs > 1:
                 own_y = _by_name(own_y, "y", _names(y[0]))[0]
-            parts.append(_one_table(own_u, own_y, inputs or _names(u[0] if u else None)))
+            parts.append(_one_table(own_u, own_y, inputs or _names(u[0] if u else None), is_even))
             if first and (first.outputs, len(first.names)) != (
                 parts[-1].outputs,
                 len(parts[-1].names),
@@ -105,7 +115,8 @@ def as_signals(u: Any, y: Any, inputs: tuple[str, ...] | None = None) -> Signals
                     f"Give it {len(first.names) - first.outputs} inputs and {first.outputs} "
                     "outputs, as the first has."
                 )
-            check_same_rate(parts[-1].sample_time, _sample_time(parts), "an earlier recording")
+            if is_even:
+                check_same_rate(parts[-1].sample_time, _sample_time(parts), "an earlier recording")
     return _joined(parts)
 
 
@@ -122,6 +133,8 @@ def _joined(parts: Sequence[Signals]) -> Signals:
             parts, lengths, np.cumsum([0, *(n + 1 for n in lengths)]), strict=False
         )
     ]
+    times = [part.times for part in parts if part.times is not None]
+    has_times = len(times) == len(parts)
     return parts[0]._replace(
         values=np.hstack([piece for part in parts for piece in (part.values, border)][:-1]),
         findings=tuple(
@@ -133,10 +146,11 @@ def _joined(parts: Sequence[Signals]) -> Signals:
         row_names=tuple(part.row_names[0] for part in parts),
         starts=np.cumsum([0, *map(len, places[:-1])]),
         sample_time=_sample_time(parts),
+        times=np.hstack([np.append(own, np.nan) for own in times])[:-1] if has_times else None,
     )
 
 
-def _one_table(u: Any, y: Any, inputs: tuple[str, ...] | None) -> Signals:
+def _one_table(u: Any, y: Any, inputs: tuple[str, ...] | None, is_even: bool) -> Signals:
     u, names = _by_name(u, "u", inputs)
     given = [_columns(data, letter) for letter, data in (("y", y), ("u", u)) if data is not None]
     if not given:
@@ -153,16 +167,16 @@ def _one_table(u: Any, y: Any, inputs: tuple[str, ...] | None) -> Signals:
     signals = Signals(output_names + input_names, values, outputs, bool(names))
     for data in (y, u):
         if hasattr(data, "iloc"):
-            return _on_index(signals, data.index)
+            return _on_index(signals, data.index, is_even)
     return signals
 
 
-def _on_index(signals: Signals, index: Any) -> Signals:
+def _on_index(signals: Signals, index: Any, is_even: bool) -> Signals:
     if type(index).__name__ == "RangeIndex" and index.step > 0 and index.name is None:
         return signals._replace(row_names=(RowNames(index),))
     from termsift.tables.stamps import place_by_index
 
-    return signals.placed(place_by_index(index, signals.values), RowNames(stamps=index))
+    return signals.placed(place_by_index(index, signals.values, is_even), RowNames(stamps=index))
 
 
 def _by_name(data: Any, letter: str, wanted: tuple[str, ...] | None) -> tuple[Any, tuple[str, ...]]:

@@ -40,7 +40,7 @@ RESPELLINGS = {
 TIME_OF_DAY = r"(?:\d+ days? )?\d+:\d\d.*"
 
 
-def place_by_index(index: pd.Index, values: Floats) -> Placement:
+def place_by_index(index: pd.Index, values: Floats, is_even: bool = True) -> Placement:
     """In a MultiIndex, the levels beside the clock name the recordings."""
     levels = [index.get_level_values(level) for level in range(index.nlevels)]
     clocks = [_level_clock(level) for level in levels]
@@ -54,7 +54,7 @@ def place_by_index(index: pd.Index, values: Floats) -> Placement:
     mends = Mends(
         "drop it with reset_index(drop=True)",
         "pass the recordings as a list",
-        "Put them on an even grid with pandas' resample",
+        "Put them on an even grid with pandas' resample" if is_even else None,
     )
     return place_rows(
         clocks[chosen], recordings, values, lambda row: row_label(row, index[row]), mends

@@ -4,6 +4,7 @@ from termsift_tasks.candidates.family import Family
 from termsift_tasks.candidates.piecewise import Piecewise
 from termsift_tasks.candidates.polynomial import Columns, Polynomial
 from termsift_tasks.candidates.radial import Radial
+from termsift_tasks.candidates.rates import Rates
 from termsift_tasks.candidates.segments import Segments
 
 FAMILIES: dict[str, type[Family]] = {
@@ -12,4 +13,5 @@ FAMILIES: dict[str, type[Family]] = {
     "rbf": Radial,
     "piecewise": Piecewise,
     "segments": Segments,
+    "ode": Rates,
 }

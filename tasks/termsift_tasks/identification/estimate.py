@@ -133,7 +133,7 @@ class Task(NamedTuple):
 
     def quickly(self) -> Task:
         """With a search that is one of many, and need not be thorough."""
-        return self._replace(method=_quick(self.method, int(self.rules.free.sum())))
+        return self._replace(method=quick_method(self.method, int(self.rules.free.sum())))
 
     def among(self, allowed: Flags) -> Task | None:
         """With only these free candidates, or None if they are too few."""
@@ -343,7 +343,7 @@ def weighted(problems: Problems, roots: Floats | None) -> Problems:
     return window_problems(values, offsets, problems.targets * roots)
 
 
-def _quick(method: Method, candidates: int) -> Method:
+def quick_method(method: Method, candidates: int) -> Method:
     if not isinstance(method, Exchange):
         return method
     # A method's own lags are in its candidates by now, and as lists they cannot be hashed.

@@ -278,15 +278,7 @@ class Fitter:
             self.data, fit, size, listed, np.full(len(listed), output), present.coefficients
         )
         offsets = np.arange(len(listed))[:, None] * len(target)
-        narrow_rules = rules._replace(
-            forced=np.flatnonzero(~rules.free[listed]),
-            free=rules.free[listed],
-            offered=rules.offered[listed],
-            max_size=min(rules.max_size, len(listed)),
-            rows=rows,
-            size_penalties=rules.size_penalties[: len(listed) + 1],
-            term_penalties=rules.term_penalties[listed],
-        )
+        narrow_rules = rules.narrowed(listed)._replace(rows=rows)
         rss = max(float(np.square(fit.whitened).sum()), SMALLEST_RSS)
         return listed, window_problems(table[None], offsets, target[None]), narrow_rules, rss
 

@@ -89,7 +89,7 @@ class Procedure:
         is_series = bool(batch.candidates and batch.candidates.history)
         context = Context(self.catalogue.names, self.signals, batch.recordings, is_series, fresh)
         context = context._replace(catalogue=self.catalogue)
-        problems = [batch.problems, *(_problems_of(batch, i) for i in range(1, self.outputs))]
+        problems = [batch.problems, *(self.problems_of(batch, i) for i in range(1, self.outputs))]
         found = [
             first_search(
                 self.method, weighted(own, batch.roots), self.rules, batch.streams, context
@@ -97,6 +97,13 @@ class Procedure:
             for own in problems
         ]
         return Identification(self, batch, found, [])
+
+    def problems_of(self, batch: Batch, output: int) -> Problems:
+        assert batch.candidates is not None
+        targets: Floats = batch.recordings[:, output, batch.candidates.history :]
+        if batch.rows is not None:
+            targets = np.take_along_axis(targets, batch.rows, axis=1)
+        return batch.problems._replace(targets=np.array(targets, order="C"))
 
     def signals_of(self, batch: Batch, index: int) -> Floats:
         """A simulated system's record also holds its noise, which no method may see."""
@@ -183,11 +190,3 @@ class Identification(NamedTuple):
 
 def _is_dynamic(batch: Batch) -> bool:
     return isinstance(batch.candidates, TermSet) and batch.candidates.history > 0
-
-
-def _problems_of(batch: Batch, output: int) -> Problems:
-    assert batch.candidates is not None
-    targets: Floats = batch.recordings[:, output, batch.candidates.history :]
-    if batch.rows is not None:
-        targets = np.take_along_axis(targets, batch.rows, axis=1)
-    return batch.problems._replace(targets=np.array(targets, order="C"))

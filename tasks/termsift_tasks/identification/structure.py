@@ -17,6 +17,7 @@ from termsift_tasks.candidates.automatic import AUTO, HINGED_LAGS, MEMBERS_LADDE
 from termsift_tasks.candidates.family import Batch, Family
 from termsift_tasks.candidates.hinges import Hinges
 from termsift_tasks.candidates.polynomial import Polynomial
+from termsift_tasks.candidates.rates import Rates
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.centring import centres_of, uncentred
@@ -32,6 +33,7 @@ from termsift_tasks.identification.dead_times import (
 from termsift_tasks.identification.election import SHORT, Ladder
 from termsift_tasks.identification.estimate import Estimate, Task
 from termsift_tasks.identification.feedback import find_controllers
+from termsift_tasks.identification.flow_procedure import FlowProcedure
 from termsift_tasks.identification.judging import (
     is_short_and_white,
     is_singled_out,
@@ -60,6 +62,8 @@ def procedure_for(
     """`catalogue` is the family's."""
     if isinstance(family, Automatic):
         return AutomaticProcedure(family, layout, catalogue, method)
+    if isinstance(family, Rates):
+        return FlowProcedure(catalogue, method, layout)
     return Procedure(catalogue, method, layout.signals, layout.outputs)
 
 

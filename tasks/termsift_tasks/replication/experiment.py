@@ -9,6 +9,7 @@ import numpy as np
 from termsift_tasks.candidates.automatic import Automatic
 from termsift_tasks.candidates.family import Family
 from termsift_tasks.candidates.polynomial import Polynomial
+from termsift_tasks.candidates.rates import Rates
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError, located
 from termsift_tasks.identification.procedure import Procedure
@@ -66,7 +67,7 @@ class Experiment:
         with located("[candidates]"):
             is_alike = like and like.family is family and like.layout == self.layout
             self.history: int = like.history if like and is_alike else family.history(self.layout)
-            rows = self._fitted_rows()
+            rows = self._rate_rows() if self._is_flow() else self._fitted_rows()
             lent = like.procedures if like and is_alike and like.catalogue.rows == rows else {}
             own = (
                 next(iter(lent.values())).catalogue if lent else family.catalogue(self.layout, rows)
@@ -201,6 +202,22 @@ class Experiment:
     def places_of(self, part: Experiment) -> list[int]:
         """Of a part's candidates, in the cell's catalogue."""
         return [self.catalogue.places[name] for name in part.catalogue.names]
+
+    def _is_flow(self) -> bool:
+        return isinstance(self.family, Rates) or bool(self.source.order)
+
+    def _rate_rows(self) -> int:
+        order = self.source.order
+        if not (isinstance(self.family, Rates) and self.family.order == order):
+            raise TermsiftError(
+                f'These are differential equations. Set family = "ode" and order = {order}.'
+                if order
+                else 'family = "ode" needs a [system] with equations such as dx/dt = -x. For '
+                "measured data, use termsift select --ode."
+            )
+        if self.validation:
+            raise TermsiftError("Differential equations take no [validation]. Leave it out.")
+        return self.family.row_count(self.layout.samples)
 
     def _fitted_rows(self) -> int:
         rows = self.source.row_count(self.layout.samples, self.history)

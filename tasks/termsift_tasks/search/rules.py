@@ -26,6 +26,17 @@ class Rules(NamedTuple):
     term_penalties: Floats  # by candidate
     leave_one_out: bool
 
+    def narrowed(self, listed: Ints) -> Rules:
+        """For some of the candidates on offer, among them all that are forced."""
+        return self._replace(
+            forced=np.flatnonzero(~self.free[listed]),
+            free=self.free[listed],
+            offered=self.offered[listed],
+            max_size=min(self.max_size, len(listed)),
+            size_penalties=self.size_penalties[: len(listed) + 1],
+            term_penalties=self.term_penalties[listed],
+        )
+
 
 @inner_kernel
 def criterion_value(rules: Rules, loss: float, size: int, term_penalty: float) -> float:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 
 from termsift_tasks.errors import TermsiftError, unknown
+from termsift_tasks.flow import state_names
 from termsift_tasks.terms import (
     HIGHEST_DEGREE,
     LONGEST_LAG,
@@ -30,6 +31,9 @@ MOST_TERMS = 500
 EXAMPLE = "y[t] = 0.5*y[t-1] + u[t-1]^2 + e[t]"
 SPELLINGS = str.maketrans({"^": "**", "\u2212": "-", "\u2264": "<=", "\u2265": ">="})
 ONE: Term = ()
+RATE = re.compile(r"\s*d(\^?2|²)?\s*(\w+)\s*/\s*dt(\^?2|²)?\s*=")
+RATE_EXAMPLE = "dx/dt = 10*(y - x) + sin(z)*u"
+PRIME = "\u02b9"  # a letter, so that Python's parser takes x' for a name
 
 
 @functools.lru_cache(64)  # a sweep's cells mostly share them
@@ -58,8 +62,57 @@ def parse_equations(
     return signals, equations
 
 
+def is_rate(equation: object) -> bool:
+    """Whether it is a differential equation, or a list that begins with one."""
+    first = equation[0] if isinstance(equation, list | tuple) and equation else equation
+    return isinstance(first, str) and bool(RATE.match(first))
+
+
+@functools.lru_cache(64)
+def parse_rates(
+    texts: tuple[str, ...], inputs: tuple[str, ...]
+) -> tuple[tuple[str, ...], list[Sum], int]:
+    """The outputs and inputs of differential equations, each one's terms, and their order."""
+    lefts = [RATE.match(text) for text in texts]
+    orders = (
+        {1 + bool(power) for left in lefts if left for power in (left[1], left[3])}
+        if all(lefts)
+        else {}
+    )
+    if len(orders) != 1:
+        raise TermsiftError("Begin every equation like dx/dt =, or every one like d2x/dt2 =.")
+    [order], signals = orders, _signals([left[2] for left in lefts if left], inputs)
+    names = [name.replace("'", PRIME) for name in state_names(signals, len(texts), order)]
+    equations = []
+    for text in texts:
+        with _reading(text, RATE_EXAMPLE):
+            match _statements(text.partition("=")[2].replace("'", PRIME)):
+                case [ast.Expr(right_side)]:
+                    equations.append(_expand(_AtPresent().visit(right_side), names))
+                case _:
+                    raise SyntaxError("its right side is no formula")
+            if not all(map(math.isfinite, equations[-1].values())):
+                raise SyntaxError("it has an infinite coefficient")
+            if any(f.is_switch or f.signal == TIME for term in equations[-1] for f in term):
+                raise SyntaxError("it has a comparison or t, which only an input can bring in")
+    return signals, equations, order
+
+
+class _AtPresent(ast.NodeTransformer):
+    """Writes x as x[t]."""
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return node if node.id == "t" else ast.Subscript(node, ast.Name("t"))
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        return ast.Call(node.func, [self.visit(own) for own in node.args], node.keywords)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        raise SyntaxError(f"{_quoted(node)} has a time, which a differential equation does without")
+
+
 @contextmanager
-def _reading(text: str) -> Iterator[None]:
+def _reading(text: str, example: str = EXAMPLE) -> Iterator[None]:
     if len(text) > LONGEST_EQUATION:
         raise TermsiftError(f"The equation is longer than {LONGEST_EQUATION:,} characters.")
     try:
@@ -67,7 +120,7 @@ def _reading(text: str) -> Iterator[None]:
     except (SyntaxError, RecursionError, MemoryError, OverflowError) as error:
         raise TermsiftError(
             f"The equation {text!r:.200} cannot be read: {getattr(error, 'msg', 'too large')}. "
-            f"Write it like {EXAMPLE}."
+            f"Write it like {example}."
         ) from None
 
 

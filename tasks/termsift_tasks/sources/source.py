@@ -26,6 +26,11 @@ class Source(ABC):
     def record(self, streams: Streams) -> Draw:
         """The data of some replications, each of which depends on its own streams alone."""
 
+    @property
+    def order(self) -> int:
+        """That of its differential equations, or 0. With one, a recording ends with its time."""
+        return 0
+
     def truth(self) -> dict[str, float] | None:
         """The coefficient of each true term by name, where they are known."""
         return None

@@ -1,0 +1,159 @@
+"""The candidates of differential equations, and the regressions that stand in for those."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from termsift_tasks.algebra.problems import Problems, column_problems, stored_columns
+from termsift_tasks.arrays import Floats
+from termsift_tasks.candidates.family import Batch, Lags
+from termsift_tasks.candidates.polynomial import Degree, Polynomial
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.flow import rate_term_name, runs_of, state_names
+from termsift_tasks.recording import Layout
+from termsift_tasks.streams import Streams
+from termsift_tasks.term_set import TermSet
+from termsift_tasks.terms import NAMED, Factor, Function
+
+USUAL_WINDOW = 50
+FEWEST_SAMPLES = 10
+MOST_COEFFICIENTS = 20_000  # that are on offer, in all the equations
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rates(Polynomial):
+    """Differential equations, in which each output's rate is a sum of products such as `x*y`.
+
+    A method with `noise = "auto"`, as `exchange` has, fits their likelihood. Any other chooses
+    each equation's terms in the regression that `form` names.
+
+    Attributes:
+        order: 2 for accelerations, whose terms may also hold each output's velocity, as `x'`.
+        form: `"differences"` regresses central differences on the terms. `"weak"` averages the
+            rates and the terms over windows that overlap, which lowers the noise.
+        window: the samples in each of those windows. The default is 50, or a quarter of a short
+            recording.
+    """
+
+    family: ClassVar[str] = "ode"
+
+    output_lags: Lags = field(default=0, init=False)
+    input_lags: Lags | dict[str, Lags] = field(default=0, init=False)
+    degree: Degree = 3
+    order: Literal[1, 2] = 1
+    form: Literal["weak", "differences"] = "weak"
+    window: Annotated[int, Ge(5), Le(10**6)] | None = None
+
+    def factors(self, layout: Layout) -> list[Factor]:
+        functions = [Function.IDENTITY, *sorted({NAMED[name] for name in self.functions})]
+        positive = set(layout.signals) - {layout.signals[s] for s in layout.not_positive}
+        return [
+            Factor(signal, 0, function)
+            for signal, name in enumerate(self.names(layout))
+            for function in functions
+            if function != Function.LOG or name in positive
+        ]
+
+    def names(self, layout: Layout) -> tuple[str, ...]:
+        return state_names(layout.signals, layout.outputs, self.order)
+
+    def signals_read(self, layout: Layout) -> list[int]:
+        return list(range(len(layout.signals)))
+
+    def row_count(self, rows: int) -> int:
+        """In the regression, for so many samples."""
+        if rows < FEWEST_SAMPLES:
+            raise TermsiftError(f"{rows} samples are too few. Give at least {FEWEST_SAMPLES}.")
+        return rows if self.form == "differences" else max(rows // (self.width(rows) // 5), 2)
+
+    def width(self, samples: int) -> int:
+        return self.window or min(max(samples // 4, 5), USUAL_WINDOW)
+
+    def batch(
+        self, recordings: Floats, layout: Layout, streams: Streams, rows: object = None
+    ) -> Batch:
+        """Each recording's last signal is its time, which is NaN between two runs."""
+        if (count := layout.outputs * len(self.terms(layout).terms)) > MOST_COEFFICIENTS:
+            raise TermsiftError(
+                f"That makes {count:,} candidates in all the equations, and the limit is "
+                f"{MOST_COEFFICIENTS:,}. Lower the degree, or give fewer signals."
+            )
+        candidates = RateTable(self, layout)
+        return Batch(candidates.problems(recordings), streams, recordings, candidates)
+
+    def stored_columns(self, layout: Layout) -> int:
+        return len(self.terms(layout).terms)
+
+    def _name(self, factor: Factor, layout: Layout) -> str:
+        return rate_term_name((factor,), self.names(layout))
+
+
+class RateTable:
+    """The regression of each output's rate on the terms. Missing values are interpolated."""
+
+    history = 0
+
+    def __init__(self, family: Rates, layout: Layout) -> None:
+        self.family, self.layout, self.terms = family, layout, family.terms(layout)
+
+    def of(self, index: int) -> Self:
+        return self
+
+    def problems(self, recordings: Floats, output: int = 0, start: int = 0) -> Problems:
+        tables = np.array([self._table(own, self.terms, output) for own in recordings])
+        return column_problems(tables[:, 2:], tables[:, 0])
+
+    def targets(self, recordings: Floats, output: int) -> Floats:
+        return np.array([self._table(own, TermSet([()], 0), output)[0] for own in recordings])
+
+    def _table(self, recording: Floats, terms: TermSet, output: int) -> Floats:
+        """The rate, and then the terms, with a column for each row of the regression."""
+        outputs, family, rows = self.layout.outputs, self.family, recording.shape[1]
+        steps = np.nan_to_num(np.diff(recording[-1]))
+        runs = [run for run in runs_of(steps) if run.stop - run.start > 2]
+        kept = np.concatenate([np.arange(run.start, run.stop) for run in runs])
+        times, values = recording[-1], interpolated(recording[: len(self.layout.signals)])
+        if family.order == 2:
+            velocities = [_gradient(own, times, runs) for own in values[:outputs]]
+            values = np.vstack([values[:outputs], velocities, values[outputs:]])
+        moving = values[(family.order - 1) * outputs + output]
+        columns = stored_columns(terms.problems(values[None]), 0, np.arange(len(terms.terms)))
+        centres = kept[np.linspace(0, len(kept) - 1, family.row_count(rows)).round().astype(int)]
+        if family.form == "differences":
+            return np.vstack([_gradient(moving, times, runs), columns])[:, centres]
+        starts, ends = np.array([(run.start, run.stop) for run in runs]).T
+        run, width = np.searchsorted(starts, centres, "right") - 1, family.width(rows)
+        first = np.maximum(np.minimum(centres - width // 2, ends[run] - width), starts[run])
+        windows = np.minimum(first[:, None] + np.arange(width), ends[run, None] - 1)
+        return _weak_form(moving, columns, times, windows)
+
+
+def interpolated(values: Floats) -> Floats:
+    """With straight lines across what is missing."""
+    places, filled = np.arange(values.shape[1]), values.copy()
+    for own in filled:
+        if (is_missing := np.isnan(own)).any():
+            own[is_missing] = np.interp(places[is_missing], places[~is_missing], own[~is_missing])
+    return filled
+
+
+def _gradient(values: Floats, times: Floats, runs: list[slice]) -> Floats:
+    rates = np.zeros(len(values))
+    for run in runs:
+        rates[run] = np.gradient(values[run], times[run], edge_order=2)
+    return rates
+
+
+def _weak_form(moving: Floats, columns: Floats, times: Floats, windows: Floats) -> Floats:
+    """Integration by parts moves the derivative from the signal to a bump (1 - s²)⁴."""
+    own = times[windows]
+    half = (own[:, -1:] - own[:, :1]) / 2
+    places, lengths = (own - own[:, :1]) / half - 1, np.gradient(own, axis=1)
+    bump = lengths * (1 - places**2) ** 4
+    slope = lengths * 8 * places * (1 - places**2) ** 3 / half
+    bump, slope = bump / (total := bump.sum(axis=1, keepdims=True)), slope / total
+    about_mean = moving[windows] - (bump * moving[windows]).sum(axis=1, keepdims=True)
+    averages = [np.einsum("wk,wk->w", column[windows], bump) for column in columns]
+    return np.vstack([(slope * about_mean).sum(axis=1), averages])

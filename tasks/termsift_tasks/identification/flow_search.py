@@ -1,0 +1,209 @@
+"""Search for the terms of differential equations, all equations at once.
+
+The method's own search runs on the regression near the present path. What it proposes is fitted,
+and the lowest score wins.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from termsift_tasks.algebra.problems import window_problems
+from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.candidates.rates import RateTable
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.identification.collocation import HIDDEN, Grid
+from termsift_tasks.identification.estimate import Estimate, Subset, Task
+from termsift_tasks.identification.flow_fitter import FlowFitter, Linearized, Path
+from termsift_tasks.identification.flow_start import SPIKE, first_path, grid_of, spikes
+from termsift_tasks.search.criteria import size_penalties
+from termsift_tasks.search.results import fit_subsets, padded_lists
+from termsift_tasks.search.rules import Rules
+
+ROUNDS, REFINEMENTS = 8, 3
+NEAR = 4.0  # a proposal that promises to come this near to the best score is fitted
+WIDEST = 160  # candidates in one regression. Of more, each equation first picks its own.
+RARER = 3.0  # each further factor makes a term so many times less likely, under `graded`
+
+
+class FoundFlow(NamedTuple):
+    fitter: FlowFitter
+    path: Path
+    covariance: Floats
+    holds_inputs: bool
+    close: list[Ints]  # other terms that fit almost as well, the best first
+
+
+def search_flow(estimates: list[Estimate], recording: Floats) -> FoundFlow:
+    """From each equation's winner in the regression. The recording's last signal is its time."""
+    task = estimates[0].task
+    assert isinstance(task.candidates, RateTable)
+    shifts = range(0, len(estimates) * len(task.catalogue), len(task.catalogue))
+    start = np.concatenate(
+        [shift + own.chosen for shift, own in zip(shifts, estimates, strict=True)]
+    )
+    found = []
+    # Only the data can tell whether the inputs were held between their samples.
+    for holds_inputs in (True, False)[: 1 + (len(recording) > len(estimates) + 1)]:
+        grid = grid_of(recording, len(estimates), holds_inputs)
+        search = _Search(task, task.candidates, grid)
+        with np.errstate(all="ignore"):
+            found.append((search.run(start), search, holds_inputs))
+    path, search, holds_inputs = min(found, key=lambda own: own[0].score)
+    if path.score == np.inf:
+        raise TermsiftError("No equation can be fitted. Rescale the signals, or give more data.")
+    with np.errstate(all="ignore"):
+        path = search.without_outliers(path)
+    close = sorted((s, k) for k, s in search.scores.items() if s < path.score + NEAR)
+    others = [np.frombuffer(key, np.int64) for _, key in close if key != path.chosen.tobytes()]
+    return FoundFlow(search.fitter, path, search.fitter.covariance(path), holds_inputs, others)
+
+
+def joint_rules(task: Task, outputs: int, rows: int) -> Rules:
+    """For the equations' candidates side by side. Sizes count the terms of all."""
+    rules, method, count = task.rules, task.method, len(task.catalogue)
+    penalties = rules.term_penalties
+    if penalties.any():
+        extra = np.maximum(np.array(task.catalogue.degrees) - 1.0, 0)
+        chances = np.exp(-penalties / 2) * RARER**-extra * rules.offered
+        penalties = -2 * np.log(np.where(rules.offered, chances / chances.sum(), 1))
+    forced = (count * np.arange(outputs)[:, None] + rules.forced).ravel()
+    offered = outputs * int(rules.offered.sum())
+    largest = min(method.n_terms or method.max_terms or rows // 2, offered, WIDEST // 2)
+    return rules._replace(
+        forced=forced,
+        free=np.tile(rules.free, outputs),
+        offered=np.tile(rules.offered, outputs),
+        min_size=min(rules.min_size, largest),
+        max_size=max(largest, len(forced)),
+        rows=rows,
+        size_penalties=size_penalties(method.criterion, rows, offered),
+        term_penalties=np.tile(penalties, outputs),
+    )
+
+
+class _Search:
+    def __init__(self, task: Task, table: RateTable, grid: Grid) -> None:
+        self.task, self.grid, self.order = task, grid, table.family.order
+        self.rules = joint_rules(task, len(grid.measured), int((~np.isnan(grid.measured)).sum()))
+        self.fitter = FlowFitter(table.terms, len(grid.measured), self.order, self.rules)
+        self.scores: dict[bytes, float] = {}  # of the models that were fitted to the end
+
+    def run(self, start: Ints) -> Path:
+        measured = np.where(spikes(self.grid), np.nan, self.grid.measured)
+        empty = first_path(self.grid._replace(measured=measured), self.order)
+        empty = self.fitter.fit(empty, 4, holds_sensor=True)
+        best = self._refined(self._descend(empty))
+        # Terms that must enter together are found from a model that has many.
+        wide = np.flatnonzero(self.rules.offered)
+        wide = wide if len(wide) <= min(WIDEST, self.rules.rows / 4) else start
+        origin = best if best.score < np.inf and best.grid is not empty.grid else empty
+        origin = origin._replace(subset=origin.subset.carried_to(np.union1d(wide, origin.chosen)))
+        if len(origin.chosen) <= WIDEST:
+            other = self._descend(
+                self.fitter.fit(origin._replace(variances=empty.variances), 3), best
+            )
+            best = self._refined(other) if other.score < best.score else best
+        return self._polish(best)
+
+    def without_outliers(self, best: Path) -> Path:
+        if grid := self._judged_again(best):
+            again = self._descend(self.fitter.fit(best._replace(grid=grid), 2))
+            best = self._polish(self._refined(again)) if again.score < np.inf else best
+        return best
+
+    def _descend(self, path: Path, known: Path | None = None) -> Path:
+        """Take the search's first choice, a few steps at a time, until it stays."""
+        best = path._replace(score=np.inf)
+        for _ in range(ROUNDS if path.score < np.inf else 0):
+            if not (linearized := self._table(path)):
+                break
+            chosen = next(self._proposals(linearized))[0]
+            if known and known.score < np.inf and np.array_equal(chosen, known.chosen):
+                return known
+            if np.array_equal(chosen, path.chosen):
+                best = path if path.score < best.score else best
+                break
+            path = self.fitter.fit(self.fitter.step(linearized, chosen), 2)
+            best = path if path.score < best.score else best
+            if path.score == np.inf:
+                break
+        return self.fitter.fit(best) if best.score < np.inf else best
+
+    def _refined(self, path: Path) -> Path:
+        for _ in range(REFINEMENTS if path.score < np.inf else 0):
+            finer = self.fitter.refined(path)
+            if not finer or (finer := self._descend(finer)).score == np.inf:
+                break
+            path = finer
+        return path
+
+    def _polish(self, best: Path) -> Path:
+        """Fit each proposal that comes near. One that promises a gain gets a second try."""
+        self.scores, tries = {best.chosen.tobytes(): best.score}, Counter([best.chosen.tobytes()])
+        for _ in range(ROUNDS if best.score < np.inf else 0):
+            origin, linearized = best, self._table(best)
+            for chosen, promised in self._proposals(linearized) if linearized else ():
+                key = chosen.tobytes()
+                if promised < best.score + NEAR and tries[key] < 1 + (promised < best.score - 1):
+                    assert linearized
+                    tries[key] += 1
+                    path = self.fitter.fit(self.fitter.step(linearized, chosen), to_beat=best.score)
+                    self.scores[key] = min(path.score, self.scores.get(key, np.inf))
+                    best = path if path.score < best.score else best
+            if best is origin:
+                break
+        return best
+
+    def _judged_again(self, path: Path) -> Grid | None:
+        """With the outliers that the equations show in place of the first guess, if they differ."""
+        grid, outputs = path.grid, len(path.surprises)
+        measured = np.full(grid.measured.shape, np.nan)
+        measured[:, grid.samples != HIDDEN] = self.grid.measured
+        step = np.median(self.grid.steps[self.grid.steps > 0])
+        variances = path.variances.sensor + path.variances.inside[:outputs] * step
+        distances = abs(measured - path.states[:outputs]) / np.sqrt(variances)[:, None]
+        surprises = abs(path.surprises)
+        is_peak = surprises >= np.maximum(np.roll(surprises, 1, 1), np.roll(surprises, -1, 1))
+        measured[np.where(np.isnan(grid.measured), distances, surprises * is_peak) > SPIKE] = np.nan
+        is_same = np.array_equal(measured, grid.measured, equal_nan=True)
+        return None if is_same else grid._replace(measured=measured)
+
+    def _table(self, path: Path) -> Linearized | None:
+        offered, count = np.flatnonzero(self.rules.offered), self.fitter.candidates
+        if len(offered) <= WIDEST:
+            return self.fitter.linearize(path, offered)
+        listed = kept = np.union1d(path.chosen, self.rules.forced)
+        for output in range(self.fitter.outputs):
+            for first in range(0, len(own := offered[offered // count == output]), WIDEST):
+                if not (
+                    part := self.fitter.linearize(path, np.union1d(kept, own[first:][:WIDEST]))
+                ):
+                    return None
+                proposed = [chosen for chosen, _ in self._proposals(part)]
+                listed = np.unique(np.concatenate([listed, *proposed]))
+        return self.fitter.linearize(path, listed)
+
+    def _proposals(self, linearized: Linearized) -> Iterator[tuple[Ints, float]]:
+        """The search's choice and then its next best, each with the score that it promises."""
+        path, listed, target = linearized.path, linearized.listed, linearized.target
+        # Errors below the resolution are no smaller for the criterion.
+        lacking = max(linearized.gains.rows - np.square(linearized.errors).sum(), 0)
+        target[-1] = math.sqrt(target[-1] ** 2 + lacking)
+        offsets = np.arange(len(listed))[:, None] * len(target)
+        problems = window_problems(linearized.columns[None], offsets, target[None])
+        rules = self.rules.narrowed(listed)
+        own = np.searchsorted(listed, path.chosen)
+        narrow = self.task._replace(problems=problems, rules=rules).quickly()
+        found = narrow.search(own if len(own) <= rules.max_size else None)
+        smaller = [terms for terms in found.met("by_size") if len(terms) < len(found.chosen)]
+        subsets = [found.chosen, *found.met("runners_up"), *smaller[-2:]]
+        subsets = subsets[:1] + [terms for terms in subsets[1:] if len(terms) >= rules.min_size]
+        scores = fit_subsets(
+            problems, rules, padded_lists([t.tolist() for t in (own, *subsets)])
+        ).score
+        for terms, score in zip(subsets, scores[1:], strict=True):
+            yield listed[np.sort(terms)], path.score + score - scores[0]
