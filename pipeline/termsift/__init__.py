@@ -12,6 +12,7 @@ lazy from termsift.clusters.array import submit
 lazy from termsift.modelling.candidate_table import candidate_table
 lazy from termsift.modelling.fitted import DivergenceWarning, ExtrapolationWarning, PoorFitWarning
 lazy from termsift.modelling.narx import NARX
+lazy from termsift.modelling.online import Online
 lazy from termsift.modelling.result import Selection
 lazy from termsift.modelling.selection import select
 lazy from termsift.modelling.selector import TermSelector
@@ -43,6 +44,7 @@ __all__ = [
     "NARX",
     "DivergenceWarning",
     "ExtrapolationWarning",
+    "Online",
     "PoorFitWarning",
     "Selection",
     "TermSelector",

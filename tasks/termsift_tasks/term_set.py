@@ -174,6 +174,8 @@ def factor_value(function: int, x: float) -> float:
         return math.exp(x)
     if function == Function.LOG:
         return math.log(x)
+    if function == Function.INVERSE:
+        return 1 / x
     return x * x if is_radial(function) else x
 
 
@@ -198,6 +200,8 @@ def factor_slope(function: int, x: float) -> float:
         return math.exp(x)
     if function == Function.LOG:
         return 1 / x
+    if function == Function.INVERSE:
+        return -1 / (x * x)
     return 2 * x if is_radial(function) else 1.0 * (function == Function.IDENTITY)
 
 

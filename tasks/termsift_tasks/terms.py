@@ -33,6 +33,7 @@ class Function(IntEnum):
     TANH = 14
     EXP = 15
     LOG = 16
+    INVERSE = 17  # 1 / x
 
 
 RELATIONS = {
@@ -43,7 +44,7 @@ RELATIONS = {
 }
 RAMPS = {Function.RAMP_AFTER: Function.AT_LEAST, Function.RAMP_BEFORE: Function.BELOW}
 RADIAL = (Function.GAUSSIAN, Function.EXPONENTIAL)
-NAMED = {function.name.lower(): function for function in Function if function >= Function.SQRT}
+NAMED = {f.name.lower(): f for f in Function if Function.SQRT <= f <= Function.LOG}
 
 
 class Factor(NamedTuple):
@@ -84,13 +85,15 @@ def add_term(terms: Sum, term: Term, weight: float) -> None:
 
 
 def term_name(term: Term, signals: Sequence[str]) -> str:
-    """Its formula, such as `y[t-1]*u[t-2]^2`, `(y[t-1]>0.2)*u[t-2]` or `(t>=200)`."""
+    """Its formula, such as `y[t-1]*u[t-2]^2`, `(y[t-1]>0.2)*u[t-2]`, `1/u[t]` or `(t>=200)`."""
     if term and term[0].function in RADIAL:
         squares = "+".join(f"{_shifted_name(factor, signals)}^2" for factor in term)
         root = "sqrt" if term[0].function == Function.EXPONENTIAL else ""
         return f"exp(-{root}({squares})/{number_name(term[0].width)}^2)"
     switches_first = sorted(term, key=lambda factor: not factor.is_switch)
-    return product_name([factor_name(factor, signals) for factor in switches_first])
+    above = [factor_name(f, signals) for f in switches_first if f.function != Function.INVERSE]
+    below = [f._replace(function=Function.IDENTITY) for f in term if f.function == Function.INVERSE]
+    return "/".join([product_name(above), *_powers([factor_name(f, signals) for f in below])])
 
 
 def output_term_name(name: str, output: int, signals: Sequence[str], outputs: int) -> str:
@@ -115,12 +118,16 @@ def factor_name(factor: Factor, signals: Sequence[str]) -> str:
 
 
 def product_name(factors: Sequence[str]) -> str:
-    powers = ((name, len(list(repeats))) for name, repeats in groupby(factors))
-    return "*".join(name if power == 1 else f"{name}^{power}" for name, power in powers) or CONSTANT
+    return "*".join(_powers(factors)) or CONSTANT
 
 
 def number_name(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")  # adding 0 takes the sign off -0
+
+
+def _powers(factors: Sequence[str]) -> list[str]:
+    powers = ((name, len(list(repeats))) for name, repeats in groupby(factors))
+    return [name if power == 1 else f"{name}^{power}" for name, power in powers]
 
 
 def _shifted_name(factor: Factor, signals: Sequence[str]) -> str:

@@ -30,8 +30,11 @@ def apply(
             "Y",
         ),
     ] = None,
+    steps: Annotated[
+        int, text_option("Also predict from measurements that are so many samples old.", "K")
+    ] = 1,
     start: Annotated[
-        int, text_option("The time of the first row, for a model of segments.", "T")
+        int, text_option("The time of the first row, for a model with terms in t.", "T")
     ] = 0,
     overwrite: Overwrite = False,
     as_json: options.Json = False,
@@ -60,8 +63,10 @@ def apply(
     from termsift.modelling.fitted import breaks_of
     from termsift.modelling.predictions import Predictions
     from termsift.modelling.saving import load_model
+    from termsift.settings import check
     from termsift.tables.arrays import refuse_infinity
     from termsift.tables.reader import read_data
+    from termsift_tasks.ranges import Count
 
     files = ModelFiles(None, predictions, report)
     files.check([model, file], overwrite)
@@ -74,6 +79,10 @@ def apply(
         )
     if initial and not (predictions or report):
         raise TermsiftError("With --initial there are no errors to print. Add --predictions.")
+    if check("--steps", steps, Count) > 1 and initial:
+        raise TermsiftError(
+            "--steps needs measured outputs, and --initial has none. Give only one."
+        )
     signals = read_data(file, () if initial else outputs, inputs, table, is_series=fitted.is_series)
     with located(str(file)):
         refuse_infinity(signals.names, fitted.at_its_rate(signals).values)
@@ -84,11 +93,11 @@ def apply(
     signals = signals._replace(names=fitted.signals, values=values, outputs=len(outputs))
     with compile_notice():
         recording = fitted.recording(values, start, breaks=breaks_of(signals))
-        predicted = Predictions(fitted, signals, recording, is_measured=not initial)
+        predicted = Predictions(fitted, signals, recording, is_measured=not initial, steps=steps)
         notes = (*notes, *predicted.remarks())
         for note in notes:
             print(note, file=sys.stderr)
-        found = model_findings(fitted, None if initial else recording)
+        found = model_findings(fitted, None if initial else recording, steps)
         files.write_results(found, predicted)
     options.show(found, notes, as_json)
     if len(predicted.diverged):
@@ -100,7 +109,8 @@ def export_model(
     out: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...", help="The files to write: NAME.py, NAME.c, NAME.m or NAME.tex."
+            metavar="FILE...",
+            help="The files to write: NAME.py, NAME.c, NAME.h, NAME.m or NAME.tex.",
         ),
     ],
     overwrite: Overwrite = False,

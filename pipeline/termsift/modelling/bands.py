@@ -1,6 +1,5 @@
 """Where a measurement will lie, given the model's noise and the doubt about its coefficients."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from termsift.settings import check
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.committee import Committee
-from termsift_tasks.identification.model import Model
 from termsift_tasks.recording import Recording
 from termsift_tasks.replication.noisy_runs import NoisyModel
 from termsift_tasks.simulation import linear_filter
@@ -34,7 +32,7 @@ class Band(NamedTuple):
 
 
 def band(fitted: FittedModel, recording: Recording, steps: int | None, level: float) -> Band:
-    """(outputs, samples), one step ahead or in free run. NaN where nothing is predicted."""
+    """(outputs, samples), some steps ahead or in free run. NaN where nothing is predicted."""
     level = check("level", level, Level)
     if not has_bands(fitted):
         raise TermsiftError("This model was saved without the size of its noise. Fit it again.")
@@ -42,8 +40,10 @@ def band(fitted: FittedModel, recording: Recording, steps: int | None, level: fl
     with np.errstate(all="ignore"):
         if isinstance(fitted.model, Committee):
             by_row = _of_committee(fitted.model, recording, steps, level)
+        elif steps:
+            by_row = _ahead(fitted, recording, steps, level)
         else:
-            by_row = (_one_step if steps else _free_run)(fitted, recording, level)
+            by_row = _free_run(fitted, recording, level)
     # Where many runs diverge, a band can say only that the output may be anywhere near its range.
     low, high = (end[: fitted.outputs, None] for end in (fitted.ranges.low, fitted.ranges.high))
     finite = np.where(np.isinf(by_row), np.nan, by_row)
@@ -57,30 +57,23 @@ def has_bands(fitted: FittedModel) -> bool:
     return all(np.isfinite(own.noise.white_sd) for own in fitted.model.equations)
 
 
-def _one_step(fitted: FittedModel, recording: Recording, level: float) -> Floats:
+def _ahead(fitted: FittedModel, recording: Recording, steps: int, level: float) -> Floats:
     """The filter's variance, and each coefficient's carried through the prediction's slope."""
-    forecast = fitted.model.forecast(recording)
-    centre, variance = (own[:, recording.samples] for own in forecast[:2])
-    freedom = _freedom(fitted)
+    model, freedom = fitted.model, noise_freedom(fitted)
+    forecast = model.forecast(recording, steps, with_variance=True)
+    centre = forecast.predicted[:, recording.samples]
+    variance = (forecast.variances + forecast.carried)[:, recording.samples]
     for output, table in enumerate(fitted.loudness):
         if table.size:
             variance[output] *= np.interp(centre[output], *table) ** 2
             errors = recording.target(output) - centre[output]
-            variance[output], freedom[output] = _following(variance[output], errors), FREEDOM
-    for nudged in _nudged(fitted, recording):
-        variance += np.nan_to_num(np.square((nudged - centre) / NUDGE))
+            variance[output], freedom[output] = _following(variance[output], errors, steps), FREEDOM
+    for output in range(model.outputs):
+        for direction in coefficient_directions(fitted, output):
+            nudged = model.moved(output, NUDGE * direction).predict(recording, steps)
+            variance += np.nan_to_num(np.square((nudged - centre) / NUDGE))
     reach = stdtrit(freedom, (1 + level) / 2)[:, None] * np.sqrt(variance)
     return np.array([centre - reach, centre + reach])
-
-
-def _nudged(fitted: FittedModel, recording: Recording) -> Iterator[Floats]:
-    """One-step predictions, with each independent doubt nudged in turn."""
-    model = fitted.model
-    for output, own in enumerate(model.equations):
-        for direction in _coefficient_directions(fitted, output):
-            equations = list(model.equations)
-            equations[output] = own._replace(coefficients=own.coefficients + NUDGE * direction)
-            yield Model(equations).predict(recording, 1)
 
 
 def _free_run(fitted: FittedModel, recording: Recording, level: float) -> Floats:
@@ -88,12 +81,12 @@ def _free_run(fitted: FittedModel, recording: Recording, level: float) -> Floats
     generator = np.random.default_rng(0)  # a model's band is the same whenever it is asked for
     runs = max(FEWEST_RUNS, round(RUNS_OUTSIDE / (1 - level))) - 1
     outside = max(round((runs + 1) * (1 - level) / 2) - 1, 0)
-    freedom = _freedom(fitted)
+    freedom = noise_freedom(fitted)
     scales = np.sqrt(freedom / generator.chisquare(freedom, (runs, fitted.outputs)))
     coefficients = []
     for output, own in enumerate(fitted.model.equations):
         draws = scales[:, [output]] * generator.standard_normal((runs, len(own.terms)))
-        coefficients.append(own.coefficients + draws @ _coefficient_directions(fitted, output))
+        coefficients.append(own.coefficients + draws @ coefficient_directions(fitted, output))
     noisy, sds, ends = NoisyModel(fitted.model, len(fitted.signals)), _white_sds(fitted), []
     for part in recording.stretches:
         for block in noisy.runs(recording, part, generator, coefficients, scales * sds):
@@ -117,8 +110,8 @@ def _of_committee(
     for output, panel in enumerate(model.panels):
         centre, spread, confidence = model.vote(recording, output, steps)
         if steps:
-            usual = min(member.one_step_error for member in panel.members)
-            variance = _following(usual + spread, recording.target(output) - centre)
+            usual = panel.errors_ahead(steps).min()
+            variance = _following(usual + spread, recording.target(output) - centre, steps)
         else:
             variance = panel.held_out / np.sqrt(confidence) + spread
         reach = stdtrit(FREEDOM, (1 + level) / 2) * np.sqrt(variance)
@@ -126,26 +119,26 @@ def _of_committee(
     return np.transpose(ends, (1, 0, 2))
 
 
-def _following(variances: Floats, errors: Floats) -> Floats:
-    """Scaled to the errors of the rows just before."""
+def _following(variances: Floats, errors: Floats, steps: int) -> Floats:
+    """Scaled to the latest errors that were known so many steps before."""
     excess = np.nan_to_num(np.square(errors) / variances - 1, posinf=0)
-    recent = linear_filter(np.array([0, 1 / RECENT]), np.array([1, 1 / RECENT - 1]), excess[None])[
-        0
-    ]
-    return variances * np.maximum(1 + recent, 1e-4)
+    share = 1 / (RECENT * steps)  # errors that overlap tell less
+    recent = linear_filter(np.array([share]), np.array([1, share - 1]), excess[None])[0]
+    known = np.pad(recent, (min(steps, len(recent)), 0))[: len(recent)]
+    return variances * np.maximum(1 + known, 1e-4)
 
 
 def _white_sds(fitted: FittedModel) -> Floats:
     return np.array([own.noise.white_sd for own in fitted.model.equations])
 
 
-def _freedom(fitted: FittedModel) -> Floats:
+def noise_freedom(fitted: FittedModel) -> Floats:
     """Of each noise's estimated size."""
     sizes = np.array([len(own.terms) + own.noise.order for own in fitted.model.equations])
     return np.maximum(fitted.ranges.samples - fitted.model.longest_lag - sizes, 1.0)
 
 
-def _coefficient_directions(fitted: FittedModel, output: int) -> Floats:
+def coefficient_directions(fitted: FittedModel, output: int) -> Floats:
     """A method with coefficients of its own has no covariance, and its bands hold only noise."""
     size = len(fitted.terms[output])
     return _directions(np.nan_to_num(fitted.covariances[output][:size, :size]))

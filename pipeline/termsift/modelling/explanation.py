@@ -83,7 +83,7 @@ def doubts(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
     sentence, is_unstable = _stability(fitted, training.rows, bool(np.isfinite(errors).all()))
     if sentence:
         yield sentence, DivergenceWarning if is_unstable else None
-    read = sorted({f.signal for f in fitted.model.factors if f.signal >= fitted.outputs})
+    read = fitted.inputs_read
     sds = np.nanstd(training.target(slice(fitted.outputs)), axis=1)
     for name, error, sd in zip(fitted.signals, errors, sds, strict=False):
         if error == np.inf:

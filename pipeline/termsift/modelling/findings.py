@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
-from termsift.modelling import explanation
+from termsift.modelling import dynamics, explanation
 from termsift.modelling.fitted import FittedModel
 from termsift.modelling.fitting import Fit
 from termsift.modelling.noise import NoiseModel
@@ -27,6 +27,7 @@ DATA = {
     "held_out": "the last rows, which were held out",
     "given_data": "the given data",
 }
+CURVE_POINTS = 5
 
 
 def findings(fit: Fit, test: Recording | None, name: str = "held_out") -> dict[str, Any]:
@@ -38,8 +39,10 @@ def findings(fit: Fit, test: Recording | None, name: str = "held_out") -> dict[s
     return _joined(fit.fitted, [_findings(fit, i, tests) for i in range(fit.layout.outputs)])
 
 
-def model_findings(fitted: FittedModel, test: Recording | None = None) -> dict[str, Any]:
-    """Those that need no record of the search, and the errors on some data."""
+def model_findings(
+    fitted: FittedModel, test: Recording | None = None, steps: int = 1
+) -> dict[str, Any]:
+    """Those that need no record of the search, and the errors on some data, also `steps` ahead."""
     by_output = [_described(fitted, output) for output in range(fitted.outputs)]
     for output, own in enumerate(by_output):
         noise = NoiseModel.of(fitted.model.equations[output].noise)
@@ -47,13 +50,36 @@ def model_findings(fitted: FittedModel, test: Recording | None = None) -> dict[s
             own |= {"noise": asdict(noise), "notes": [f"It has {noise}."]}
         if test:
             own["validation"] = {"given_data": _errors(fitted, output, test, test.history > 0)}
+        if test and steps > 1:
+            error = _finite(fitted.rmse(test, fitted.predict(test, steps))[output])
+            own["validation"]["given_data"] |= {"steps": steps, "ahead_rmse": error}
         held_out = fitted.held_out[output] if fitted.held_out else None
         own |= _verdict(own, held_out, [explanation.cost(held_out)])
     return _joined(fitted, by_output)
 
 
 def _joined(fitted: FittedModel, by_output: list[dict[str, Any]]) -> dict[str, Any]:
+    if fitted.has_dynamics:
+        for own, more in zip(by_output, _dynamics(fitted), strict=True):
+            own |= more
     return by_output[0] if len(by_output) == 1 else {"equation": str(fitted), "outputs": by_output}
+
+
+def _dynamics(fitted: FittedModel) -> Iterator[dict[str, Any]]:
+    """By output, with the inputs at their training means."""
+    names, means = fitted.signals, fitted.ranges.mean
+    records = dynamics.dynamics(fitted, means[fitted.outputs :])
+    curves = dynamics.steady_state_curves(fitted, CURVE_POINTS)
+    for output, name in enumerate(names[: fitted.outputs]):
+        own = [record for record in records if record["output"] == name]
+        yield {
+            "operating_point": {names[s]: float(means[s]) for s in fitted.inputs_read},
+            "dynamics": [_without_infinity(record) for record in own],
+            "steady_state": [
+                {"input": names[s], "values": x.tolist(), "rests": list(map(_finite, y[:, output]))}
+                for s, (x, y) in curves.items()
+            ],
+        }
 
 
 def _described(fitted: FittedModel, output: int) -> dict[str, Any]:
@@ -184,7 +210,10 @@ def _finite(value: float) -> float | None:
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return [
-        {key: _finite(value) if isinstance(value, float) else value for key, value in row.items()}
-        for row in table.reset_index().to_dict("records")
-    ]
+    return list(map(_without_infinity, table.reset_index().to_dict("records")))
+
+
+def _without_infinity(row: dict[Any, Any]) -> dict[str, Any]:
+    return {
+        key: _finite(value) if isinstance(value, float) else value for key, value in row.items()
+    }

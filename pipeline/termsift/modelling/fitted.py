@@ -22,7 +22,7 @@ from termsift_tasks.ranges import Count
 from termsift_tasks.recording import Recording, held
 from termsift_tasks.simulation import ran_away
 from termsift_tasks.term_set import TermSet
-from termsift_tasks.terms import CONSTANT, NOISE, TIME, term_name
+from termsift_tasks.terms import CONSTANT, NOISE, term_name
 
 MARGIN = 0.1  # of a signal's training range, by which it may pass that range unremarked
 FEWEST_DIGITS, ALL_DIGITS = 6, 17
@@ -90,6 +90,22 @@ class Ranges(NamedTuple):
     def largest(self) -> Floats:
         return np.maximum(-self.low, self.high)
 
+    @property
+    def scales(self) -> Floats:
+        """The width of each range, or some size for a signal that never moved."""
+        return np.where(self.high > self.low, self.high - self.low, np.maximum(self.largest, 1))
+
+    @property
+    def trusted(self) -> tuple[Floats, Floats]:
+        """The least and the most that each signal may be unremarked."""
+        margin = MARGIN * (self.high - self.low) + 1e-9 * self.largest
+        return self.low - margin, self.high + margin
+
+    def is_beyond(self, values: Floats) -> Flags:
+        """For values of the shape (signals, samples)."""
+        least, most = self.trusted
+        return (values < least[:, None]) | (values > most[:, None])
+
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
@@ -148,9 +164,23 @@ class FittedModel:
         return self.signals[self.outputs :] if self.has_input_names else None
 
     @cached_property
+    def inputs_read(self) -> list[int]:
+        return sorted({f.signal for f in self.model.factors if f.signal >= self.outputs})
+
+    @property
+    def has_dynamics(self) -> bool:
+        """Whether it responds to some input over time."""
+        return bool(self.model.longest_lag and self.inputs_read)
+
+    @property
+    def step(self) -> float:
+        """The sample time, which is 1 without a clock."""
+        return self.sample_time.step if self.sample_time else 1.0
+
+    @cached_property
     def complex_poles(self) -> np.ndarray:
         """About the means of the training data."""
-        return self.model.complex_poles(self.ranges.mean, self.ranges.high - self.ranges.low)
+        return self.model.complex_poles(self.ranges.mean, self.ranges.scales)
 
     @property
     def poles(self) -> Floats:
@@ -180,15 +210,30 @@ class FittedModel:
             check_same_rate(signals.sample_time, self.sample_time, "the model")
         return signals
 
+    def check_inputs(self, count: int) -> None:
+        if count != len(self.signals) - self.outputs:
+            raise TermsiftError(
+                f"u has {count} inputs, but the model was fitted to "
+                f"{', '.join(self.signals[self.outputs :]) or 'none'}. Give the same ones."
+            )
+
+    def given_inputs(self, u: Any, samples: int | None, key: str = "samples") -> Signals:
+        """Those of a run. Without any, the argument `key` tells its length."""
+        if u is None and samples is None and len(self.signals) == self.outputs:
+            raise TermsiftError(f"There is no input to tell the length of the run. Give {key}=N.")
+        length = 0 if samples is None else check(key, samples, Count)
+        if u is None:
+            return Signals((), np.empty((0, length)), 0)
+        given = self.at_its_rate(as_signals(u, None, self.input_names))
+        if length and length != given.values.shape[1]:
+            raise TermsiftError(f"{key} = {length}, but u has {len(u)}. Leave {key} out.")
+        return given
+
     def recording(
         self, values: Floats, start: int = 0, history: int = 0, breaks: Flags | None = None
     ) -> Recording:
         """Its rows are the samples that can be predicted, after the first `history` at least."""
-        if len(values) != len(self.signals):
-            raise TermsiftError(
-                f"u has {len(values) - self.outputs} inputs, but the model was fitted to "
-                f"{', '.join(self.signals[self.outputs :]) or 'none'}. Give the same ones."
-            )
+        self.check_inputs(len(values) - self.outputs)
         recording = self.model.recording(values, start, breaks)
         if history > recording.history:
             recording = recording.with_samples(recording.samples[recording.samples >= history])
@@ -230,12 +275,9 @@ class FittedModel:
 
     def extrapolation(self, signals: Signals, values: Floats) -> str:
         """Where a signal of the model first leaves its training range, if any does."""
-        low, _, high, _ = self.ranges
-        margin = MARGIN * (high - low) + 1e-9 * self.ranges.largest
-        for signal in self._signals_used():
-            is_out = (
-                abs(values[signal] - (high + low)[signal] / 2) > ((high - low) / 2 + margin)[signal]
-            )
+        (low, _, high, _), is_beyond = self.ranges, self.ranges.is_beyond(values)
+        for signal in self.signals_used():
+            is_out = is_beyond[signal]
             for sample in np.flatnonzero(is_out)[:1].tolist():
                 name, place, count = self.signals[signal], signals.label(sample), int(is_out.sum())
                 return (
@@ -256,16 +298,7 @@ class FittedModel:
         self, u: Any, y_initial: Any, samples: int | None, start: int = 0
     ) -> tuple[Signals, Recording]:
         """The recording that a free run overwrites."""
-        if u is None and samples is None and len(self.signals) == self.outputs:
-            raise TermsiftError("There is no input to tell the length of the run. Give samples=N.")
-        length = 0 if samples is None else check("samples", samples, Count)
-        given = (
-            Signals((), np.empty((0, length)), 0)
-            if u is None
-            else self.at_its_rate(as_signals(u, None, self.input_names))
-        )
-        if length and length != given.values.shape[1]:
-            raise TermsiftError(f"samples = {length}, but u has {len(u)}. Leave samples out.")
+        given = self.given_inputs(u, samples)
         length, initial = given.values.shape[1], self._initial(y_initial)
         if initial.shape[1] >= length:
             if u is None:
@@ -280,9 +313,11 @@ class FittedModel:
         values = np.vstack([np.zeros((self.outputs, length)), given.values])
         values[: self.outputs, : initial.shape[1]] = initial
         known, lag = initial.shape[1], self.model.longest_lag
+        for own in initial[np.isnan(initial).all(axis=1)] if self.model.output_lag else ():
+            refuse_values(own, "y_initial")
         # Missing outputs are estimated, from a first one that is known.
         values[: self.outputs, : min(lag, known)] = held(initial)[:, :lag]
-        for signal in (signal for signal in self._signals_used() if signal < len(values)):
+        for signal in (signal for signal in self.signals_used() if signal < len(values)):
             column = np.where(
                 np.arange(length) < known - lag,
                 0,
@@ -310,10 +345,9 @@ class FittedModel:
             )
         return initial.reshape(len(initial), self.outputs).T
 
-    def _signals_used(self) -> list[int]:
+    def signals_used(self) -> list[int]:
         """The inputs first, since they are the cause."""
-        read = {factor.signal for factor in self.model.factors} - {TIME}
-        return sorted(read | set(range(self.outputs)), key=lambda s: (s < self.outputs, s))
+        return [*self.inputs_read, *range(self.outputs)]
 
     def _plausible_outputs(self, recording: Recording) -> Floats:
         """Larger signals than in training may give a larger output without any instability."""

@@ -12,13 +12,17 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import UNUSED
 lazy import pandas as pd
 lazy from matplotlib.figure import Figure
+lazy from scipy.signal import StateSpace
 
 from termsift.compiling import compiling_alongside
+from termsift.modelling import dynamics
 from termsift.modelling.bands import USUAL_LEVEL, Band, band
+from termsift.modelling.control_system import control_system
 from termsift.modelling.findings import findings, model_findings
 from termsift.modelling.fitted import FittedModel, parameters
 from termsift.modelling.fitting import Fit
 from termsift.modelling.noise import NoiseModel
+from termsift.modelling.online import Online
 from termsift.modelling.predictions import Predictions, run_from_means
 from termsift.modelling.progress import slow_progress
 from termsift.modelling.repeats import counted_once
@@ -205,12 +209,14 @@ class NARX(RegressorMixin, BaseEstimator):
             runs.append(self._by_row(signals, self._model.series(signals, recording, None)))
         return runs if several else runs[0]
 
-    def predict_band(self, u: Any, y: Any, level: float = USUAL_LEVEL, *, start: int = 0) -> Band:
+    def predict_band(
+        self, u: Any, y: Any, level: float = USUAL_LEVEL, *, steps: int = 1, start: int = 0
+    ) -> Band:
         """`low` and `high` about `predict`, between which a share `level` of the outputs lie.
 
         They allow for the noise and for the doubt about the coefficients, but not for wrong terms.
         A committee's come from its held-out errors and its members' spread. They are NaN for the
-        samples that only supply lags.
+        samples that only supply lags. `steps` is the horizon, as in `predict`.
 
         Examples:
             >>> low, high = model.predict_band(u, y)
@@ -218,7 +224,8 @@ class NARX(RegressorMixin, BaseEstimator):
             0.04
         """
         signals, recording = self._model.read(u, y, start)
-        return Band(*(self._by_row(signals, end) for end in band(self._model, recording, 1, level)))
+        ends = band(self._model, recording, check("steps", steps, Count), level)
+        return Band(*(self._by_row(signals, end) for end in ends))
 
     def simulate_band(
         self,
@@ -300,6 +307,82 @@ class NARX(RegressorMixin, BaseEstimator):
             )
         return pd.concat(tables, names=["output"]) if len(tables) > 1 else tables.popitem()[1]
 
+    def online(self, *, start: int = 0) -> Online:
+        """An `Online` predictor, which does what `predict` does for one sample at a time.
+
+        Examples:
+            >>> online = model.online()
+            >>> predicted = [online.step(u[t], y[t]) for t in range(len(u))]
+            >>> np.allclose(predicted, model.predict(u, y))
+            True
+        """
+        return Online(self._model, check("start", start, int))
+
+    def steady_state(self, inputs: Any = None) -> Any:
+        """The outputs at which the model rests while its inputs are constant.
+
+        `inputs` has a value for each input, or is a mapping by name. An input that is not given is
+        at its training mean. Several cases, one in each row, give a result for each. Of several
+        steady states it takes the one that a run from the training means reaches. Where there is
+        none, as for an integrator, the result is NaN, with a warning.
+
+        Examples:
+            >>> model.steady_state([0.0, 0.5, 0.9]).round(1).tolist()
+            [0.0, 0.5, 1.6]
+        """
+        return dynamics.steady_state(self._model, inputs)
+
+    def linearize(self, inputs: Any = None) -> StateSpace:
+        """A `scipy.signal.StateSpace` for small changes from the steady state at these inputs.
+
+        Its `dt` is `sample_time_`, or 1. A model without a steady state is taken at the outputs'
+        training means. A committee's state holds that of every member.
+
+        Examples:
+            >>> model.linearize(0.5).C.round(1).tolist()  # of y[t-1], u[t-1] and u[t-2]
+            [[0.5, 0.0, 1.0]]
+        """
+        point = dynamics.read_point(self._model, inputs)
+        return StateSpace(*dynamics.linearized(self._model, point), dt=self._model.step)
+
+    def dynamics(self, inputs: Any = None, level: float = USUAL_LEVEL) -> pd.DataFrame:
+        """Each input's gain, dead time and time constants, from `linearize` at these inputs.
+
+        The columns are `estimate`, the interval's `low` and `high`, and `unit`. Times are in the
+        unit of `sample_time_`, or in samples. A response that rings also has a `period`, and one
+        that integrates has a `ramp`. The intervals allow for the doubt about the coefficients and
+        for a committee's spread, but not for wrong terms.
+
+        Examples:
+            >>> model.dynamics(0.5).loc["u", "estimate"].round(1).to_dict()
+            {'gain': 2.0, 'dead time': 1.0, 'time constant': 1.4}
+        """
+        point = dynamics.read_point(self._model, inputs)
+        return dynamics.as_table(self._model, dynamics.dynamics(self._model, point, level))
+
+    def to_control(self, inputs: Any = None) -> Any:
+        """The model as a system of python-control, in discrete time and without its noise.
+
+        It is a `NonlinearIOSystem` that runs as `simulate` does. With `inputs` it is the
+        `StateSpace` of `linearize`, as it also is for one linear equation without a constant. It
+        needs the extra `termsift[control]`.
+
+        Examples:
+            >>> print(f"{model.to_control(0.5).dcgain():.1f}")
+            2.0
+        """
+        point = None if inputs is None else dynamics.read_point(self._model, inputs)
+        return control_system(self._model, point)
+
+    def rest_state(self, inputs: Any = None) -> Floats:
+        """The state of `to_control()` in the steady state at these inputs, to start a run from.
+
+        Examples:
+            >>> model.rest_state(0.5).round(1).tolist()  # y[t-1], u[t-1] and u[t-2]
+            [0.5, 0.5, 0.5]
+        """
+        return dynamics.rest(self._model, dynamics.read_point(self._model, inputs)[None])[0][0]
+
     def plot(self, u: Any, y: Any, figure: Figure | None = None, *, start: int = 0) -> Figure:
         """Draw the outputs against the free run and its 95% band, the errors and the inputs.
 
@@ -326,6 +409,18 @@ class NARX(RegressorMixin, BaseEstimator):
 
         return plot_step_response(self._model, figure)
 
+    def plot_steady_state(self, figure: Figure | None = None) -> Figure:
+        """Draw the steady states across each input's range, with the other inputs at their means.
+
+        Examples:
+            >>> figure = model.plot_steady_state()
+            >>> [axes.get_xlabel() for axes in figure.axes]
+            ['u']
+        """
+        from termsift.presentation.model_plots import plot_steady_state
+
+        return plot_steady_state(self._model, figure)
+
     def report(self, out: str | Path, u: Any, y: Any, trust: Any = None, *, start: int = 0) -> Path:
         """Write an HTML page of the model, of how it does on these data, and of a `trust` result.
 
@@ -346,7 +441,8 @@ class NARX(RegressorMixin, BaseEstimator):
     def export(self, language: str, name: str = "narx") -> str:
         """Source code in `python`, `c` or `matlab` whose function `name` does what `simulate` does.
 
-        With `latex`, it is the equation.
+        The C also does what `online` does, and `h` gives its header. With `latex`, it is the
+        equation.
 
         Examples:
             >>> exec(model.export("python", name="plant"))

@@ -36,6 +36,7 @@ class Predictions:
     recording: Recording
     held_out_from: int | None = None  # the first sample that the model was not fitted to
     is_measured: bool = True  # or else the recording's outputs only start the run
+    steps: int = 1  # a further horizon for the table
 
     @property
     def measured(self) -> Floats:
@@ -118,6 +119,8 @@ class Predictions:
         kinds = {}
         if self.is_measured:
             kinds["one_step" if self.recording.history else "predicted"] = self.one_step
+        if self.steps > 1:
+            kinds[f"{self.steps}_steps"] = self._prediction(self.steps)
         if self.recording.history or not self.is_measured:
             kinds["free_run"] = self.free_run
         for output, name in enumerate(self.fitted.signals[: self.fitted.outputs]):
@@ -172,11 +175,10 @@ def step_responses(fitted: FittedModel) -> dict[int, Floats]:
         values[signal, length:] = level
         return fitted.predict(Recording(values, lag, start=samples), None)[:, -length:]
 
-    read = sorted({f.signal for f in fitted.model.factors if f.signal >= fitted.outputs})
     responses = {
         signal: np.array([run(signal, end[signal]) for end in (high, low)])
         - run(signal, mean[signal])
-        for signal in read
+        for signal in fitted.inputs_read
     }
     shown = lag + SHORTEST_RESPONSE
     for own in responses.values():

@@ -6,19 +6,21 @@ The names of a user's columns stand only in comments, as quoted ASCII. The code 
 import json
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import jinja2
+import numpy as np
 
 from termsift.modelling.fitted import FittedModel
+from termsift.presentation.filter_tables import filter_tables
 from termsift.presentation.model_names import check_function_name
 from termsift.presentation.text_tables import LATEX, printable
 from termsift_tasks.errors import unknown
-from termsift_tasks.identification.committee import CAUTION, LOST, MEMORY, Committee
+from termsift_tasks.identification.committee import CAUTION, LOST, MEMORY, SHARPNESS, Committee
 from termsift_tasks.terms import NOISE, RADIAL, RAMPS, RELATIONS, TIME, Factor, Function, Term
 
-SUFFIXES = {".py": "python", ".c": "c", ".m": "matlab", ".tex": "latex"}
+SUFFIXES = {".py": "python", ".c": "c", ".h": "h", ".m": "matlab", ".tex": "latex"}
 TERMS_IN_LINE = 3  # of LaTeX
 
 
@@ -39,33 +41,64 @@ SYNTAXES = {
 }
 
 
+# The others are written by their names.
+FORMS = {
+    **{function: f"({{x}} {relation} 0.0)" for function, relation in RELATIONS.items()},
+    **dict.fromkeys(RADIAL, "{x} * {x}"),
+    Function.IDENTITY: "{x}",
+    Function.RAMP_AFTER: "{f}max({x}, 0.0)",
+    Function.RAMP_BEFORE: "{f}min({x}, 0.0)",
+    Function.SQRT: "sqrt({f}max({x}, 0.0))",
+    Function.ABS: "{f}abs({x})",
+    Function.SIGN: "(({x} > 0.0) - ({x} < 0.0))",
+    Function.INVERSE: "(1.0 / {x})",
+}
+C_SLOPES = {
+    **dict.fromkeys([*RELATIONS, Function.SIGN], "0.0"),
+    **dict.fromkeys(RADIAL, "2 * x"),
+    Function.RAMP_AFTER: "x > 0",
+    Function.RAMP_BEFORE: "x < 0",
+    Function.SQRT: "x > 0 ? 0.5 / sqrt(x) : 0.0",
+    Function.ABS: "(x > 0) - (x < 0)",
+    Function.SIN: "cos(x)",
+    Function.COS: "-sin(x)",
+    Function.TANH: "1 - tanh(x) * tanh(x)",
+    Function.EXP: "exp(x)",
+    Function.LOG: "1 / x",
+    Function.INVERSE: "-1 / (x * x)",
+}
+
+
 def model_code(fitted: FittedModel, language: str, name: str) -> str:
     """The text of a file with the function `name`, which runs the model freely."""
     language = str(language).lower()
     if language == "latex":
         return _latex(fitted)
-    if language not in SYNTAXES:
+    if language not in SUFFIXES.values():
         raise unknown("language", language, SUFFIXES.values())
     check_function_name(name)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
     )
-    syntax, (low, _, high, _) = SYNTAXES[language], fitted.ranges
+    is_c, (low, _, high, _) = language in ("c", "h"), fitted.ranges
+    syntax = SYNTAXES["c" if is_c else language]
     columns = [
         f"{json.dumps(signal)}, trained from {low[place]:.6g} to {high[place]:.6g}"
         for place, signal in enumerate(fitted.signals)
     ]
     model = fitted.model
     is_committee = isinstance(model, Committee)
-    template = templates.get_template(f"{language}{'_committee' * is_committee}.jinja")
+    suffix = "_committee" * (is_committee and language != "h")
+    template = templates.get_template(f"{language}{suffix}.jinja")
     return template.render(
         name=name,
         outputs=columns[: fitted.outputs],
         inputs=columns[fitted.outputs :],
         lag=model.longest_lag,
         sample_time=fitted.sample_time,
+        **(filter_tables(fitted) | {"functions": _functions(fitted)} if is_c else {}),
         **(
-            _panels(fitted, syntax._replace(is_member=True))
+            _panels(fitted, syntax._replace(is_member=True), is_c)
             if is_committee
             else _sums(fitted, syntax)
         ),
@@ -84,8 +117,8 @@ def _sums(fitted: FittedModel, syntax: Syntax) -> dict[str, Any]:
     return {"sums": sums, "start_maps": [own.noise.start_map.tolist() for own in equations]}
 
 
-def _panels(fitted: FittedModel, syntax: Syntax) -> dict[str, Any]:
-    """The members that have a say in a free run."""
+def _panels(fitted: FittedModel, syntax: Syntax, predicts: bool) -> dict[str, Any]:
+    """Code that only simulates needs no member without a say in a free run."""
     assert isinstance(fitted.model, Committee)
     by_output = [
         [
@@ -98,9 +131,12 @@ def _panels(fitted: FittedModel, syntax: Syntax) -> dict[str, Any]:
                 "low": float(limits[0]),
                 "high": float(limits[1]),
                 "spread": [row[: k + 1] for k, row in enumerate(spread.tolist())],
+                "errors": [float(np.nan_to_num(error)) for error in errors],
             }
-            for equation, weight, limits, spread, _ in panel.members
-            if weight
+            for (equation, weight, limits, spread, _), *errors in zip(
+                panel.members, panel.errors_ahead(1), panel.free_run_errors, strict=True
+            )
+            if weight or predicts
         ]
         for panel in fitted.model.panels
     ]
@@ -110,7 +146,9 @@ def _panels(fitted: FittedModel, syntax: Syntax) -> dict[str, Any]:
         "most_members": max(map(len, by_output)),
         "most_terms": max(1, *(len(member["terms"]) for own in by_output for member in own)),
         "caution": CAUTION,
-        "memory": MEMORY,
+        "recent_samples": MEMORY,
+        "sharpness": SHARPNESS,
+        "first_members": [0, *accumulate(map(len, by_output))],
         "lost": LOST,
     }
 
@@ -119,22 +157,22 @@ def _factors(term: Term, syntax: Syntax, fitted: FittedModel) -> Iterator[str]:
     """In the simulator's own order of operations, so that they round alike."""
     shifted = [_shifted(factor, syntax, fitted) for factor in term]
     if term and term[-1].function in RADIAL:
-        squares = " + ".join(f"{x} * {x}" for x in shifted)
+        squares = " + ".join(_applied(term[-1].function, x, syntax) for x in shifted)
         root = "sqrt" if term[-1].function == Function.EXPONENTIAL else ""
         yield f"exp(-{root}({squares}) / {float(term[-1].width * term[-1].width)!r})"
         return
-    forms = {
-        **{function: f"({{x}} {relation} 0.0)" for function, relation in RELATIONS.items()},
-        Function.IDENTITY: "{x}",
-        Function.RAMP_AFTER: "{f}max({x}, 0.0)",
-        Function.RAMP_BEFORE: "{f}min({x}, 0.0)",
-        Function.SQRT: "sqrt({f}max({x}, 0.0))",
-        Function.ABS: "{f}abs({x})",
-        Function.SIGN: "(({x} > 0.0) - ({x} < 0.0))",
-    }
     for factor, x in zip(term, shifted, strict=True):
-        form = forms.get(factor.function, factor.function.name.lower() + "({x})")
-        yield form.format(x=x, f=syntax.prefix)
+        yield _applied(factor.function, x, syntax)
+
+
+def _applied(function: Function, x: str, syntax: Syntax) -> str:
+    return FORMS.get(function, function.name.lower() + "({x})").format(x=x, f=syntax.prefix)
+
+
+def _functions(fitted: FittedModel) -> list[tuple[int, str, str]]:
+    """For the filter in C: the number, the value and the slope of each that the model uses."""
+    used = sorted({factor.function for factor in fitted.model.factors} - {Function.IDENTITY})
+    return [(int(own), _applied(own, "x", SYNTAXES["c"]), C_SLOPES[own]) for own in used]
 
 
 def _shifted(factor: Factor, syntax: Syntax, fitted: FittedModel) -> str:
@@ -210,6 +248,7 @@ def _latex_term(term: Term, names: list[str], time: str) -> str:
             Function.IDENTITY: f"({shifted(factor)})" if factor.at else x,
             Function.SQRT: rf"\sqrt{{{x}}}",
             Function.ABS: f"|{x}|",
+            Function.INVERSE: rf"\frac{{1}}{{{shifted(factor) if factor.at else x}}}",
         }
         return forms.get(function, rf"\operatorname{{{function.name.lower()}}}({x})")
 

@@ -23,7 +23,9 @@ C_MACROS = (
 )
 C_LIBRARY = (
     "abort|[cm]alloc|clock|div|exit|free|index|l{1,2}abs|printf|puts|rand|random|read|realloc|"
-    "remove|rename|signal|system|time|write"
+    "remove|rename|signal|system|time|write|size_t|b(cmp|copy|zero)|ffsl{0,2}|rindex|"
+    "mem(c?cpy|chr|cmp|move|set)|stpn?cpy|str(n?(cat|cmp|cpy|dup|len|casecmp)|r?chr|coll|c?spn|"
+    "error|l(cat|cpy)|pbrk|sep|signal|str|tok|xfrm)"
 )
 MATLAB = (
     "catch|classdef|elseif|end(for|function|if|switch|while)?|error|function|isempty|nargin|"

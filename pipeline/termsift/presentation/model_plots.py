@@ -1,7 +1,8 @@
 """Pictures of a fitted model."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from termsift.modelling.bands import USUAL_LEVEL
+from termsift.modelling.dynamics import steady_state_curves
 from termsift.modelling.fitted import FittedModel
 from termsift.modelling.predictions import Predictions, step_responses
 from termsift.modelling.residuals import LEVEL, ResidualTests
@@ -20,6 +22,7 @@ from termsift_tasks.errors import TermsiftError
 
 MEASURED, MODEL, OTHER, BAND = "#1c2430", "#0072b2", "#d55e00", "#b9dcf2"
 MOST_PANELS = 12  # of inputs, in a step response
+CURVE_POINTS = 61
 MOST_INPUTS = 4  # below the predictions
 MOST_POINTS = 3000  # beyond which lines are drawn as pixels, to keep a page small
 
@@ -91,17 +94,12 @@ def _draw_output(
 
 def plot_step_response(fitted: FittedModel, figure: Figure | None) -> Figure:
     """A panel for each output and each input that the model reads."""
-    responses = list(step_responses(fitted).items())
-    if not responses:
-        raise TermsiftError("The model reads no input, so it has no step response.")
-    pairs = [(i, *response) for i in range(fitted.outputs) for response in responses[:MOST_PANELS]]
-    columns = min(len(responses), 3)
-    rows, (low, mean, high, _) = math.ceil(len(pairs) / columns), fitted.ranges
-    figure = _sized(figure, max(3.4 * columns, 5), 0.5 + 2.6 * rows)
+    responses, (low, mean, high, _) = step_responses(fitted), fitted.ranges
+    figure = _sized_for_inputs(fitted, figure, "step response")
     number, _, unit = str(fitted.sample_time or "1 samples").partition(" ")
     step, unit = float(number), unit or "time"
-    for place, (output, signal, response) in enumerate(pairs, 1):
-        axes = figure.add_subplot(rows, columns, place)
+    for axes, output, signal in _input_panels(fitted, figure):
+        response = responses[signal]
         axes.axhline(0, color="0.8", linewidth=0.8)
         for own, end, colour in zip(response[:, output], (high, low), (MODEL, OTHER), strict=True):
             label = f"to {end[signal]:.4g}" + (", diverges" if np.isnan(own).any() else "")
@@ -115,9 +113,46 @@ def plot_step_response(fitted: FittedModel, figure: Figure | None) -> Figure:
         axes.set_xlabel(f"{unit} after the step")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=step >= 1, steps=[1, 2, 5, 10]))
         axes.legend(frameon=False, fontsize="small")
-    if len(responses) > MOST_PANELS:
-        figure.suptitle(f"The first {MOST_PANELS} of {len(responses)} inputs")
     return figure
+
+
+def plot_steady_state(fitted: FittedModel, figure: Figure | None) -> Figure:
+    """A panel for each output and each input that the model reads."""
+    figure = _sized_for_inputs(fitted, figure, "steady-state curve")
+    curves = steady_state_curves(fitted, CURVE_POINTS)
+    for axes, output, signal in _input_panels(fitted, figure):
+        values, rests = curves[signal][0], curves[signal][1][:, output]
+        recorded = fitted.ranges.low[output], fitted.ranges.high[output]
+        axes.axhspan(*recorded, color="0.94", label="recorded range")
+        axes.plot(values, rests, color=MODEL)
+        axes.set(ylim=_limits(np.array(recorded), rests), xmargin=0)
+        axes.set_xlabel(printable(fitted.signals[signal]), parse_math=False)
+        axes.set_ylabel(f"{printable(fitted.signals[output])} at rest", parse_math=False)
+        if np.isnan(rests).all():
+            axes.set_title("There is no steady state", fontsize="medium")
+    figure.axes[0].legend(frameon=False, fontsize="small")
+    return figure
+
+
+def _sized_for_inputs(fitted: FittedModel, figure: Figure | None, subject: str) -> Figure:
+    if not fitted.inputs_read:
+        raise TermsiftError(f"The model reads no input, so it has no {subject}.")
+    rows, columns = _grid(fitted)
+    return _sized(figure, max(3.4 * columns, 5), 0.5 + 2.6 * rows)
+
+
+def _grid(fitted: FittedModel) -> tuple[int, int]:
+    inputs = min(len(fitted.inputs_read), MOST_PANELS)
+    return math.ceil(fitted.outputs * inputs / min(inputs, 3)), min(inputs, 3)
+
+
+def _input_panels(fitted: FittedModel, figure: Figure) -> Iterator[tuple[Axes, int, int]]:
+    """With the output and the input of each."""
+    if len(fitted.inputs_read) > MOST_PANELS:
+        figure.suptitle(f"The first {MOST_PANELS} of {len(fitted.inputs_read)} inputs")
+    pairs = itertools.product(range(fitted.outputs), fitted.inputs_read[:MOST_PANELS])
+    for place, pair in enumerate(pairs, 1):
+        yield figure.add_subplot(*_grid(fitted), place), *pair
 
 
 def plot_residual_tests(tests: ResidualTests, figure: Figure | None) -> Figure:

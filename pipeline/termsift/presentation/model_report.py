@@ -14,7 +14,11 @@ import termsift
 from termsift.modelling.predictions import Predictions
 from termsift.presentation.export import output_path, replacing
 from termsift.presentation.figures import styled
-from termsift.presentation.model_plots import plot_predictions, plot_step_response
+from termsift.presentation.model_plots import (
+    plot_predictions,
+    plot_steady_state,
+    plot_step_response,
+)
 from termsift.presentation.model_text import finding_parts
 from termsift.presentation.text_tables import TextTable, html_rows, spreadsheet_text
 
@@ -56,11 +60,16 @@ def _pictures(predictions: Predictions) -> Iterator[tuple[str, Callable[[Figure]
         "allow for wrong terms.",
         partial(plot_predictions, predictions),
     )
-    if fitted.model.longest_lag and any(f.signal >= fitted.outputs for f in fitted.model.factors):
+    if fitted.has_dynamics:
         yield (
             "Step responses. From rest, with the inputs at their training means, one input steps "
             "to an end of its training range.",
             partial(plot_step_response, fitted),
+        )
+        yield (
+            "Steady states, across one input's training range with any others at their means. The "
+            "slope is the gain. A plant that was never left to settle may rest elsewhere.",
+            partial(plot_steady_state, fitted),
         )
 
 

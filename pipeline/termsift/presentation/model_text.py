@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from termsift.presentation.numbers import cell_text, interval
+from termsift.presentation.numbers import cell_text, interval, number
 from termsift.presentation.text_tables import UNWRAPPED, TextTable, as_html, as_text, printable
-from termsift.tables.sample_time import SampleTime
+from termsift.tables.sample_time import SECONDS, SampleTime
 
 ERRORS = {
     "rows": "rows",
@@ -15,6 +15,7 @@ ERRORS = {
     "rmse": "RMSE",
     "leave_one_out_rmse": "leave-one-out RMSE, ignoring selection",
     "one_step_rmse": "one-step RMSE",
+    "ahead_rmse": "RMSE {steps} steps ahead",
     "free_run_rmse": "free-run RMSE",
 }
 TUNED = {"cv": ", tuned by cross-validation,", "settings": ", with the settings that it was given,"}
@@ -86,6 +87,8 @@ def _output_parts(found: dict[str, Any]) -> Iterator[Part]:
     yield from found["equation"].split("\n", 1) if found["members"] > 1 else [found["equation"]]
     if sentences := list(_sentences(found)):
         yield sentences
+    if found.get("dynamics"):
+        yield from _dynamics_parts(found)
     title = "The leading member" if found["members"] > 1 else "Model"
     columns = ("terms", "coefficients", "standard_errors_ignoring_selection")
     yield TextTable(
@@ -100,6 +103,48 @@ def _output_parts(found: dict[str, Any]) -> Iterator[Part]:
         yield _validation(found["validation"])
     title = "Correlations of the residuals e, at their worst lag"
     yield from _records(found.get("residual_tests"), title)
+
+
+def _dynamics_parts(found: dict[str, Any]) -> Iterator[Part]:
+    def listed(values: list[float | None]) -> str:
+        return ", ".join("none" if value is None else number(value) for value in values)
+
+    name, point = found["output"], found["operating_point"]
+    where = ", ".join(f"{key} = {number(value)}" for key, value in point.items())
+    yield TextTable(
+        f"Response of {name} to small steps from {where if len(point) < 4 else 'the mean inputs'}",
+        ["input", "quantity", "unit", "estimate", "95% interval"],
+        [[own["input"], own["quantity"], *_figure_cells(own)] for own in found["dynamics"]],
+        3,
+    )
+    curves = [own for own in found["steady_state"] if set(own["rests"]) != {None}]
+    if curves:
+        yield TextTable(
+            "Steady states" + ", with the other inputs at their means" * (len(point) > 1),
+            ["input", "held at", f"{name} rests at"],
+            [[own["input"], listed(own["values"]), listed(own["rests"])] for own in curves],
+            3,
+        )
+
+
+def _figure_cells(figure: dict[str, Any]) -> list[str]:
+    """Its unit, estimate and interval. Long times are shown in minutes, hours or days."""
+    unit, estimate, scale = figure["unit"], figure["estimate"], 1.0
+    if unit == "s":
+        unit = next((u for u in ("d", "h", "min") if abs(estimate or 0) >= 2 * SECONDS[u]), unit)
+        scale = 1 / SECONDS[unit]
+    estimate, low, high = (x and x * scale for x in (estimate, figure["low"], figure["high"]))
+    if low is None:
+        ends = "" if high is None else f"{number(high, 3)} or less"
+    elif high is None:
+        ends = f"{number(low, 3)} or more"
+    else:
+        ends = (
+            f"{number(low)} to {number(high)}"
+            if "dead" in figure["quantity"]
+            else interval(low, high)
+        )
+    return [unit, "infinite" if estimate is None else number(estimate), ends]
 
 
 def _sentences(found: dict[str, Any]) -> Iterator[str]:
@@ -122,10 +167,11 @@ def _validation(validation: dict[str, dict[str, Any]]) -> TextTable:
         diverged = key == "free_run_rmse" and errors["diverged"]
         return "diverged" if diverged else cell_text(errors.get(key))
 
+    first = next(iter(validation.values()))
     rows = [
-        [label, *(cell(errors, key) for errors in validation.values())]
+        [label.format(**first), *(cell(errors, key) for errors in validation.values())]
         for key, label in ERRORS.items()
-        if key in next(iter(validation.values()))
+        if key in first
     ]
     return TextTable("Validation", ["", *(name.replace("_", " ") for name in validation)], rows, 1)
 

@@ -6,14 +6,14 @@ take over. The result is the weighted mean of the middle half of the members.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from termsift_tasks.algebra import vectors
 from termsift_tasks.arrays import Floats
 from termsift_tasks.identification.model import Equation, Model, Noise
-from termsift_tasks.jit import kernel
+from termsift_tasks.jit import inner_kernel, kernel
 from termsift_tasks.recording import Recording
 from termsift_tasks.simulation import simulate
 from termsift_tasks.term_set import TermArrays, TermSet, write_term
@@ -51,6 +51,17 @@ class Panel(NamedTuple):
     held_out: float  # as in `HeldOut`
     start_map: Floats = Noise().start_map
 
+    @property
+    def free_run_errors(self) -> Floats:
+        """By member: the mean square that its weight stands for."""
+        return self.held_out / np.sqrt([member.weight + 1e-300 for member in self.members]) + 1e-300
+
+    def errors_ahead(self, steps: int, one_step: Floats | None = None) -> Floats:
+        """By member: a mean square, which grows with the horizon until it is the free run's."""
+        if one_step is None:
+            one_step = np.array([member.one_step_error for member in self.members])
+        return np.minimum(float(steps) ** 2 * one_step + 1e-300, self.free_run_errors)
+
 
 class Vote(NamedTuple):
     """By row."""
@@ -67,7 +78,7 @@ class Committee(Model):
         super().__init__([panel.members[0].equation for panel in panels])
         self.panels, self.size = tuple(panels), max(len(panel.members) for panel in panels)
         self.read([term for p in panels for member in p.members for term in member.equation.terms])
-        self._alone = [
+        self.alone = [
             [Model.of_one(m.equation, i, len(panels)) for m in p.members]
             for i, p in enumerate(panels)
         ]
@@ -86,26 +97,23 @@ class Committee(Model):
         panel, history = self.panels[output], recording.history
         if steps is None:
             return vote_in_free_run(panel, recording, output)
-        # A member's error grows with the horizon, until it is that of its free run.
-        free_run = panel.held_out / np.sqrt([member.weight + 1e-300 for member in panel.members])
-        expected = np.minimum([steps**2 * own.one_step_error for own in panel.members], free_run)
-        predicted = np.array([own.predict(recording, steps)[output] for own in self._alone[output]])
-        errors = _recent_errors(predicted, recording.target(output), expected + 1e-300, steps)
-        weights = (errors.min(axis=0) / errors) ** SHARPNESS
+        predicted = np.array([own.predict(recording, steps)[output] for own in self.alone[output]])
+        expected = panel.errors_ahead(steps)
+        weights = weights_by(recent_errors(predicted, recording.target(output), expected, steps))
         for own, member in zip(weights, panel.members, strict=True):
             terms = TermSet(member.equation.terms or [()], history)
             runs = (
                 (recording.held[:, part], recording.start + part.start)
                 for part in recording.stretches
             )
-            says = np.hstack([_say(member, terms, values, output, time) for values, time in runs])
+            says = np.hstack([_says(member, terms, values, output, time) for values, time in runs])
             own[steps - 1 :] *= says[: max(len(says) - steps + 1, 0)]  # as it was known then
-        return Vote(*_middle_half(predicted, weights))
+        return Vote(*middle_half(predicted, weights))
 
     def complex_poles(self, point: Floats, scales: Floats) -> np.ndarray:
         """Those of the member whose slowest pole is the weighted median, for each output."""
         poles = []
-        for panel, models in zip(self.panels, self._alone, strict=True):
+        for panel, models in zip(self.panels, self.alone, strict=True):
             own = [model.complex_poles(point, scales) for model in models]
             order = np.argsort([abs(each).max() for each in own], kind="stable")
             weights = np.cumsum([panel.members[k].weight for k in order])
@@ -127,9 +135,9 @@ def vote_in_free_run(panel: Panel, recording: Recording, output: int) -> Vote:
             simulate(values, terms, coefficients, history, [output], time, member.limits)
             rows = slice(first, first := first + values.shape[2] - history)
             runs[row, rows] = values[0, output, history:]
-            says[row, rows] = _say(member, terms, values[0], output, time)
+            says[row, rows] = _says(member, terms, values[0], output, time)
     weights = np.array([member.weight for member in members])
-    return Vote(*_middle_half(runs, says * weights[:, None] / weights.sum()))
+    return Vote(*middle_half(runs, says * weights[:, None] / weights.sum()))
 
 
 def leverages(terms: TermSet, spread: Floats, values: Floats, time: int = 0) -> Floats:
@@ -137,12 +145,37 @@ def leverages(terms: TermSet, spread: Floats, values: Floats, time: int = 0) -> 
     return _leverages(terms.from_time(time), spread, np.ascontiguousarray(values), terms.history)
 
 
-def _say(member: Member, terms: TermSet, values: Floats, output: int, time: int) -> Floats:
-    """By sample after the history: the factor on a member's weight."""
+def member_leverages(
+    member: Member, terms: TermSet, values: Floats, output: int, time: int = 0
+) -> Floats:
+    """`leverages`, which are at their highest while the output stands at one of its limits."""
     own, (low, high) = leverages(terms, member.spread, values, time), member.limits
     latest = values[output, terms.history - 1 : -1] if terms.history else np.nan
     own[~(own < LOST) | (latest <= low) | (latest >= high)] = LOST
-    return _cautious(own)
+    return own
+
+
+def followed(recent: Any, newest: Any) -> Any:
+    """A running mean, one sample on."""
+    return recent + (newest - recent) / MEMORY
+
+
+def say_at(recent_leverage: Floats) -> Floats:
+    """The factor on a member's weight."""
+    return 1 / (1 + CAUTION * np.maximum(recent_leverage - 1, 0)) ** 2
+
+
+def weights_by(errors: Floats) -> Floats:
+    """In a prediction, from the members' mean squared errors along the first axis."""
+    return (errors.min(axis=0) / errors) ** SHARPNESS
+
+
+def _says(member: Member, terms: TermSet, values: Floats, output: int, time: int) -> Floats:
+    """By sample after the history."""
+    return say_at(_running_means(member_leverages(member, terms, values, output, time)))
+
+
+_followed = inner_kernel(followed)
 
 
 @kernel
@@ -161,29 +194,28 @@ def _leverages(terms: TermArrays, spread: Floats, values: Floats, history: int) 
 
 
 @kernel
-def _cautious(by_sample: Floats) -> Floats:
-    says, recent = np.empty(len(by_sample)), 1.0
-    for t in range(len(says)):
-        recent += (by_sample[t] - recent) / MEMORY
-        says[t] = 1 / (1 + CAUTION * max(recent - 1, 0.0)) ** 2
-    return says
+def _running_means(by_sample: Floats) -> Floats:
+    means, recent = np.empty(len(by_sample)), 1.0
+    for t in range(len(means)):
+        means[t] = recent = _followed(recent, by_sample[t])
+    return means
 
 
 @kernel
-def _recent_errors(predicted: Floats, measured: Floats, expected: Floats, steps: int) -> Floats:
+def recent_errors(predicted: Floats, measured: Floats, expected: Floats, steps: int) -> Floats:
     """(members, rows): the running mean square of the errors that were known at each prediction."""
     errors = np.empty(predicted.shape)
     for k, recent in enumerate(expected):
         for t in range(len(measured)):
             if t >= steps and not np.isnan(measured[t - steps]):
                 square = (predicted[k, t - steps] - measured[t - steps]) ** 2
-                recent += ((square if square < LOST * recent else LOST * recent) - recent) / MEMORY
+                recent = _followed(recent, square if square < LOST * recent else LOST * recent)
             errors[k, t] = max(recent, 1e-300)
     return errors
 
 
 @kernel
-def _middle_half(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+def middle_half(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """By sample: that mean, the variance about it, and the sum of the weights."""
     members, samples = values.shape
     means, variances, totals = np.zeros(samples), np.zeros(samples), np.zeros(samples)

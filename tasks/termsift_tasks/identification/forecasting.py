@@ -18,6 +18,7 @@ from termsift_tasks.jit import inner_kernel, kernel
 
 SURPRISE = 5.0  # standard deviations, of two errors in a row or of the recent errors' mean
 MEMORY = 0.8  # of that mean, from one sample to the next
+NUDGE = 1e-3  # of an error's standard deviation, to see how far it carries
 
 
 class Colours(NamedTuple):
@@ -38,42 +39,99 @@ class Forecast(NamedTuple):
     disturbances: Floats  # the same, before their colour is taken out
     states: Floats  # the true outputs, as last estimated
     levels: Floats
+    carried: Floats  # what the errors on the way add to the variance, if that is asked for
 
 
-def forecast(own: Filter, colours: Colours, steps: int) -> Forecast:
-    """From outputs that are at least `steps` samples old, or else from the start of the run."""
+class Forecaster(NamedTuple):
+    filter: Filter
+    colours: Colours
+    result: Forecast
+    recent: Floats  # (2, outputs): the errors' mean and the last error, in standard deviations
+    pushes: Floats  # by output: how much of an error moves the state
+
+
+def new_forecaster(own: Filter, colours: Colours) -> Forecaster:
     result = Forecast(*np.full((len(Forecast._fields), *own.drive.shape), np.nan))
-    _forecast(own, colours, steps, result, np.zeros((3, len(own.drive))))
-    return result
+    return Forecaster(own, colours, result, np.zeros((2, len(own.drive))), np.zeros(len(own.drive)))
 
 
 @kernel
-def _forecast(own: Filter, colours: Colours, steps: int, result: Forecast, recent: Floats) -> None:
-    """`recent` has the errors' mean, the last error, and how much of an error moves the state."""
-    measured, equations, outputs, pushes = own.measured, own.equations, len(own.drive), recent[2]
+def forecast(forecaster: Forecaster, steps: int, with_variance: bool) -> None:
+    """From outputs that are at least `steps` samples old, or else from the start of the run."""
+    own, result = forecaster.filter, forecaster.result
+    outputs, paths = len(own.drive), np.empty((2, steps, len(own.drive)))
     kalman.prepare(own)
-    for first, end in measured.runs:
-        kalman.begin(own, first)
-        _smooth_start(own, colours.start_maps, first)
-        for output in range(outputs):
-            recent[0, output] = recent[1, output] = 0.0
-            pushes[output] = equations.inside[output] / (
-                equations.inside[output] + equations.sensor[output]
-            )
+    for first, end in own.measured.runs:
+        _begin(forecaster, first)
+        for output in range(outputs * with_variance):
+            vectors.fill(result.carried[output, first:end], 0.0)
         for t in range(first, end):
-            if steps > 1:
-                _look_ahead(own, colours, result, pushes, first, t, min(t + steps, end), steps)
-            kalman.advance(own, t)
+            if steps > 1 and (t == first or t + steps <= end):
+                path = paths[0, : min(steps, end - t)]
+                _look_ahead(forecaster, first, t, path)
+                for ahead in range(0 if t == first else steps - 1, len(path)):
+                    for output in range(outputs):
+                        result.predicted[output, t + ahead] = path[ahead, output]
+            _predict(forecaster, first, t, steps == 1)
             for output in range(outputs):
-                _predict(own, colours, result, first, output, t, steps == 1)
-            for output in range(outputs):
-                _take_in(own, result, recent, output, t)
-                result.levels[output, t] = own.levels[output]
-                if t > first + measured.history and own.is_uncertain[0]:
-                    pushes[output] = own.gain[own.tracked - outputs + output]
+                variance = _take_in(forecaster, first, output, t)
+                if with_variance and variance > 0:
+                    _carry(forecaster, first, output, t, variance, paths, min(steps, end - t) - 1)
         for output in range(outputs):
-            for t in range(first - measured.history, end):
+            for t in range(first - own.measured.history, end):
                 result.states[output, t] = own.states[t * outputs + output]
+
+
+@kernel
+def forecast_newest(forecaster: Forecaster, sample: Floats, age: int) -> None:
+    """For a recording that holds only the latest samples. They move back to make room for this one.
+
+    `age` is how many samples of the run came before it, and is negative if no run is under way.
+    """
+    own, result = forecaster.filter, forecaster.result
+    (outputs, length), values = own.drive.shape, own.measured.values
+    for signal in range(len(values)):
+        _shift(values[signal], 1)
+        values[signal, length - 1] = sample[signal]
+    _shift(own.states, outputs)
+    for output in range(outputs):
+        _shift(result.errors[output], 1)
+        _shift(result.disturbances[output], 1)
+    if age >= 0:
+        kalman.prepare(own)
+        if not age:
+            _begin(forecaster, length - 1)
+        _predict(forecaster, length - 1 - age, length - 1, True)
+        for output in range(outputs):
+            _take_in(forecaster, length - 1 - age, output, length - 1)
+
+
+@kernel
+def forecast_rest(forecaster: Forecaster, now: int, age: int, path: Floats) -> None:
+    """From sample `now` to the end of the recording, as `forecast_newest` left the filter."""
+    kalman.prepare(forecaster.filter)
+    if not age:
+        _begin(forecaster, now)
+    _look_ahead(forecaster, now - age, now, path)
+    _predict(forecaster, now - age, now, True)  # one step ahead, the doubt about the state counts
+    for output in range(path.shape[1]):
+        path[0, output] = forecaster.result.predicted[output, now]
+
+
+@inner_kernel
+def _shift(values: Floats, places: int) -> None:
+    for place in range(len(values) - places):
+        values[place] = values[place + places]
+
+
+@inner_kernel
+def _begin(forecaster: Forecaster, first: int) -> None:
+    own, recent = forecaster.filter, forecaster.recent
+    kalman.begin(own, first)
+    _smooth_start(own, forecaster.colours.start_maps, first)
+    for output, inside in enumerate(own.equations.inside):
+        recent[0, output] = recent[1, output] = 0.0
+        forecaster.pushes[output] = inside / (inside + own.equations.sensor[output])
 
 
 @inner_kernel
@@ -102,25 +160,40 @@ def _colour(colours: Colours, result: Forecast, first: int, output: int, t: int)
 
 
 @inner_kernel
-def _predict(
-    own: Filter, colours: Colours, result: Forecast, first: int, output: int, t: int, is_kept: bool
-) -> None:
-    colour, plain = _colour(colours, result, first, output, t), kalman.expected(own, output, t)
-    value = own.measured.values[output, t]
-    result.variances[output, t] = kalman.weigh(own, output, t) * colours.white_shares[output]
-    result.errors[output, t] = 0.0 if math.isnan(value) else value - (plain + colour)
-    result.disturbances[output, t] = colour if math.isnan(value) else value - plain
-    if is_kept:
-        result.predicted[output, t] = plain + colour
+def _predict(forecaster: Forecaster, first: int, t: int, is_kept: bool) -> None:
+    own, colours, result = forecaster.filter, forecaster.colours, forecaster.result
+    kalman.advance(own, t)
+    for output in range(len(own.drive)):
+        colour, plain = _colour(colours, result, first, output, t), kalman.expected(own, output, t)
+        value = own.measured.values[output, t]
+        result.variances[output, t] = kalman.weigh(own, output, t) * colours.white_shares[output]
+        result.errors[output, t] = 0.0 if math.isnan(value) else value - (plain + colour)
+        result.disturbances[output, t] = colour if math.isnan(value) else value - plain
+        if is_kept:
+            result.predicted[output, t] = plain + colour
 
 
 @inner_kernel
-def _take_in(own: Filter, result: Forecast, recent: Floats, output: int, t: int) -> None:
+def _take_in(forecaster: Forecaster, first: int, output: int, t: int) -> float:
+    """Returns the variance of the measurement's error, or 0 if there is no measurement."""
+    own, result = forecaster.filter, forecaster.result
     innovation = own.measured.values[output, t] - kalman.expected(own, output, t)
     if math.isnan(innovation):
-        kalman.weigh(own, output, t)
+        variance = 0 * kalman.weigh(own, output, t)
         kalman.correct(own, t, result.disturbances[output, t])
-        return
+    else:
+        _forget_if_surprised(forecaster, output, t, innovation)
+        variance = kalman.weigh(own, output, t)
+        kalman.observe(own, output, t, innovation, variance)
+    result.levels[output, t] = own.levels[output]
+    if t > first + own.measured.history and own.is_uncertain[0]:
+        forecaster.pushes[output] = own.gain[own.tracked - len(own.drive) + output]
+    return variance * forecaster.colours.white_shares[output]
+
+
+@inner_kernel
+def _forget_if_surprised(forecaster: Forecaster, output: int, t: int, innovation: float) -> None:
+    own, result, recent = forecaster.filter, forecaster.result, forecaster.recent
     error = result.errors[output, t] / math.sqrt(result.variances[output, t])
     mean = MEMORY * recent[0, output] + (1 - MEMORY) * min(max(error, -SURPRISE), SURPRISE)
     is_surprise = abs(mean) > SURPRISE * math.sqrt((1 - MEMORY) / (1 + MEMORY))
@@ -133,27 +206,40 @@ def _take_in(own: Filter, result: Forecast, recent: Floats, output: int, t: int)
         own.is_uncertain[0], newest = True, own.tracked - len(own.levels) + output
         own.covariance[newest, newest] += innovation**2
         own.covariance[own.tracked + output, own.tracked + output] += innovation**2
-    kalman.observe(own, output, t, innovation, kalman.weigh(own, output, t))
 
 
 @inner_kernel
-def _look_ahead(
-    own: Filter,
-    colours: Colours,
-    result: Forecast,
-    pushes: Floats,
-    first: int,
-    now: int,
-    end: int,
-    steps: int,
-) -> None:
+def _look_ahead(forecaster: Forecaster, first: int, now: int, path: Floats) -> None:
     """Run on without measurements, in the places of samples that are yet to come."""
-    outputs = len(pushes)
-    for t in range(now, end if now == first or end == now + steps else now):
+    own, result, outputs = forecaster.filter, forecaster.result, path.shape[1]
+    for t in range(now, now + len(path)):
         kalman.extrapolate(own, t, False)
         for output in range(outputs):
-            colour = _colour(colours, result, first, output, t)
+            colour = _colour(forecaster.colours, result, first, output, t)
             result.disturbances[output, t], result.errors[output, t] = colour, 0.0
-            if now == first or t == end - 1:
-                result.predicted[output, t] = kalman.expected(own, output, t) + colour
-            own.states[t * outputs + output] += pushes[output] * colour
+            path[t - now, output] = kalman.expected(own, output, t) + colour
+            own.states[t * outputs + output] += forecaster.pushes[output] * colour
+
+
+@inner_kernel
+def _carry(
+    forecaster: Forecaster,
+    first: int,
+    output: int,
+    t: int,
+    variance: float,
+    paths: Floats,
+    length: int,
+) -> None:
+    """Add what this sample's error does to the next ones, for a prediction that cannot know it."""
+    result, nudge = forecaster.result, NUDGE * math.sqrt(variance)
+    for side in range(2):
+        _look_ahead(forecaster, first, t + 1, paths[side, :length])
+        kalman.correct(forecaster.filter, t, nudge)
+        result.disturbances[output, t] += nudge
+        result.errors[output, t] += nudge
+        nudge = -nudge
+    for ahead in range(length):
+        for other in range(paths.shape[2]):
+            moved = paths[1, ahead, other] - paths[0, ahead, other]
+            result.carried[other, t + 1 + ahead] += (moved / NUDGE) ** 2

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from termsift_tasks.algebra import qr, vectors
+from termsift_tasks.algebra.limits import solve_within_limits
 from termsift_tasks.algebra.problems import LARGEST, SMALLEST, Problem, write_column
 from termsift_tasks.algebra.qr import Basis
 from termsift_tasks.arrays import Flags, Floats, Ints
@@ -85,6 +86,7 @@ class Fit(NamedTuple):
     rss: Floats  # by output
     norms: Floats  # by output: the factor that makes its errors as large as the first one's
     ridge: Floats  # by term: the factor that turns its coefficient into one more error
+    limits: Floats  # (2, terms): the least and the most that each coefficient may be
     whitened: Floats  # by row; then a zero for each output, to damp its ratio; then the ridge's
     basis: Basis  # the noises' columns, and then the terms' sensitivities
     column: Floats  # this and the next are space to work in
@@ -132,6 +134,7 @@ def new_fit(
         np.empty(outputs),
         np.empty(outputs),
         np.zeros(len(chosen)),
+        np.repeat([[-np.inf], [np.inf]], len(chosen), axis=1),
         np.zeros(rows + outputs + len(chosen)),
         qr.new_basis(len(chosen) + outputs * (HIGHEST_ORDER + 1), rows + outputs + len(chosen)),
         np.empty(rows),
@@ -149,6 +152,8 @@ def descend(data: Observations, fit: Fit, orders: Orders, stop: Stop) -> tuple[f
     rows, count = len(data.samples), len(fit.filter.equations.chosen)
     change, noise_change = np.zeros(count), np.zeros((2, len(fit.scales)))
     criterion, size, length, taken, promised, iteration = np.inf, 0, 0.5, 0.0, 0.0, 0
+    aim = np.empty(len(fit.basis.coordinates))
+    _move(fit, change, noise_change, 0.0)  # to within the limits
     while True:
         trial = _evaluate(data, fit, orders)
         if stop.iterations < 0:
@@ -165,13 +170,14 @@ def descend(data: Observations, fit: Fit, orders: Orders, stop: Stop) -> tuple[f
         if size < 0:
             return np.inf, 0
         floor = data.floors[0]
-        left = max(vectors.dot(fit.basis.residual, fit.basis.residual), floor)
+        left = vectors.dot(fit.basis.residual, fit.basis.residual) + _aim(fit, aim[:size])
+        left = max(left, floor)
         promised = rows * math.log(max(vectors.dot(fit.whitened, fit.whitened), floor) / left)
         # A promise is too low while the autoregression still hides a misfit.
         is_hopeless = criterion - 3 * max(promised, gained if iteration else 0) > stop.hopeless
         if is_hopeless or not promised > stop.tolerance or iteration >= stop.iterations:
             return criterion, size
-        longest = _solve(fit, size, change, noise_change, math.exp(-promised / rows))
+        longest = _solve(fit, aim[:size], change, noise_change, math.exp(-promised / rows))
         length = min(2 * length, 1.0)
         taken = min(length, longest)
         _move(fit, change, noise_change, taken)
@@ -458,11 +464,33 @@ def _extend(basis: Basis, size: int, term: int) -> int:
     return size + 1
 
 
+@kernel
+def _aim(fit: Fit, aim: Floats) -> float:
+    """The best step that the limits allow, as coordinates. Returns what they add to the RSS."""
+    coefficients, (low, high) = fit.filter.equations.coefficients, fit.limits
+    count, first, is_limited = len(coefficients), len(aim) - len(coefficients), False
+    vectors.copy(aim, fit.basis.coordinates)
+    for k in range(count):
+        is_limited |= low[k] > -np.inf or high[k] < np.inf
+    if not is_limited:
+        return 0.0
+    columns, room, wanted = np.zeros((count, count)), np.empty((3, count)), aim[first:]
+    for k in range(count):
+        vectors.copy(columns[k, : k + 1], fit.basis.triangle[first + k, first:])
+        room[0, k], room[1, k] = low[k] - coefficients[k], high[k] - coefficients[k]
+    forgone = room[2]
+    vectors.copy(forgone, wanted)
+    vectors.add_rows(forgone, -1.0, solve_within_limits(columns, wanted, room[0], room[1]), columns)
+    vectors.add_multiple(wanted, -1.0, forgone)
+    return vectors.dot(forgone, forgone)
+
+
 @inner_kernel
-def _solve(fit: Fit, size: int, change: Floats, noise_change: Floats, shrinkage: float) -> float:
-    """The Gauss-Newton step, and the share of it that keeps each ratio within a stride."""
-    solution, longest = fit.basis.scratch[:size], 1.0
-    vectors.copy(solution, fit.basis.coordinates)
+def _solve(
+    fit: Fit, solution: Floats, change: Floats, noise_change: Floats, shrinkage: float
+) -> float:
+    """The Gauss-Newton step for an aim, and the share of it that keeps each ratio in a stride."""
+    size, longest = len(solution), 1.0
     qr.back_substitute(fit.basis.triangle, solution)
     vectors.copy(change, solution[size - len(change) :])
     for output in range(len(fit.scales) * (fit.filter.tracked > 0)):
@@ -476,7 +504,10 @@ def _solve(fit: Fit, size: int, change: Floats, noise_change: Floats, shrinkage:
 
 @inner_kernel
 def _move(fit: Fit, change: Floats, noise_change: Floats, length: float) -> None:
-    vectors.add_multiple(fit.filter.equations.coefficients, length, change)
+    coefficients = fit.filter.equations.coefficients
+    vectors.add_multiple(coefficients, length, change)
+    for k in range(len(coefficients)):
+        coefficients[k] = min(max(coefficients[k], fit.limits[0, k]), fit.limits[1, k])
     vectors.add_multiple(fit.log_ratios, length, noise_change[0])
     for output in range(len(fit.scales)):
         fit.scales[output] *= math.exp(length * noise_change[1, output])

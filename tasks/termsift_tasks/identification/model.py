@@ -7,8 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from termsift_tasks.algebra.problems import predictions
-from termsift_tasks.arrays import Flags, Floats
-from termsift_tasks.identification.forecasting import Colours, Forecast, forecast
+from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift_tasks.identification.forecasting import (
+    Colours,
+    Forecast,
+    Forecaster,
+    forecast,
+    new_forecaster,
+)
 from termsift_tasks.identification.kalman import DEEPEST, Equations, Measurements, new_filter
 from termsift_tasks.recording import Recording
 from termsift_tasks.simulation import free_run, linear_filter, simulate
@@ -17,6 +23,7 @@ from termsift_tasks.terms import TIME, Factor, Term
 
 NOISE_MODELS = ("white", "coloured", "sensor", "coloured_sensor", "both", "coloured_both")
 NOISE_FREE = 1e-12  # as a share of the output's variance, which is the least that a filter assumes
+NUDGE = 1e-5  # of a signal's range, to take a slope
 
 
 class Noise(NamedTuple):
@@ -112,6 +119,14 @@ class Model:
             [equation if i == output else Equation((), np.empty(0)) for i in range(outputs)]
         )
 
+    def moved(self, output: int, change: Floats) -> Model:
+        """With a change in the coefficients of one equation."""
+        equations, own = list(self.equations), self.equations[output]
+        equations[output] = own._replace(coefficients=own.coefficients + change)
+        moved = Model(equations, self.estimates_starts)
+        moved._term_sets = self._term_sets
+        return moved
+
     def read(self, terms: Sequence[Term]) -> None:
         """Note which lagged signals it needs."""
         self.factors = {factor for term in terms for factor in term}
@@ -153,8 +168,16 @@ class Model:
         errors = recording.target(slice(self.outputs)) - self.predict(recording, 1)
         return np.where(np.isnan(recording.target(slice(self.outputs))), 0, errors)
 
-    def forecast(self, recording: Recording, steps: int = 1) -> Forecast:
+    def forecast(
+        self, recording: Recording, steps: int = 1, with_variance: bool = False
+    ) -> Forecast:
         """All that the filter gives, by sample."""
+        own = self.forecaster(recording)
+        forecast(own, min(steps, recording.values.shape[1] + 1), with_variance)
+        return own.result
+
+    def forecaster(self, recording: Recording) -> Forecaster:
+        """The filter, before it has seen any sample."""
         outputs, noises = self.outputs, [own.noise for own in self.equations]
         terms = self.term_set(recording.history).from_time(recording.start)
         owners, chosen = np.nonzero(self.coefficients)
@@ -188,9 +211,7 @@ class Model:
             white_shares,
             self._start_maps(min(self.output_lag, depth)),
         )
-        return forecast(
-            new_filter(measured, equations, depth, outputs), colours, min(steps, len(values.T) + 1)
-        )
+        return new_forecaster(new_filter(measured, equations, depth, outputs), colours)
 
     def free_run(self, recording: Recording) -> Floats:
         """Each stretch starts from the state that the measurements before it give."""
@@ -256,19 +277,39 @@ class Model:
         outputs, lags = self.outputs, self.longest_lag
         if not self.output_lag:
             return np.zeros(1)
-        size = outputs * self.output_lag
-        nudges = np.tile(1e-4 * scales[:outputs] + 1e-100, self.output_lag)
-        lag, signal = np.divmod(np.arange(size), outputs)
-        nudged = np.tile(point[:, None], (2, size, 1, lags + 1))
-        nudged[:, np.arange(size), signal, lags - 1 - lag] += np.array([nudges, -nudges])
-        runs = free_run(
-            nudged.reshape(2 * size, -1, lags + 1),
-            self.term_set(lags),
-            self.coefficients.reshape(1, -1),
-        )
+        size, signals = outputs * self.output_lag, np.arange(outputs)
+        window = np.tile(point[:, None], (1, 1, lags + 1))
+        slopes = self.slopes(window, scales, signals)[0, :, :, 1 : self.output_lag + 1]
         companion = np.eye(size, k=-outputs)
-        companion[:outputs] = (runs[:size, :, 0] - runs[size:, :, 0]).T / (2 * nudges)
+        companion[:outputs] = slopes.transpose(0, 2, 1).reshape(outputs, size)
         return np.linalg.eigvals(np.nan_to_num(companion))
+
+    def next_outputs(self, windows: Floats, time: int = 0) -> Floats:
+        """(cases, outputs): what the equations give for the last sample of each window.
+
+        `windows` is (cases, signals, samples), and `time` is that of the last sample.
+        """
+        history = windows.shape[2] - 1
+        terms, coefficients = self.term_set(history), self.coefficients.reshape(1, -1)
+        return free_run(np.ascontiguousarray(windows), terms, coefficients, time - history)[..., 0]
+
+    def slopes(self, windows: Floats, scales: Floats, signals: Ints, time: int = 0) -> Floats:
+        """(cases, outputs, these signals, lags from 0): the derivatives of `next_outputs`."""
+        cases, _, length = windows.shape
+        read = {factor[:2] for factor in self.factors}
+        places = [
+            (i, lag) for i, s in enumerate(signals) for lag in range(length) if (s, lag) in read
+        ]
+        slopes = np.zeros((cases, self.outputs, len(signals), length))
+        if places:
+            (place, lag), count = np.array(places).T, len(places)
+            nudges, nudged = NUDGE * scales[signals[place]], np.tile(windows, (2, count, 1, 1, 1))
+            for own, sign in zip(nudged, (1, -1), strict=True):
+                own[np.arange(count), :, signals[place], length - 1 - lag] += sign * nudges[:, None]
+            moved = self.next_outputs(nudged.reshape(-1, *windows.shape[1:]), time)
+            up, down = moved.reshape(2, count, cases, self.outputs)
+            slopes[:, :, place, lag] = (up - down).transpose(1, 2, 0) / (2 * nudges)
+        return slopes
 
     def term_set(self, history: int) -> TermSet:
         if history not in self._term_sets:

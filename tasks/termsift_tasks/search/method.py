@@ -9,7 +9,7 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from termsift_tasks.algebra.problems import Problems
-from termsift_tasks.arrays import Flags
+from termsift_tasks.arrays import Flags, Floats
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.ranges import Count
@@ -76,6 +76,7 @@ class Method(ABC):
     max_terms: Count | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    bounds: Any = ()
     output_lags: Any = None
     input_lags: Any = None
     degree: Any = None
@@ -127,7 +128,8 @@ class Method(ABC):
         return 0
 
     def rules(self, catalogue: Catalogue) -> Rules:
-        forced, offered = self._forced_and_offered(catalogue)
+        limits = self._coefficient_limits(catalogue)
+        forced, offered = self._forced_and_offered(catalogue, limits)
         count, rows = int(offered.sum()), catalogue.rows
         min_size, max_size = self._sizes(int(forced.sum()), count, rows)
         return Rules(
@@ -141,6 +143,7 @@ class Method(ABC):
             size_penalties=size_penalties(self.criterion, rows, count),
             term_penalties=term_penalties(self.criterion, catalogue, offered),
             leave_one_out=self.criterion == "press",
+            limits=limits,
         )
 
     def default_max_size(self, offered: int, rows: int) -> int:
@@ -148,8 +151,18 @@ class Method(ABC):
         safe = int(rows / math.log(max(rows, 3))) if offered > rows / 2 else offered
         return min(safe, LARGEST_UNASKED_MODEL)
 
-    def _forced_and_offered(self, catalogue: Catalogue) -> tuple[Flags, Flags]:
+    def _coefficient_limits(self, catalogue: Catalogue) -> Floats:
+        limits = np.repeat([[-np.inf], [np.inf]], len(catalogue) if self.bounds else 0, axis=1)
+        for name, low, high in self.bounds:
+            limits[:, place_of(name, catalogue.names)] = (
+                -np.inf if low is None else low,
+                np.inf if high is None else high,
+            )
+        return limits
+
+    def _forced_and_offered(self, catalogue: Catalogue, limits: Floats) -> tuple[Flags, Flags]:
         forced, barred = _mark(self.include, catalogue), _mark(self.exclude, catalogue)
+        forced[np.flatnonzero((limits[0] > 0) | (limits[1] < 0))] = True
         forced[0] |= self.constant == "forced"
         barred[0] |= self.constant == "absent"
         for name in (catalogue.names[j] for j in np.flatnonzero(forced & barred)):

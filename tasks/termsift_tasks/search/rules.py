@@ -25,6 +25,7 @@ class Rules(NamedTuple):
     size_penalties: Floats  # for sizes 0 to the number offered
     term_penalties: Floats  # by candidate
     leave_one_out: bool
+    limits: Floats  # (2, candidates) on the coefficients, or (2, 0). The searches ignore them.
 
 
 @inner_kernel

@@ -1,0 +1,60 @@
+"""A model as a system of python-control, which is an optional dependency."""
+
+import functools
+import re
+from typing import Any
+
+import numpy as np
+
+from termsift.modelling.dynamics import linearized, state_map
+from termsift.modelling.fitted import FittedModel
+from termsift_tasks.arrays import Floats
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.terms import TIME
+
+
+def control_system(fitted: FittedModel, point: Floats | None) -> Any:
+    """The whole model, or its linearization at some constant inputs."""
+    try:
+        import control
+    except ImportError:
+        raise TermsiftError(
+            'to_control needs python-control. Install it with pip install "termsift[control]".'
+        ) from None
+    own, names, step = state_map(fitted), _plain_names(fitted.signals), fitted.step
+    labels = {"outputs": names[: own.outputs], "inputs": names[own.outputs :]}
+    labels["states"] = own.names(names)
+    if point is None and _is_proportional(fitted):
+        point = fitted.ranges.mean[own.outputs :]
+    if point is not None:
+        return control.ss(*linearized(fitted, point), step, **labels)
+
+    @functools.lru_cache(maxsize=4)  # python-control asks for each sample several times
+    def advance(time: float, state: tuple[float, ...], inputs: tuple[float, ...]) -> Any:
+        with np.errstate(all="ignore"):
+            return own.advance(
+                np.array([state], float), np.array([inputs], float), round(time / step)
+            )
+
+    def part(which: int) -> Any:
+        return lambda t, x, u, params: advance(t, tuple(x), tuple(u))[which][0].copy()
+
+    return control.nlsys(part(0), part(1), dt=step, **labels)
+
+
+def _is_proportional(fitted: FittedModel) -> bool:
+    """Whether it is one linear equation without a constant, and so its own linearization."""
+    terms = [term for own in fitted.model.equations for term in own.terms]
+    is_plain = (len(t) == 1 and t[0] == t[0].argument and t[0].signal != TIME for t in terms)
+    return not fitted.caption and all(is_plain)
+
+
+def _plain_names(signals: tuple[str, ...]) -> list[str]:
+    """python-control reads dots, brackets and signs in a name as its own syntax."""
+    names: list[str] = []
+    for signal in signals:
+        name = re.sub(r"\W+", "_", signal).strip("_") or "signal"
+        while name in names:
+            name += "_"
+        names.append(name)
+    return names

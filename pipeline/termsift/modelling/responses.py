@@ -1,0 +1,123 @@
+"""What an engineer reads off a linear system's step response: gain, dead time and time constants.
+
+Times are in samples here. Nothing depends on the model that the system came from.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from termsift_tasks.arrays import Floats
+from termsift_tasks.identification.state_space import Linear
+
+STARTED = 0.1  # of its steepest change, from which a response has begun
+FEW_POLES = 3  # more than these are reduced to the one or two that shape the response
+SECOND_MODE = 0.02  # its Hankel singular value beside the first, from which it counts
+NO_POLE, INTEGRATES = 1e-3, 1e-8  # distances from 0 and from 1
+TIME_CONSTANTS, LONGEST = 6, 8192  # the length of a response, and that in samples
+OFFSETS = 30  # rows of a Hankel matrix
+
+
+class Response(NamedTuple):
+    """Of one output to one input."""
+
+    gain: float  # infinite if it integrates
+    ramp: float  # its change by sample, once that is steady
+    dead_time: float
+    poles: np.ndarray  # those that shape it, the slowest first
+
+    def as_numbers(self) -> Floats:
+        """The gain, the ramp, the dead time, the angle of any oscillation and the poles' sizes."""
+        sizes = np.pad(abs(self.poles), (0, FEW_POLES - len(self.poles)))
+        return np.array([*self[:3], abs(np.angle(self.poles)).max(initial=0), *sizes])
+
+
+class Figure(NamedTuple):
+    quantity: str
+    estimate: float
+    low: float
+    high: float
+    power: int = 1  # of the unit of time
+
+
+def responses(
+    system: Linear, like: dict[tuple[int, int], Response] | None = None
+) -> dict[tuple[int, int], Response]:
+    """By output and input, where there is any. `like` gives the number of poles for each."""
+    if not all(np.isfinite(own).all() for own in system):
+        return {}
+    poles = np.linalg.eigvals(system.A)
+    slowest = abs(poles).max(initial=NO_POLE)
+    rate = abs(math.log(slowest))
+    length = len(poles) + min(math.ceil(TIME_CONSTANTS / max(rate, 1e-9)), LONGEST) + 8
+    impulses, integrates = _impulse_responses(system, length), (abs(poles - 1) < INTEGRATES).any()
+    gains = impulses.sum(axis=2)
+    if not integrates:
+        gains = system.D + system.C @ np.linalg.solve(np.eye(len(poles)) - system.A, system.B)
+    found, poles = {}, poles[abs(poles) > NO_POLE]
+    for output, signal in np.argwhere(impulses.any(axis=2)).tolist():
+        impulse, gain = impulses[output, signal], gains[output, signal]
+        changes = abs(impulse) / max(slowest, 1) ** np.arange(length)  # less any growth
+        first = int(np.argmax(changes >= STARTED * changes.max()))
+        ramp = impulse[-1] * (integrates and abs(impulse[-1]) > 1e-6 * abs(impulse).max())
+        own = poles
+        if len(poles) > FEW_POLES or len(gains) > 1:
+            # What is left of a step has the same poles as an impulse, and shows the slow ones best.
+            left = impulse if ramp else gain - np.cumsum(impulse) + impulse
+            known = (like or {}).get((output, signal))
+            own = _reduced_poles(left[first:], known and len(known.poles))
+        own = own[(own.real > 0) | (own.imag != 0)]  # the others only alternate in sign
+        own = own[np.argsort(-abs(own), kind="stable")]
+        gain = math.copysign(np.inf, ramp) if ramp else gain
+        found[output, signal] = Response(gain, ramp, max(first - 1, 0), own)
+    return found
+
+
+def figures(response: Response, reach: Sequence[float]) -> Iterator[Figure]:
+    """With intervals that reach so far to either side of each of `as_numbers`."""
+    numbers = response.as_numbers()
+    gain, ramp, dead_time, angle, *sizes = np.transpose([numbers, numbers - reach, numbers + reach])
+    slowest, lowest, highest = sizes[0]
+    if response.ramp:
+        yield Figure("gain", *[response.gain] * 3, 0)
+        yield Figure("ramp", *ramp, -1)
+    elif lowest < 1 <= highest:  # the data do not rule an integrator out
+        # Then the gain times the pole's distance from 1 is what they pin down.
+        end = lowest if slowest < 1 else highest
+        nearest = response.gain * (1 - slowest) / (1 - end)
+        yield Figure("gain", response.gain, *sorted([nearest, nearest * np.inf]), 0)
+    else:
+        yield Figure("gain", *gain, 0)
+    yield Figure("dead time", *np.maximum(dead_time.round(), 0))
+    shown = [size for size, pole in zip(sizes, response.poles, strict=False) if pole.imag >= 0]
+    shown = [size for size in shown if abs(size[0] - 1) > 100 * INTEGRATES]
+    for number, size in enumerate(shown, 1):
+        times = -1 / np.log(np.maximum(size, 0))  # which is negative for a pole that grows
+        times[(size < 1) != (size[0] < 1)] = math.copysign(np.inf, times[0])
+        yield Figure("time constant" + f" {number}" * (number > 1), *times)
+    if angle[0]:
+        yield Figure("period", *2 * math.pi / np.maximum(angle[[0, 2, 1]], 0))
+
+
+def _impulse_responses(system: Linear, length: int) -> Floats:
+    """(outputs, inputs, samples). Each pass doubles the samples that are known."""
+    states, power, inputs = system.B, system.A, system.D.shape[1]
+    while states.shape[1] < length * inputs:
+        states, power = np.hstack([states, power @ states]), power @ power
+    later = (system.C @ states[:, : (length - 1) * inputs]).reshape(len(system.D), -1, inputs)
+    return np.dstack([system.D, later.transpose(0, 2, 1)])
+
+
+def _reduced_poles(decay: Floats, order: int | None) -> np.ndarray:
+    """By the eigensystem realization algorithm, on rows that thin out as the response slows."""
+    if len(decay) < 6:
+        return np.empty(0)
+    offsets = np.unique(np.geomspace(1, len(decay) // 2 - 1, OFFSETS).astype(int)) - 1
+    roots, places = np.sqrt(np.gradient(offsets)), offsets[:, None] + offsets
+    now, then = (decay[places + lag] * roots * roots[:, None] for lag in (0, 1))
+    left, sizes, right = np.linalg.svd(now)
+    order = min(order or 1 + (sizes[1] > SECOND_MODE * sizes[0]), (sizes > 1e-9 * sizes[0]).sum())
+    poles = np.linalg.eigvals(left[:, :order].T @ then @ right[:order].T / sizes[:order])
+    return poles[abs(poles) > NO_POLE]

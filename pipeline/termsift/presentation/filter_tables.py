@@ -1,0 +1,86 @@
+"""The numbers from which the exported C runs a model's filter."""
+
+from typing import Any
+
+import numpy as np
+
+from termsift.modelling.fitted import FittedModel
+from termsift_tasks.algebra.problems import LARGEST
+from termsift_tasks.identification import forecasting
+from termsift_tasks.identification.committee import Committee
+from termsift_tasks.identification.forecasting import Forecaster
+from termsift_tasks.identification.kalman import CERTAIN
+from termsift_tasks.identification.model import Model
+from termsift_tasks.recording import Recording
+from termsift_tasks.terms import Function
+
+
+def filter_tables(fitted: FittedModel) -> dict[str, Any]:
+    """One filter serves all the outputs, but in a committee each member has one for its own."""
+    model, lag = fitted.model, fitted.model.longest_lag
+    parts = [(model, range(model.outputs))]
+    if isinstance(model, Committee):
+        parts = [(own, range(i, i + 1)) for i, alone in enumerate(model.alone) for own in alone]
+    tables = _Tables(max(e.noise.order for own, _ in parts for e in own.equations))
+    for own, outputs in parts:
+        tables.add(
+            own, own.forecaster(Recording(np.zeros((len(fitted.signals), lag + 1)), lag)), outputs
+        )
+    return vars(tables) | {
+        "hidden": len(parts[0][1]),
+        "memory": max(lag, 1),
+        "degree": max([1, *(row[2] for row in tables.terms)]),
+        "output_lag": model.output_lag,
+        "inputs_read": sorted({f[:2] for f in model.factors if f.signal >= model.outputs}),
+        "used": fitted.signals_used(),
+        "trusted": np.transpose(fitted.ranges.trusted).tolist(),
+        "gaussian": int(Function.GAUSSIAN),
+        "exponential": int(Function.EXPONENTIAL),
+        "surprise": forecasting.SURPRISE,
+        "error_memory": forecasting.MEMORY,
+        "certain": CERTAIN,
+        "largest": LARGEST,
+    }
+
+
+class _Tables:
+    """The rows of the structures in `c_filter.jinja`, and the sizes of its arrays."""
+
+    def __init__(self, order: int) -> None:
+        self.order, self.depth, self.curved, self.covariances = order, 1, 1, 0
+        self.factors: list[tuple[Any, ...]] = []
+        self.terms: list[tuple[Any, ...]] = []
+        self.filters: list[tuple[Any, ...]] = []
+        self.filter_maps: list[list[float]] = []
+
+    def add(self, model: Model, forecaster: Forecaster, outputs: range) -> None:
+        own, first = forecaster.filter, len(self.terms)
+        for place, output in enumerate(outputs):
+            for term, coefficient in zip(*model.equations[output][:2], strict=True):
+                if coefficient:
+                    self.terms.append((place, len(self.factors), len(term), float(coefficient)))
+                    self.factors += [(*map(int, f[:3]), *map(float, f[3:])) for f in term]
+        depth, is_curved = own.tracked // model.outputs, int(len(own.curved) > 0)
+        mapped, count = forecaster.colours.start_maps.shape[1], len(self.terms) - first
+        sizes = outputs.start, first, count, depth, mapped, is_curved, self.covariances
+        self.filters.append((sizes, [self._noise(forecaster, output) for output in outputs]))
+        self.covariances += ((depth + 1) * len(outputs)) ** 2
+        self.depth = max(self.depth, depth)
+        self.curved = max(self.curved, is_curved * depth * len(outputs))
+
+    def _noise(self, forecaster: Forecaster, output: int) -> tuple[Any, ...]:
+        (measured, equations, *_), colours = forecaster[:2]
+        numbers = (
+            equations.inside,
+            equations.sensor,
+            colours.white_shares,
+            measured.means,
+            measured.variances,
+        )
+        by_lag = (
+            np.pad(own[output], (1, self.order - own.shape[1])).tolist()
+            for own in (colours.autoregression, colours.moving_average)
+        )
+        place = sum(map(len, self.filter_maps))
+        self.filter_maps += colours.start_maps[output, ::-1, ::-1].tolist()
+        return [float(own[output]) for own in numbers], *by_lag, place
