@@ -12,6 +12,7 @@ lazy from termsift.clusters.array import submit
 lazy from termsift.modelling.candidate_table import candidate_table
 lazy from termsift.modelling.fitted import DivergenceWarning, ExtrapolationWarning, PoorFitWarning
 lazy from termsift.modelling.narx import NARX
+lazy from termsift.modelling.ode import ODE
 lazy from termsift.modelling.online import Online
 lazy from termsift.modelling.result import Selection
 lazy from termsift.modelling.selection import select
@@ -42,6 +43,7 @@ lazy from termsift_tasks.errors import TermsiftError
 __version__ = "0.2.0"
 __all__ = [
     "NARX",
+    "ODE",
     "DivergenceWarning",
     "ExtrapolationWarning",
     "Online",

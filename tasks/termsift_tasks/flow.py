@@ -6,6 +6,7 @@ terms add up to the accelerations. A term's signals are the states, and then the
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ def rate_term_name(term: Term, names: Sequence[str]) -> str:
 def runs_of(steps: Floats) -> list[slice]:
     """The samples of each run, where a step of 0 parts one from the next."""
     borders = [0, *(np.flatnonzero(steps == 0) + 1).tolist(), len(steps) + 1]
-    return list(map(slice, borders, borders[1:]))
+    return [slice(*ends) for ends in pairwise(borders)]
 
 
 def input_stages(inputs: Floats, steps: Floats, are_held: bool) -> Floats:

@@ -61,6 +61,7 @@ def apply(
     from termsift.compiling import compile_notice
     from termsift.modelling.findings import model_findings
     from termsift.modelling.fitted import breaks_of
+    from termsift.modelling.ode_model import is_ode_file
     from termsift.modelling.predictions import Predictions
     from termsift.modelling.saving import load_model
     from termsift.settings import check
@@ -70,8 +71,13 @@ def apply(
 
     files = ModelFiles(None, predictions, report)
     files.check([model, file], overwrite)
-    fitted = load_model(model)[1]
     table = options.table_options(locals())
+    if is_ode_file(model):
+        from termsift.cli.ode_commands import apply_ode, refuse_options
+
+        refuse_options({"initial": initial, "start": start, "steps": steps != 1})
+        return apply_ode(model, file, table, files, as_json)
+    fitted = load_model(model)[1]
     outputs, inputs = fitted.signals[: fitted.outputs], fitted.signals[fitted.outputs :]
     if initial and not (inputs and len(initial) == len(outputs) and np.isfinite(initial).all()):
         raise TermsiftError(
@@ -119,9 +125,10 @@ def export_model(
 
     A file's ending gives the language, and its name is the function's.
     """
+    from termsift.modelling.ode_model import is_ode_file, load_ode
     from termsift.modelling.saving import load_model
 
     files = ModelFiles(exports=out)
     files.check([model], overwrite)
-    settings, fitted = load_model(model)
+    settings, fitted = load_ode(model) if is_ode_file(model) else load_model(model)
     files.write_model(fitted, settings)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from termsift.cli.earlier_output import check_replaceable
 from termsift_tasks.errors import TermsiftError, located
 lazy from termsift.modelling.fitted import FittedModel
+lazy from termsift.modelling.ode_model import OdeModel
+lazy from termsift.modelling.ode_runs import OdeRuns
 lazy from termsift.modelling.predictions import Predictions
 
 
@@ -24,14 +26,14 @@ class ModelFiles(NamedTuple):
                 raise TermsiftError(f"{path} is read by this command. Write to another file.")
             check_replaceable(path, overwrite)
 
-    def write_model(self, fitted: FittedModel, settings: dict[str, Any]) -> None:
+    def write_model(self, fitted: FittedModel | OdeModel, settings: dict[str, Any]) -> None:
         if not (self.model or self.exports):
             return
         from termsift.modelling.saving import privacy_note, save_model
         from termsift.presentation.export import replacing
         from termsift.presentation.model_code import SUFFIXES, model_code
 
-        if note := privacy_note(fitted):
+        if isinstance(fitted, FittedModel) and (note := privacy_note(fitted)):
             print(note, file=sys.stderr)
         if self.model:
             with replacing(self.model.expanduser()) as draft:
@@ -41,14 +43,17 @@ class ModelFiles(NamedTuple):
                 code = model_code(fitted, SUFFIXES[path.suffix.lower()], path.stem)
                 draft.write_text(code, "utf-8")
 
-    def write_results(self, found: dict[str, Any], predicted: Predictions) -> None:
+    def write_results(self, found: dict[str, Any], predicted: Predictions | OdeRuns) -> None:
         if not (self.predictions or self.report):
             return
         from termsift.presentation.model_report import write_predictions, write_report
+        from termsift.presentation.ode_pages import write_ode_report
 
         if self.predictions:
-            write_predictions(self.predictions.expanduser(), predicted)
-        if self.report:
+            write_predictions(self.predictions.expanduser(), predicted.table())
+        if self.report and isinstance(predicted, OdeRuns):
+            write_ode_report(self.report, found, predicted)
+        elif self.report and isinstance(predicted, Predictions):
             write_report(self.report, found, predicted)
 
     def _paths(self) -> Iterator[Path]:

@@ -67,8 +67,10 @@ def table_options(arguments: dict[str, Any]) -> TableOptions:
 def show(found: dict[str, Any], notes: Sequence[str], as_json: bool) -> None:
     """Print a model's findings. JSON also holds the notes that went to standard error."""
     from termsift.presentation.model_text import as_plain_text, finding_parts
+    from termsift.presentation.ode_pages import ode_parts
 
     if as_json:
         print(json.dumps(found | {"notes": [*notes, *found.get("notes", ())]}, indent=2))
     else:
-        print(as_plain_text(finding_parts(found)), end="\n\n")
+        parts = ode_parts if "time_unit" in found else finding_parts
+        print(as_plain_text(parts(found)), end="\n\n")

@@ -12,11 +12,13 @@ from termsift.compiling import compile_notice
 from termsift.modelling.ode_fitting import OdeFit, timed
 from termsift.modelling.ode_model import load_ode
 from termsift.modelling.ode_runs import OdeRuns, ode_findings
+from termsift.settings import check
 from termsift.tables.options import TableOptions
 from termsift.tables.reader import read_data
 from termsift.tables.sample_time import SampleTime
 from termsift.tables.signals import Signals
 from termsift_tasks.errors import TermsiftError
+from termsift_tasks.ranges import Positive
 
 
 def refuse_options(given: dict[str, Any]) -> None:
@@ -70,4 +72,5 @@ def read_timed(
         return signals
     if signals.times is not None:
         raise TermsiftError(f"{file} has a clock. Leave --step out, or add --time none.")
+    step = check("--step", step, Positive)
     return signals._replace(times=step * timed(signals)[-1], sample_time=SampleTime(step))

@@ -13,6 +13,9 @@ from termsift.cli.options import Overwrite, text_option
 from termsift_tasks.errors import TermsiftError
 
 AUTO = "auto"
+NOT_FOR_ODE = (
+    *("output_lags", "input_lags", "noise", "noise_lags", "choose_by", "held_out", "stability"),
+)
 
 
 def select(
@@ -27,7 +30,7 @@ def select(
             "--input",
             metavar="NAME",
             help="A column to explain it with. Repeatable. [default: every other column of "
-            "numbers, but none if only --output-lags N is given]",
+            "numbers, but none with --ode, or if only --output-lags N is given]",
         ),
     ] = None,
     output_lags: Annotated[
@@ -57,6 +60,16 @@ def select(
             metavar="F",
             help="Offer sqrt, abs, sign, sin, cos, tanh, exp or log of each signal. Repeatable.",
         ),
+    ] = None,
+    ode: Annotated[
+        bool,
+        Option("--ode", help="Find differential equations, of degree 3 unless --degree is given."),
+    ] = False,
+    order: Annotated[
+        int | None, text_option("With --ode: 2 if only positions were measured.", "N")
+    ] = None,
+    step: Annotated[
+        float | None, text_option("With --ode: the time between rows, if there is no clock.", "DT")
     ] = None,
     noise: Annotated[
         str | None,
@@ -156,6 +169,27 @@ def select(
     elif trust_out:
         raise TermsiftError("--trust-out has nothing to keep. Add --trust 200.")
     table = options.table_options(locals())
+    settings: dict[str, Any] = {"functions": functions, "algorithm": algorithm}
+    settings |= {"criterion": criterion, "constant": constant}
+    settings |= {"n_terms": n_terms, "max_terms": max_terms}
+    trusting: dict[str, Any] = {
+        "replications": trust,
+        "out": trust_out,
+        "progress": sys.stderr.isatty(),
+    }
+    if ode:
+        from termsift.cli.ode_commands import read_timed, refuse_options, select_ode
+
+        refuse_options({key: value for key, value in locals().items() if key in NOT_FOR_ODE})
+        signals = read_timed(file, outputs, inputs or [], table, step)
+        settings |= {
+            "degree": _degree(degree or "3", False),
+            "order": 1 if order is None else order,
+        }
+        found = select_ode(signals, settings, seed, files, trusting if trust else {})
+        return options.show(found, signals.notes, as_json)
+    if order is not None or step is not None:
+        raise TermsiftError("--order and --step are for differential equations. Add --ode.")
     lags = _lags("--output-lags", output_lags), _lags("--input-lags", input_lags or output_lags)
     is_series = any(lags) or noise_lags != 0
     if not inputs:
@@ -170,15 +204,12 @@ def select(
     fitted = signals.start_of_last(0 if held_out is None else check("--held-out", held_out, Count))
     if fitted <= 0:
         raise TermsiftError(f"--held-out {held_out} leaves none of {values.shape[1]} rows to fit.")
-    settings: dict[str, Any] = {
+    settings |= {
         "family": "polynomial" if is_series else "columns",
         "degree": _degree(degree, AUTO in lags),
-        "functions": functions,
         "noise": noise,
     }
     settings |= {"output_lags": lags[0], "input_lags": lags[1], "noise_lags": noise_lags}
-    settings |= {"algorithm": algorithm, "criterion": criterion, "constant": constant}
-    settings |= {"n_terms": n_terms, "max_terms": max_terms}
     settings |= {"choose_by": choose_by, "committee": committee}
     with compile_notice():
         fit = Fit(
@@ -197,10 +228,7 @@ def select(
             )
         files.write_model(fit.fitted, settings | {"seed": seed})  # whatever becomes of the rest
         if trust is not None:
-            trusted = termsift.trust(
-                fit, trust, seed=seed, out=trust_out, progress=sys.stderr.isatty()
-            )
-            found["trust"] = trusted.as_dict()
+            found["trust"] = termsift.trust(fit, seed=seed, **trusting).as_dict()
         whole = Predictions(
             fit.fitted, signals, fit.fitted.recording(values, breaks=breaks), fitted
         )

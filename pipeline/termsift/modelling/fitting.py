@@ -62,6 +62,8 @@ def remembered[Function: Callable[..., Any]](function: Function) -> Function:
 def family_named(name: object) -> type[Family]:
     if not isinstance(name, str) or name.lower() not in FAMILIES:
         raise unknown("family", f"{name!s:.40}", FAMILIES)
+    if name.lower() == "ode":
+        raise TermsiftError("NARX has no differential equations. Use termsift.ODE.")
     return FAMILIES[name.lower()]
 
 

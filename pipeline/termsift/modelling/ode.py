@@ -16,6 +16,7 @@ from termsift.modelling.fitted import DivergenceWarning, PoorFitWarning
 from termsift.modelling.ode_fitting import OdeFit
 from termsift.modelling.ode_model import OdeModel, Run, load_ode
 from termsift.modelling.ode_runs import OdeRuns, ode_findings, on_its_clock
+from termsift.modelling.saving import save_model
 from termsift.settings import check, check_keys
 from termsift.tables.arrays import as_floats, refuse_values
 from termsift.tables.signals import Signals
@@ -238,9 +239,9 @@ class ODE(BaseEstimator):
             >>> [round(rate, 1) for rate in rates(0, [1.0, 0.0])]
             [0.0, -4.0]
         """
-        from termsift.presentation.ode_code import ode_code
+        from termsift.presentation.model_code import model_code
 
-        return ode_code(self._model, language, name)
+        return model_code(self._model, language, name)
 
     def save(self, path: str | Path) -> None:
         """Write the settings and the model as JSON, with each signal's range and no samples.
@@ -250,7 +251,7 @@ class ODE(BaseEstimator):
             >>> termsift.ODE.load("ode.json").equation_ == model.equation_
             True
         """
-        self._model.save(path, self.get_params())
+        save_model(path, self.get_params(), self._model)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

@@ -26,7 +26,9 @@ from termsift_tasks.recording import Layout
 from termsift_tasks.search.algorithms import algorithm_named
 
 # These are shares of a signal's standard deviation.
-COARSE = 0.8  # its change between samples, as with 8 samples in a period
+# Its change between samples, as with 10 samples in a period, or with 5 where the fit is clear.
+COARSE = (0.6, 1.2)
+QUIET = 0.1  # the sensor's noise, in a fit that is clear
 UNEXPLAINED = 0.1  # the drift that the equations leave, while it moves by one
 AT_REST = 0.1  # its movement in the last third of a run
 SIZES = (1e-12, 1e12)  # of a signal's spread and of a step, within which powers stay ordinary
@@ -114,11 +116,12 @@ class OdeFit:
         return notes
 
     def _too_coarse(self) -> Iterator[str]:
+        is_clear = bool(self.sensor_share < QUIET and self._drifts.max() < UNEXPLAINED / 2)
         for name, values in zip(
             self.signals.names, self.cleaned[: self.signals.outputs], strict=False
         ):
             known = values[~np.isnan(values)]
-            if (share := np.diff(known).std() / known.std()) > COARSE:
+            if (share := np.diff(known).std() / known.std()) > COARSE[is_clear]:
                 yield (
                     f"The sampling is too coarse, or the noise too loud, to decide on equations: "
                     f"from one sample to the next, {name} changes by {share:.0%} of its standard "
@@ -126,11 +129,21 @@ class OdeFit:
                 )
                 return
 
-    def _unexplained(self) -> Iterator[str]:
+    @cached_property
+    def sensor_share(self) -> float:
+        """The largest of any output's standard deviation."""
+        spreads = np.nanstd(self.cleaned[: self.signals.outputs], axis=1)
+        return float((self.model.sensor_sd / spreads).max())
+
+    @cached_property
+    def _drifts(self) -> Floats:
         path, outputs = self.found.path, self.signals.outputs
         spreads = path.states.var(axis=1).clip(1e-300)
         times = np.sqrt(spreads * path.grid.steps.sum() / squared_rates(path.grid, path.states))
-        shares = np.sqrt(path.variances.inside * times / spreads)[-outputs:]
+        return np.sqrt(path.variances.inside * times / spreads)[-outputs:]
+
+    def _unexplained(self) -> Iterator[str]:
+        shares = self._drifts
         if shares.max() > UNEXPLAINED:
             second = " If only positions were measured, give order=2." * (self.family.order == 1)
             yield (

@@ -2,10 +2,11 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from annotated_types import Ge, Len
@@ -13,6 +14,7 @@ from annotated_types import Ge, Len
 from termsift.settings import build
 from termsift.tables.sample_time import SECONDS, SampleTime
 from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.candidates.rates import Order
 from termsift_tasks.errors import TermsiftError, located
 from termsift_tasks.flow import (
     Flow,
@@ -53,7 +55,7 @@ class OdeModel:
     """Its fields are those of its file. Lists by output hold an entry for each equation."""
 
     signals: tuple[str, ...]  # the outputs, then the inputs
-    order: Literal[1, 2]
+    order: Order
     factors: Annotated[tuple[tuple[SavedTerm, ...], ...], Len(1)]
     coefficients: tuple[Numbers, ...]
     covariance: tuple[Numbers, ...]  # of all the coefficients
@@ -86,15 +88,12 @@ class OdeModel:
             cls, {k: v for k, v in table.items() if k not in ("format", "equation", "settings")}
         )
 
-    def table(self, settings: dict[str, Any]) -> dict[str, Any]:
+    def table(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """As plain values for JSON."""
-        heading = {"format": FORMAT, "equation": str(self), "settings": settings}
+        heading = {"format": FORMAT, "equation": str(self), "settings": dict(settings)}
         return json.loads(
             json.dumps(heading | asdict(self), default=lambda v: np.array(v).tolist())
         )
-
-    def save(self, path: str | Path, settings: dict[str, Any]) -> None:
-        Path(path).write_text(json.dumps(self.table(settings), indent=1) + "\n", "utf-8")
 
     @property
     def outputs(self) -> int:
@@ -249,7 +248,7 @@ class OdeModel:
 
 
 def is_ode_file(path: str | Path) -> bool:
-    with open(path, "rb") as file:
+    with Path(path).open("rb") as file:
         return FORMAT.rpartition(" ")[0].encode() in file.read(100)
 
 

@@ -112,9 +112,8 @@ def ode_findings(model: OdeModel, runs: OdeRuns | None, fit: OdeFit | None) -> d
 
 def _verdict(fit: OdeFit) -> Iterator[str]:
     count, offered = len(fit.found.path.chosen), int(fit.procedure.rules.offered.sum())
-    shares = np.array(fit.model.sensor_sd) / np.nanstd(fit.cleaned[: fit.model.outputs], axis=1)
     yield (
         f"{count} of {offered * fit.model.outputs:,} candidate terms were chosen. The sensors' noise "
-        f"is at most {shares.max():.1%} of their signals' standard deviation."
+        f"is at most {fit.sensor_share:.1%} of their signals' standard deviation."
     )
     yield from fit.doubts or ["The equations explain the path, and no others were found that do."]

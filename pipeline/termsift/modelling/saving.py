@@ -20,6 +20,7 @@ from termsift_tasks.identification.kalman import DEEPEST
 from termsift_tasks.identification.model import Equation, Model, Noise
 from termsift_tasks.ranges import CountOrZero, Positive, PositiveOrZero
 from termsift_tasks.terms import RADIAL, TIME, Factor, Function, term_name
+lazy from termsift.modelling.ode_model import OdeModel
 
 FIRST_FORMAT, SECOND_FORMAT, FORMAT = (f"termsift NARX model {number}" for number in (1, 2, 3))
 
@@ -89,8 +90,13 @@ def privacy_note(fitted: FittedModel) -> str:
     return "The centres of an RBF model may be samples of its training data, and are written out."
 
 
-def save_model(path: str | Path, settings: Mapping[str, Any], fitted: FittedModel) -> None:
-    Path(path).write_text(json.dumps(model_table(settings, fitted), indent=1) + "\n", "utf-8")
+def save_model(
+    path: str | Path, settings: Mapping[str, Any], fitted: FittedModel | OdeModel
+) -> None:
+    table = (
+        fitted.table(settings) if isinstance(fitted, OdeModel) else model_table(settings, fitted)
+    )
+    Path(path).write_text(json.dumps(table, indent=1) + "\n", "utf-8")
 
 
 def model_table(settings: Mapping[str, Any], fitted: FittedModel) -> dict[str, Any]:

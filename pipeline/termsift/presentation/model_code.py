@@ -1,27 +1,27 @@
-"""A model as source code that needs no library of ours, or as an equation in LaTeX.
+"""A model as source code that needs no library of ours.
 
 The names of a user's columns stand only in comments, as quoted ASCII. The code goes by position.
 """
 
 import json
-import re
 from collections.abc import Iterator
-from itertools import accumulate, groupby
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
 from termsift.modelling.fitted import FittedModel
+from termsift.modelling.ode_model import OdeModel
 from termsift.presentation.filter_tables import filter_tables
+from termsift.presentation.model_latex import model_latex, ode_latex
 from termsift.presentation.model_names import check_function_name
-from termsift.presentation.text_tables import LATEX, printable
 from termsift_tasks.errors import unknown
 from termsift_tasks.identification.committee import CAUTION, LOST, MEMORY, SHARPNESS, Committee
-from termsift_tasks.terms import NOISE, RADIAL, RAMPS, RELATIONS, TIME, Factor, Function, Term
+from termsift_tasks.recording import Layout
+from termsift_tasks.terms import RADIAL, RELATIONS, TIME, Factor, Function, Sum, Term
 
 SUFFIXES = {".py": "python", ".c": "c", ".h": "h", ".m": "matlab", ".tex": "latex"}
-TERMS_IN_LINE = 3  # of LaTeX
 
 
 class Syntax(NamedTuple):
@@ -69,17 +69,21 @@ C_SLOPES = {
 }
 
 
-def model_code(fitted: FittedModel, language: str, name: str) -> str:
-    """The text of a file with the function `name`, which runs the model freely."""
+def model_code(fitted: FittedModel | OdeModel, language: str, name: str) -> str:
+    """The text of a file with the function `name`, which runs the model or gives its rates."""
     language = str(language).lower()
     if language == "latex":
-        return _latex(fitted)
+        return ode_latex(fitted) if isinstance(fitted, OdeModel) else model_latex(fitted)
     if language not in SUFFIXES.values():
         raise unknown("language", language, SUFFIXES.values())
     check_function_name(name)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
     )
+    if isinstance(fitted, OdeModel):
+        return templates.get_template(f"{language}_ode.jinja").render(
+            _rates(fitted, language), name=name
+        )
     is_c, (low, _, high, _) = language in ("c", "h"), fitted.ranges
     syntax = SYNTAXES["c" if is_c else language]
     columns = [
@@ -103,6 +107,26 @@ def model_code(fitted: FittedModel, language: str, name: str) -> str:
             else _sums(fitted, syntax)
         ),
     )
+
+
+def _rates(model: OdeModel, language: str) -> dict[str, Any]:
+    sample = "{array}({number})" if language == "matlab" else "{array}[{place}]"
+    syntax, states = (
+        SYNTAXES.get(language, SYNTAXES["c"])._replace(sample=sample),
+        model.flow.states,
+    )
+    layout = Layout(model.names, 0, states)
+    velocities: list[Sum] = [{(Factor(state),): 1.0} for state in range(model.outputs, states)]
+    sums = [
+        " + ".join(" * ".join([repr(c), *_factors(t, syntax, layout)]) for t, c in own.items())
+        for own in (*velocities, *model.equations)
+    ]
+    return {
+        "states": list(map(json.dumps, model.names[:states])),
+        "inputs": list(map(json.dumps, model.names[states:])),
+        "unit": model.step.unit,
+        "sums": [own.replace("+ -", "- ") or "0.0" for own in sums],
+    }
 
 
 def _sums(fitted: FittedModel, syntax: Syntax) -> dict[str, Any]:
@@ -153,7 +177,7 @@ def _panels(fitted: FittedModel, syntax: Syntax, predicts: bool) -> dict[str, An
     }
 
 
-def _factors(term: Term, syntax: Syntax, fitted: FittedModel) -> Iterator[str]:
+def _factors(term: Term, syntax: Syntax, fitted: FittedModel | Layout) -> Iterator[str]:
     """In the simulator's own order of operations, so that they round alike."""
     shifted = [_shifted(factor, syntax, fitted) for factor in term]
     if term and term[-1].function in RADIAL:
@@ -175,7 +199,7 @@ def _functions(fitted: FittedModel) -> list[tuple[int, str, str]]:
     return [(int(own), _applied(own, "x", SYNTAXES["c"]), C_SLOPES[own]) for own in used]
 
 
-def _shifted(factor: Factor, syntax: Syntax, fitted: FittedModel) -> str:
+def _shifted(factor: Factor, syntax: Syntax, fitted: FittedModel | Layout) -> str:
     if factor.signal == TIME:
         value = syntax.time
     elif syntax.is_member and factor.signal < fitted.outputs:
@@ -192,70 +216,3 @@ def _shifted(factor: Factor, syntax: Syntax, fitted: FittedModel) -> str:
         )
     sign = "+" if factor.at < 0 else "-"
     return f"({value} {sign} {abs(float(factor.at))!r})" if factor.at else value
-
-
-def _latex(fitted: FittedModel) -> str:
-    """An `align*`, which needs the amsmath package."""
-    time = "[t]" if fitted.is_series else ""
-    names, lines = list(map(_latex_name, fitted.signals)), []
-    for output, own in enumerate(fitted.model.equations):
-        noise = NOISE + (f"_{{{output + 1}}}" if fitted.outputs > 1 else "")
-        terms = [_latex_term(term, names, time) for term in own.terms]
-        terms += [f"{noise}[t-{1 + k}]" for k in range(len(own.noise.moving_average))]
-        digits = fitted.digits(output)
-        parts = [
-            ("- " if value < 0 else "+ ")
-            + r"\,".join(filter(None, [_latex_number(abs(value), digits), term]))
-            for term, value in zip(terms, fitted.parameters(output)[1], strict=True)
-        ] + [f"+ {noise}{time}"]
-        rows = (" ".join(parts[i : i + TERMS_IN_LINE]) for i in range(0, len(parts), TERMS_IN_LINE))
-        lines.append(f"{names[output]}{time} &= {next(rows).removeprefix('+ ')}")
-        lines += [rf"&\quad {row}" for row in rows]
-    comment = f"% The sample time is {fitted.sample_time}.\n" if fitted.sample_time else ""
-    if fitted.caption:
-        lines.insert(0, rf"&\text{{{fitted.caption}}}")
-    return comment + "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"
-
-
-def _latex_name(name: str) -> str:
-    if re.fullmatch("[A-Za-z]", name):
-        return name
-    return rf"\text{{{printable(name).translate(str.maketrans(LATEX))}}}"
-
-
-def _latex_number(value: float, digits: int = 6) -> str:
-    mantissa, _, exponent = f"{value:z.{digits}g}".partition("e")
-    return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
-
-
-def _latex_term(term: Term, names: list[str], time: str) -> str:
-    def signal(factor: Factor) -> str:
-        if factor.signal == TIME:
-            return "t"
-        return names[factor.signal] + (f"[t-{factor.lag}]" if factor.lag else time)
-
-    def shifted(factor: Factor) -> str:
-        return f"{signal(factor)} {'+' if factor.at < 0 else '-'} {_latex_number(abs(factor.at))}"
-
-    def written(factor: Factor) -> str:
-        function, x = factor.function, signal(factor)
-        if factor.is_switch:
-            relation = {">=": r"\ge", "<=": r"\le"}.get(RELATIONS[function], RELATIONS[function])
-            return rf"\mathbf{{1}}({x} {relation} {_latex_number(factor.at)})"
-        if function in RAMPS:
-            return rf"\{'max' if function == Function.RAMP_AFTER else 'min'}({shifted(factor)}, 0)"
-        forms = {
-            Function.IDENTITY: f"({shifted(factor)})" if factor.at else x,
-            Function.SQRT: rf"\sqrt{{{x}}}",
-            Function.ABS: f"|{x}|",
-            Function.INVERSE: rf"\frac{{1}}{{{shifted(factor) if factor.at else x}}}",
-        }
-        return forms.get(function, rf"\operatorname{{{function.name.lower()}}}({x})")
-
-    if term and term[-1].function in RADIAL:
-        distance = " + ".join(f"({shifted(factor)})^2" for factor in term)
-        if term[-1].function == Function.EXPONENTIAL:
-            distance = rf"\sqrt{{{distance}}}"
-        return rf"\exp\left(-\frac{{{distance}}}{{({_latex_number(term[-1].width)})^2}}\right)"
-    powers = ((text, len(list(repeats))) for text, repeats in groupby(map(written, term)))
-    return r"\,".join(text if power == 1 else f"{text}^{{{power}}}" for text, power in powers)

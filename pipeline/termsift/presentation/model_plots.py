@@ -33,7 +33,7 @@ def plot_predictions(predictions: Predictions, figure: Figure | None) -> Figure:
     heights = [2, 1] if is_measured else [2]
     inputs = range(fitted.outputs, len(fitted.signals))[: MOST_INPUTS * fitted.is_series]
     ratios = heights * fitted.outputs + [0.7] * len(inputs)
-    figure = _sized(figure, 10, 0.8 + 1.3 * sum(ratios))
+    figure = sized(figure, 10, 0.8 + 1.3 * sum(ratios))
     everything = figure.subplots(len(ratios), sharex=True, squeeze=False, height_ratios=ratios)[
         :, 0
     ]
@@ -138,7 +138,7 @@ def _sized_for_inputs(fitted: FittedModel, figure: Figure | None, subject: str) 
     if not fitted.inputs_read:
         raise TermsiftError(f"The model reads no input, so it has no {subject}.")
     rows, columns = _grid(fitted)
-    return _sized(figure, max(3.4 * columns, 5), 0.5 + 2.6 * rows)
+    return sized(figure, max(3.4 * columns, 5), 0.5 + 2.6 * rows)
 
 
 def _grid(fitted: FittedModel) -> tuple[int, int]:
@@ -158,7 +158,7 @@ def _input_panels(fitted: FittedModel, figure: Figure) -> Iterator[tuple[Axes, i
 def plot_residual_tests(tests: ResidualTests, figure: Figure | None) -> Figure:
     columns = min(len(tests.correlations), 3 if len(tests.correlations) <= 9 else 4)
     rows = math.ceil(len(tests.correlations) / columns)
-    figure = _sized(figure, max(3.4 * columns, 5), 0.5 + 2.4 * rows)
+    figure = sized(figure, max(3.4 * columns, 5), 0.5 + 2.4 * rows)
     for place, test in enumerate(tests.correlations, 1):
         axes = figure.add_subplot(rows, columns, place)
         limits = tests.deviations * test.standard_errors
@@ -172,7 +172,7 @@ def plot_residual_tests(tests: ResidualTests, figure: Figure | None) -> Figure:
     return figure
 
 
-def _sized(figure: Figure | None, width: float, height: float) -> Figure:
+def sized(figure: Figure | None, width: float, height: float) -> Figure:
     if figure is None:
         from matplotlib import pyplot
 

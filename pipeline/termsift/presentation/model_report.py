@@ -2,12 +2,13 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import pandas as pd
 from matplotlib.figure import Figure
 
 import termsift
@@ -19,12 +20,11 @@ from termsift.presentation.model_plots import (
     plot_steady_state,
     plot_step_response,
 )
-from termsift.presentation.model_text import finding_parts
+from termsift.presentation.model_text import Part, finding_parts
 from termsift.presentation.text_tables import TextTable, html_rows, spreadsheet_text
 
 
-def write_predictions(path: Path, predictions: Predictions) -> None:
-    table = predictions.table()
+def write_predictions(path: Path, table: pd.DataFrame) -> None:
     for place in (place for place, kind in enumerate(table.dtypes) if kind.kind not in "biuf"):
         table.isetitem(place, table.iloc[:, place].map(spreadsheet_text))
     with replacing(path) as draft:
@@ -32,17 +32,35 @@ def write_predictions(path: Path, predictions: Predictions) -> None:
 
 
 def write_report(out: str | Path, found: dict[str, Any], predictions: Predictions) -> Path:
+    fitted = predictions.fitted
+    return write_page(
+        out,
+        fitted.signals[: fitted.outputs],
+        [own.get("verdict", ()) for own in found.get("outputs", [found])],
+        predictions.remarks(),
+        _pictures(predictions),
+        finding_parts(found, with_verdict=False),
+    )
+
+
+def write_page(
+    out: str | Path,
+    outputs: Sequence[str],
+    verdicts: Iterable[Sequence[str]],
+    remarks: Iterable[str],
+    pictures: Iterable[tuple[str, Callable[[Figure], Figure]]],
+    parts: Iterable[Part],
+) -> Path:
     """The page needs no other file and runs no script."""
-    path, fitted = output_path(out, (".html", ".htm")), predictions.fitted
-    loader = jinja2.PackageLoader(__package__)
+    path, loader = output_path(out, (".html", ".htm")), jinja2.PackageLoader(__package__)
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     templates.tests["table"] = lambda part: isinstance(part, TextTable)
     page = templates.get_template("model.html").render(
-        outputs=", ".join(fitted.signals[: fitted.outputs]),
-        verdicts=[" ".join(own.get("verdict", ())) for own in found.get("outputs", [found])],
-        remarks=list(predictions.remarks()),
-        pictures=[(caption, _data_url(draw)) for caption, draw in _pictures(predictions)],
-        parts=finding_parts(found, with_verdict=False),
+        outputs=", ".join(outputs),
+        verdicts=list(map(" ".join, verdicts)),
+        remarks=list(remarks),
+        pictures=[(caption, _data_url(draw)) for caption, draw in pictures],
+        parts=parts,
         html_rows=html_rows,
         version=termsift.__version__,
     )

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 lazy from matplotlib.figure import Figure
 
-from termsift.modelling.ode_runs import OdeRuns
 from termsift.presentation.model_text import Part, trust_parts
 from termsift.presentation.numbers import cell_text
 from termsift.presentation.text_tables import TextTable, printable
+lazy from termsift.modelling.ode_runs import OdeRuns
 
 ERRORS = {
     "sd": "sd",

@@ -6,24 +6,27 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 lazy import xarray as xr
 
 from termsift.modelling.fitting import Fit
+from termsift.modelling.ode_fitting import OdeFit
 from termsift.modelling.residuals import ResidualTests
 from termsift.modelling.saving import model_table
 from termsift.modelling.stability import RARE
 from termsift.running.run import run
 from termsift.settings import build
 from termsift.store.files import Location
-from termsift.study.resimulated import Resimulated
+from termsift.study.resimulated import Resimulated, ResimulatedOde
 from termsift.study.study import Heading, Study
 from termsift.study.sweep import Sweep
+from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.replication.experiment import Experiment
 from termsift_tasks.replication.intervals import LEVEL
 from termsift_tasks.replication.variables import Status
 lazy from termsift.modelling.narx import NARX
+lazy from termsift.modelling.ode import ODE
 
 USUAL_REPLICATIONS = 200
 FEWEST_FOR_INTERVALS = 40  # so that one lies beyond each end
@@ -79,7 +82,7 @@ class Trust:
 
 
 def trust(
-    model: NARX | Fit,
+    model: NARX | ODE | Fit | OdeFit,
     replications: int = USUAL_REPLICATIONS,
     *,
     seed: int = 0,
@@ -96,7 +99,7 @@ def trust(
     with each recording, such as RBFs.
 
     Args:
-        model: a `NARX` that was fitted, not loaded.
+        model: a `NARX` or an `ODE` that was fitted, not loaded.
         replications: how many recordings to simulate. The intervals need at least 40.
         seed: for their noise.
         out: a store to keep the study in, which a later call can extend. It holds a copy of your
@@ -117,9 +120,11 @@ def trust(
         {'u[t-1]^2': 1.0}
     """
     fit: object = cast("NARX", model)._training if hasattr(type(model), "_training") else model
-    if not isinstance(fit, Fit):
-        raise TermsiftError(f"A {type(model).__name__} is no NARX. Give one that has been fitted.")
-    source = _source(fit)
+    if not isinstance(fit, Fit | OdeFit):
+        raise TermsiftError(
+            f"A {type(model).__name__} is no NARX or ODE. Give one that has been fitted."
+        )
+    source = _source(fit) if isinstance(fit, Fit) else _ode_source(fit)
     experiment = Experiment(source, fit.family, {"procedure": fit.procedure.method})
     heading = build(Heading, {"name": "trust", "seed": seed, "replications": replications})
     study = Study(heading, Sweep({}), [experiment])
@@ -175,19 +180,35 @@ def _source(fit: Fit) -> Resimulated:
     )
 
 
-def _terms(fit: Fit, estimates: Any, shares: Any, coefficients: pd.DataFrame) -> pd.DataFrame:
-    """An interval reaches as far on both sides as the replications stray on either.
+def _ode_source(fit: OdeFit) -> ResimulatedOde:
+    signals, outputs = fit.signals.names, fit.signals.outputs
+    return ResimulatedOde(
+        signals=signals, values=fit.cleaned, outputs=outputs, model=fit.model.table({})
+    )
 
-    A term that is not found counts as 0. So a term that may be chance has 0 in its interval, and
-    one that selection or a penalty has pushed aside has the way back in it.
-    """
-    plain = np.concatenate(
+
+def _plain_reach(fit: Fit | OdeFit) -> Floats:
+    """Half the width of each interval that ignores selection."""
+    if isinstance(fit, OdeFit):
+        return ndtri((1 + LEVEL) / 2) * np.concatenate(fit.model.standard_errors)
+    return np.concatenate(
         [
             stdtrit(max(own.task.recording.rows - len(own.chosen), 1), (1 + LEVEL) / 2)
             * fit.fitted.standard_errors(output)[: len(own.chosen)]
             for output, own in enumerate(fit.estimates)
         ]
     )
+
+
+def _terms(
+    fit: Fit | OdeFit, estimates: Any, shares: Any, coefficients: pd.DataFrame
+) -> pd.DataFrame:
+    """An interval reaches as far on both sides as the replications stray on either.
+
+    A term that is not found counts as 0. So a term that may be chance has 0 in its interval, and
+    one that selection or a penalty has pushed aside has the way back in it.
+    """
+    plain = _plain_reach(fit)
     strays, tail = (coefficients - estimates).to_numpy(), (1 + LEVEL) / 2
     farthest = np.quantile([strays, -strays], tail, axis=1, method="higher").max(axis=0)
     reach = np.fmax(farthest, plain) if len(strays) >= FEWEST_FOR_INTERVALS else np.nan
@@ -196,8 +217,16 @@ def _terms(fit: Fit, estimates: Any, shares: Any, coefficients: pd.DataFrame) ->
     return pd.DataFrame(columns | {"plain_low": estimates - plain, "plain_high": estimates + plain})
 
 
-def _caveats(fit: Fit, count: int, asked: int) -> Iterator[str]:
+def _caveats(fit: Fit | OdeFit, count: int, asked: int) -> Iterator[str]:
     yield CAVEAT
+    yield from _doubts(fit) if isinstance(fit, Fit) else fit.doubts
+    if count < asked:
+        yield f"In {asked - count:,} more replications the model diverged. They are left out."
+    if count < FEWEST_FOR_INTERVALS:
+        yield f"Intervals that allow for selection need {FEWEST_FOR_INTERVALS} replications."
+
+
+def _doubts(fit: Fit) -> Iterator[str]:
     outputs = range(fit.layout.outputs if fit.training.history else 0)
     if not all(ResidualTests(fit.fitted, fit.training, output).passed for output in outputs):
         yield (
@@ -208,7 +237,3 @@ def _caveats(fit: Fit, count: int, asked: int) -> Iterator[str]:
         yield "The simulated noise is normal and steady, without the data's loud rows or outliers."
     if fit.family.family == "piecewise":
         yield "A threshold that is a quantile of an output moves a little with each replication."
-    if count < asked:
-        yield f"In {asked - count:,} more replications the model diverged. They are left out."
-    if count < FEWEST_FOR_INTERVALS:
-        yield f"Intervals that allow for selection need {FEWEST_FOR_INTERVALS} replications."

@@ -34,7 +34,9 @@ def timed_signals(
     values = signals.values if signals.places is None else signals.values[:, signals.places]
     lengths = np.diff([*([0] if signals.starts is None else signals.starts), values.shape[1]])
     is_each = is_several(y) and isinstance(t, list | tuple) and len(t) == len(lengths)
-    first, *others = map(_times, t if is_each else [t] * len(lengths), lengths.tolist())
+    first, *others = map(
+        _times, t if is_each else [t] * len(lengths), lengths.tolist(), strict=True
+    )
     clock = Clock("time t", first.append(others), "s" if first.dtype.kind in "mM" else "")
     recordings = np.repeat(np.arange(len(lengths)), lengths)
     placement = place_rows(clock, recordings, values, "row {}".format, MENDS)

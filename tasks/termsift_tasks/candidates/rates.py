@@ -21,6 +21,8 @@ USUAL_WINDOW = 50
 FEWEST_SAMPLES = 10
 MOST_COEFFICIENTS = 20_000  # that are on offer, in all the equations
 
+Order = Annotated[int, Ge(1), Le(2)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rates(Polynomial):
@@ -42,7 +44,7 @@ class Rates(Polynomial):
     output_lags: Lags = field(default=0, init=False)
     input_lags: Lags | dict[str, Lags] = field(default=0, init=False)
     degree: Degree = 3
-    order: Literal[1, 2] = 1
+    order: Order = 1
     form: Literal["weak", "differences"] = "weak"
     window: Annotated[int, Ge(5), Le(10**6)] | None = None
 

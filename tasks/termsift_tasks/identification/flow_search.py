@@ -16,7 +16,7 @@ from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.candidates.rates import RateTable
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.collocation import HIDDEN, Grid
-from termsift_tasks.identification.estimate import Estimate, Subset, Task
+from termsift_tasks.identification.estimate import Estimate, Task
 from termsift_tasks.identification.flow_fitter import FlowFitter, Linearized, Path
 from termsift_tasks.identification.flow_start import SPIKE, first_path, grid_of, spikes
 from termsift_tasks.search.criteria import size_penalties
@@ -82,6 +82,7 @@ def joint_rules(task: Task, outputs: int, rows: int) -> Rules:
         rows=rows,
         size_penalties=size_penalties(method.criterion, rows, offered),
         term_penalties=np.tile(penalties, outputs),
+        limits=np.tile(rules.limits, outputs),
     )
 
 

@@ -36,6 +36,7 @@ class Rules(NamedTuple):
             max_size=min(self.max_size, len(listed)),
             size_penalties=self.size_penalties[: len(listed) + 1],
             term_penalties=self.term_penalties[listed],
+            limits=self.limits[:, listed if self.limits.size else listed[:0]].copy(),
         )
 
 
