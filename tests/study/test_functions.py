@@ -1,6 +1,7 @@
 """Users' own methods, systems and candidate families."""
 
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ import pytest
 import termsift
 from small_studies import assert_same_bits, command, narx
 from termsift.study.fingerprint import fingerprint
+from termsift.study.functions import load_function
 
 MODULE = """
 import numpy as np
@@ -138,8 +140,8 @@ def study_in(tmp_path, monkeypatch):
         return tmp_path / folder / "mine.toml"
 
     yield write
-    for name in ("my_methods", "my_helpers"):
-        sys.modules.pop(name, None)
+    for name in [name for name in sys.modules if name.startswith("my_")]:
+        del sys.modules[name]
 
 
 def test_each_study_gets_the_modules_that_are_beside_it_now(study_in):
@@ -162,6 +164,43 @@ def test_a_helper_may_be_imported_within_the_function(study_in, tmp_path):
     assert (termsift.run(study, tmp_path / "a.zarr", workers=2).model_size == 2).all()
     with pytest.raises(termsift.TermsiftError, match="--recompute mine"):
         termsift.run(study_in("a", my_helpers="COUNT = 3"), tmp_path / "a.zarr")
+
+
+LAZY_MODULE = """
+lazy import numpy as np
+lazy import my_helpers
+lazy import my_package.first
+lazy import my_package.second
+lazy import not_installed
+lazy from statistics import fmean
+
+def strongest(X, y, rng, jitter):
+    if fmean(y) > 1e9:
+        not_installed.help()
+    return np.arange(my_helpers.count() + my_package.first.MORE + my_package.second.MORE)
+"""
+LAZY_HELPERS = """
+lazy import json
+lazy from not_installed import anything
+lazy from my_counts import COUNT
+
+def count():
+    return COUNT
+"""
+
+
+def test_lazy_imports_are_followed_whether_or_not_they_have_happened(study_in, tmp_path):
+    study = study_in("a", my_methods=LAZY_MODULE, my_helpers=LAZY_HELPERS, my_counts="COUNT = 2")
+    (package := study.with_name("my_package")).mkdir()
+    for name in ("__init__", "first", "second"):
+        (package / f"{name}.py").write_text("MORE = 1")
+    function = load_function("my_methods:strongest", study.parent)
+    assert not pickle.loads(pickle.dumps(function)).loading_error
+    assert len(function.call_here(None, [0], None, 0)) == 4
+    assert fingerprint(function.function) == function.fingerprint
+    assert (termsift.run(study, tmp_path / "a.zarr", workers=1).model_size == 4).all()
+    with pytest.raises(termsift.TermsiftError, match="--recompute mine"):
+        termsift.run(study_in("a", my_counts="COUNT = 30"), tmp_path / "a.zarr")
 
 
 @pytest.mark.parametrize(

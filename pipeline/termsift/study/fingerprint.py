@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib.util import find_spec
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, LazyImportType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,7 @@ def _behaviour(value: Any, seen: dict[Any, Any], names: tuple[str, ...] = ()) ->
         parts += [cell.cell_contents for cell in value.__closure__ or ()]
         # In X.T, T is no global, whatever a notebook has under that name.
         read = set(_globals_read(value.__code__))
-        parts += [value.__globals__.get(name) if name in read else None for name in names]
+        parts += [_global(value.__globals__, name) if name in read else None for name in names]
         parts += _imported_within(value.__code__)
     elif type(value) in CONTENTS:
         parts = [getattr(value, name) for name in CONTENTS[type(value)]]
@@ -92,7 +92,7 @@ def _behaviour(value: Any, seen: dict[Any, Any], names: tuple[str, ...] = ()) ->
     elif isinstance(value, set | frozenset):
         parts = sorted(map(repr, value))
     elif isinstance(value, ModuleType):
-        parts = [vars(value).get(name) for name in names] if is_users(value) else []
+        parts = [_attribute(value, name) for name in names] if is_users(value) else []
     elif hasattr(value, "__wrapped__"):
         parts = [value.__wrapped__]
     elif hasattr(value, "get_params") and not isinstance(value, type):  # a scikit-learn estimator
@@ -107,6 +107,20 @@ def _behaviour(value: Any, seen: dict[Any, Any], names: tuple[str, ...] = ()) ->
         yield getattr(value, "__qualname__", type(value).__qualname__)
     for part in parts:
         yield from _behaviour(part, seen, names)
+
+
+def _global(namespace: dict[str, Any], name: str) -> Any:
+    """A lazy import is made now. One that fails is left for the function to trip over."""
+    if isinstance(namespace.get(name), LazyImportType):
+        with suppress(Exception):
+            namespace[name] = namespace[name].resolve()
+    return namespace.get(name)
+
+
+def _attribute(module: ModuleType, name: str) -> Any:
+    with suppress(Exception):
+        getattr(module, name)  # a submodule that was imported lazily appears only now
+    return _global(vars(module), name)
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:

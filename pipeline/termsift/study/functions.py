@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import operator
 import pickle
 import pkgutil
 import sys
@@ -12,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
-from types import ModuleType
+from types import LazyImportType, ModuleType
 from typing import Annotated, Any
 
 import cloudpickle
@@ -37,7 +38,22 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
+def _reduce_lazy(waiting: Any) -> Any:
+    """A lazy import goes as what it names. One that fails stays lazy, to fail where it is used."""
+    try:
+        return operator.getitem, ([waiting.resolve()], 0)
+    except Exception:
+        return _lazy, (repr(waiting).split("'")[1],)
+
+
+def _lazy(name: str) -> Any:
+    namespace: dict[str, Any] = {}
+    exec(f"lazy import {name}", namespace)  # which no function may do itself
+    return namespace[name.partition(".")[0]]
+
+
 cloudpickle.Pickler.dispatch_table[type(functools.cache(len))] = _reduce_cached
+cloudpickle.Pickler.dispatch_table[LazyImportType] = _reduce_lazy
 
 
 @dataclass(frozen=True, kw_only=True)
