@@ -31,17 +31,22 @@ class Correlation(NamedTuple):
 def residual_correlations(
     residuals: Floats, recording: Recording, inputs: dict[str, int], lags: int = USUAL_LAGS
 ) -> list[Correlation]:
-    """`inputs` are signals by name. Each is centred, so that its offset does not matter."""
+    """`inputs` are signals by name. Each is centred, so that its offset does not matter.
+
+    The size `|e|` of the residuals is taken to the power 2/3.
+    """
     u = recording.values[list(inputs.values())][:, recording.samples]
     is_known = ~np.isnan(u)
     means = u.sum(axis=1, where=is_known) / np.maximum(is_known.sum(axis=1), 1)
     u = np.where(is_known, u - means[:, None], 0)
-    series = _standardized(np.vstack([residuals, residuals**2, u, residuals * u, u**2]))
+    e, u = _within_one(residuals), _within_one(u)
+    # The cube root of a square is nearly normal, so the limits hold for inputs with rare peaks too.
+    series = _standardized(np.vstack([e, np.cbrt(e**2), u, e * u, u**2]))
     tests = [("e", 0, "e", 0, 1)]
     for i, name in enumerate(inputs):
         plain, product, square = range(2 + i, len(series), len(inputs))
         tests += [("e", 0, name, plain, 0), ("e", 0, f"e*{name}", product, 1)]
-        tests += [("e", 0, f"{name}^2", square, 0), ("e^2", 1, f"{name}^2", square, 0)]
+        tests += [("e", 0, f"{name}^2", square, 0), ("|e|", 1, f"{name}^2", square, 0)]
     pairs = np.array([*((test[1], test[3]) for test in tests), (-1, -1)])
     by_sample = recording.by_sample(np.vstack([series, np.ones(recording.rows)]))
     *sums, counts = _lagged_sums(by_sample, pairs, max(min(lags, recording.rows // 4), 1))
@@ -57,6 +62,12 @@ def residual_correlations(
 def limit_for(tests: Sequence[Correlation], level: float) -> float:
     """In standard errors, for all tests and lags together."""
     return NormalDist().inv_cdf(1 - level / 2 / sum(len(test.lags) for test in tests))
+
+
+def _within_one(series: Floats) -> Floats:
+    """Scaled so that no power overflows."""
+    peaks = abs(series).max(axis=-1, keepdims=True)
+    return series / np.where(peaks, peaks, 1)
 
 
 def _standardized(series: Floats) -> Floats:
