@@ -146,6 +146,7 @@ class Fit:
             weights[places] = as_weights(sample_weight, len(places))
             rows = np.arange(values.shape[1] - history) if rows is None else rows
             rows = rows[weights[history + rows] > 0]
+            weights /= (weights[history + rows] / len(rows)).sum() or 1  # only their ratios count
         count = self.layout.samples - history if rows is None else len(rows)
         if count < 2:
             gaps = "" if rows is None else " and their missing values"
@@ -160,6 +161,7 @@ class Fit:
             values[None], self.layout, placing, None if rows is None else rows[None]
         )
         batch = batch._replace(streams=searching, weights=weights, breaks=self.breaks)
+        batch = batch._replace(groups=signals.groups, has_clock=signals.has_clock)
         self.identified = identify_one(self.procedure, batch, progress)
         self.estimates = self.identified.estimates(0)
         self.terms = [estimate.names for estimate in self.estimates]
@@ -219,7 +221,12 @@ class Fit:
             for own in self.identified.outliers(0)
         )
         return [
-            NoiseModel.of(estimate.sized_noise(), loudest(estimate), tuple(outliers.tolist()))
+            NoiseModel.of(
+                estimate.sized_noise(),
+                loudest(estimate),
+                tuple(outliers.tolist()),
+                estimate.shared_sd,
+            )
             for estimate, outliers in zip(self.estimates, rows, strict=True)
         ]
 

@@ -19,13 +19,14 @@ class NoiseModel:
     Attributes:
         name: `white` or `coloured` inside the recursion, `sensor` or `coloured_sensor`, or `both`
             or `coloured_both`.
-        sd: the noise's standard deviation, in both places together.
+        sd: the noise's standard deviation, in both places together, and with any shared error.
         autoregression: a1, a2, ... in v[t] = a1 v[t-1] + a2 v[t-2] + ... + e[t].
         moving_average: the coefficients of e[t-1], e[t-2], ... from `noise_lags`.
         white_sd: the standard deviation of the white noise e.
         loudest: the largest sd of the noise over its smallest, if that changes, and otherwise 1.
         outliers: the rows that were set aside.
         sensor_share: the share of the variance that the sensor adds.
+        shared_sd: the standard deviation of the error that the rows of one recording share.
     """
 
     name: str
@@ -36,12 +37,26 @@ class NoiseModel:
     loudest: float = 1.0
     outliers: tuple[int, ...] = ()
     sensor_share: float = 0.0
+    shared_sd: float = 0.0
 
     @classmethod
-    def of(cls, noise: Noise, loudest: float = 1.0, outliers: tuple[int, ...] = ()) -> NoiseModel:
+    def of(
+        cls,
+        noise: Noise,
+        loudest: float = 1.0,
+        outliers: tuple[int, ...] = (),
+        shared_sd: float = 0.0,
+    ) -> NoiseModel:
         colour = tuple(noise.autoregression.tolist()), tuple(noise.moving_average.tolist())
         return cls(
-            noise.name, noise.sd, *colour, noise.white_sd, loudest, outliers, noise.sensor_share
+            noise.name,
+            noise.sd,
+            *colour,
+            noise.white_sd,
+            loudest,
+            outliers,
+            noise.sensor_share,
+            shared_sd,
         )
 
     @property
@@ -59,6 +74,11 @@ class NoiseModel:
             f"{at}, with sd {self.sd * share**0.5:.3g}" for at, share in shares.items() if share
         )
         text = f"{colour} {', and '.join(places)}"
+        if self.shared_sd:
+            text = (
+                f"an error that the rows of a recording share, with sd {self.shared_sd:.3g}, and "
+                f"white noise with sd {self.white_sd:.3g}"
+            )
         if self.loudest > 1:
             text += f", up to {self.loudest:.3g} times as loud in some rows as in others"
         return text + (f", and outliers in rows {listed(self.outliers)}" if self.outliers else "")

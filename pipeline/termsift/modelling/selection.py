@@ -8,7 +8,7 @@ from termsift.modelling.fitting import as_weights, identify_one, remembered, str
 from termsift.modelling.repeats import merged_rows
 from termsift.modelling.result import Selection
 from termsift.settings import build_method
-from termsift.tables.arrays import as_floats, check_aligned, check_unique, column_names
+from termsift.tables.arrays import as_floats, check_aligned, check_unique, column_names, is_dated
 from termsift_tasks.algebra.problems import table_problem
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.automatic import KEYS
@@ -82,6 +82,8 @@ def select(
     procedure = _procedure(labels, unswitched, table.shape, algorithm, options)
     problems = table_problem(table, target)
     batch = Batch(problems, streams_of(seed)[1], problems.targets[None], weights=weights)
+    if is_dated(X) or is_dated(y):
+        batch = batch._replace(has_clock=True)
     return Selection(identify_one(procedure, batch))
 
 

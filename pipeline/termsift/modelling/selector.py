@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
@@ -10,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from termsift.modelling.selection import select
 from termsift.settings import check
-from termsift.tables.arrays import as_floats, check_aligned, refuse_categories
+from termsift.tables.arrays import as_floats, check_aligned, is_dated, refuse_categories
 from termsift_tasks.arrays import Flags
 from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
 from termsift_tasks.terms import CONSTANT
@@ -73,10 +74,13 @@ class TermSelector(SelectorMixin, BaseEstimator):
         check_aligned(X, y, "X")
         refuse_categories(X, "X")
         refuse_categories(y, "y")
+        clock = X.index if is_dated(X) else None
         # scikit-learn would use the values under a mask.
         X = as_floats(X, "X") if np.ma.isMaskedArray(X) else X
         y = as_floats(y, "y") if np.ma.isMaskedArray(y) else y
-        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+        with np.errstate(all="ignore"):  # its check sums the values, which `select` may refuse
+            X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+        y = y if clock is None else pd.Series(y, clock)
         settings = self.get_params()
         settings |= check("options", settings.pop("options") or {}, dict[str, Any])
         # PolynomialFeatures adds a column of ones, under the constant's own name.

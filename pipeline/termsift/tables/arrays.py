@@ -114,3 +114,14 @@ def refuse_values(column: Floats, label: str) -> NoReturn:
         f"{label} reaches {abs(column).max():g}, outside the magnitudes from {SMALLEST:g} to "
         f"{LARGEST:g} that can be fitted. Rescale it."
     )
+
+
+def is_dated(data: Any) -> bool:
+    """Whether a pandas index says that the rows are in the order of time."""
+    index = getattr(data, "index", None)
+    is_time = type(index).__name__ in ("DatetimeIndex", "PeriodIndex", "TimedeltaIndex")
+    return is_time and is_rising(index)
+
+
+def is_rising(stamps: Any) -> bool:
+    return bool(stamps.is_monotonic_increasing and stamps.is_unique)

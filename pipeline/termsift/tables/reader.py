@@ -50,7 +50,8 @@ def read_data(
     asked = [name.strip() for name in (*outputs, *(inputs or ()))]
     if options.header_row == 0 and not options.tags:
         asked = [f"c{name}" if name.isdigit() else name for name in asked]
-    with located("The table" if is_in_memory(source) else str(source)):
+    # Numbers so large that their differences overflow are refused when they are fitted.
+    with located("The table" if is_in_memory(source) else str(source)), np.errstate(over="ignore"):
         names = [options.tags] if options.tags else asked
         table = read_table(source, names[0], options)
         if not options.tags:
@@ -108,7 +109,8 @@ class _Reading:
         signals = Signals(names, values, self.outputs, row_names=(RowNames(self.rows),))
         if not (roles.is_series or step):
             groups = self.recordings if roles.recordings else None
-            return signals._replace(findings=tuple(self.notes), groups=groups)
+            has_clock = roles.follows_a_clock()
+            return signals._replace(findings=tuple(self.notes), groups=groups, has_clock=has_clock)
         roles.check_no_blocks(chosen[self.outputs :])
         found = roles.best and clocks_by_signal(roles.likely, roles.best, chosen, roles.columns)
         count = Clock("count of the rows", pd.Index(self.rows), None)
@@ -180,9 +182,10 @@ class _Reading:
             check_one_rate(names, values, self.outputs)
         row_names = RowNames(np.arange(len(table)) + 1, stamps)
         signals = Signals(names, values, self.outputs, row_names=(row_names,))
-        if not self.roles.is_series:
-            return signals._replace(findings=tuple(self.notes))
         recordings = table.index.get_level_values(0).to_numpy()
+        if not self.roles.is_series:
+            groups = recordings if self.roles.recordings else None
+            return signals._replace(findings=tuple(self.notes), groups=groups, has_clock=True)
         return self._placed(signals, logs[0].clock._replace(stamps=stamps), recordings, row_names)
 
     def _placed(

@@ -1,8 +1,11 @@
 """What each of a table's columns is for: the clock, the recordings, a label or an input."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
+from termsift.tables.arrays import is_rising
 from termsift.tables.clock_columns import COUNTER_NAMES, ClockColumns, likely_clocks, read_clock
 from termsift.tables.columns import Column, column_named, name_key
 from termsift.tables.messages import option
@@ -48,6 +51,15 @@ class Roles:
         if any(column in parts for _, parts in self.likely):
             return "a clock"
         return "the recordings" if column is self.recordings else ""
+
+    def follows_a_clock(self) -> bool:
+        """Whether a plain table's rows are in the order of time. No clock of its is refused."""
+        if self.options.time:
+            return bool(self.best and is_rising(self.best.clock.stamps))
+        with suppress(TermsiftError):
+            clocks = (found.clock for found in likely_clocks(self.free, self.named, self.options))
+            return any(clock.is_time and is_rising(clock.stamps) for clock in clocks)
+        return False
 
     def check_is_wide(self, output: Column) -> None:
         """Refuse a table whose output holds the values of several signals."""

@@ -42,7 +42,7 @@ def check_same_rate(found: SampleTime | None, expected: SampleTime | None, owner
     if not math.isclose(found.in_unit(expected.unit), expected.step, rel_tol=SAME_WITHIN):
         is_slower = found.in_unit(expected.unit) > expected.step
         step = str(found if is_slower else expected).replace(" ", "")
-        mend = f"Make {owner} from data at this rate" if is_slower else "Resample these data"
+        mend = f"Bring the data of {owner} to this rate" if is_slower else "Resample these data"
         raise TermsiftError(
             f"The sample time of these data is {found}, and that of {owner} is {expected}. {mend}, "
             f"with --resample {step} or pandas' resample. If only the clocks' units differ, give "

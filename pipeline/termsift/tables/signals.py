@@ -38,6 +38,7 @@ class Signals(NamedTuple):
     sample_time: SampleTime | None = None
     times: Floats | None = None  # by sample, since the first, in the unit of the sample time
     groups: Ints | None = None  # in a table without lags, each sample's recording, if named
+    has_clock: bool = False  # which says that the samples are in the order of time
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -75,6 +76,7 @@ class Signals(NamedTuple):
             times = np.full(places.max() + 1, np.nan)
             times[places] = by_row
             signals = signals._replace(times=times)
+        signals = signals._replace(has_clock=sample_time is not None)
         if np.array_equal(places, np.arange(len(places))):
             return signals
         values = np.full((len(self.values), places.max() + 1), np.nan)

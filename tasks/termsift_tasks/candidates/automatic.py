@@ -1,8 +1,8 @@
 """Polynomials whose lags or degree the procedure chooses for each recording."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from termsift_tasks.arrays import Floats
@@ -12,7 +12,7 @@ from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.recording import Layout
 from termsift_tasks.streams import Streams
 from termsift_tasks.term_set import TermSet
-from termsift_tasks.terms import Term, term_name
+from termsift_tasks.terms import Factor, Term, term_name
 
 AUTO = "auto"
 OTHER = "other"  # in a study's results, stands for any term that is not listed
@@ -73,6 +73,26 @@ class Automatic(Family):
         families = (self.with_lags(layout, *size, firsts) for size in sizes)
         small = (family for family in families if _count(family, layout) <= MOST_CANDIDATES)
         return next(small, self.with_lags(layout, longest, 1, firsts))
+
+    def is_crowded(self, layout: Layout, firsts: Sequence[int]) -> bool:
+        """Whether the inputs are too many for the usual lags and degree."""
+        wanted = self.with_lags(layout, USUAL_LAGS, USUAL_DEGREE, firsts)
+        return len(firsts) > 1 and _count(wanted, layout) > MOST_CANDIDATES
+
+    def narrowed(
+        self, layout: Layout, firsts: Sequence[int], active: Collection[Factor]
+    ) -> Polynomial | None:
+        """The usual degree for the inputs among these factors, or else for just these lags."""
+        wanted = self.with_lags(layout, USUAL_LAGS, USUAL_DEGREE, firsts)
+        offered, read = wanted.factors(layout), {factor.signal for factor in active}
+        inputs = list(enumerate(layout.signals))[layout.outputs :]
+        for kept in ({f.argument for f in offered if f.signal in read}, active):
+            lags: dict[str, Lags] = {
+                name: tuple(sorted(f.lag for f in kept if f.signal == s)) for s, name in inputs
+            }
+            if _count(family := replace(wanted, input_lags=lags), layout) <= MOST_CANDIDATES:
+                return family
+        return None
 
     def ladder(
         self, layout: Layout, firsts: Sequence[int], rungs: Mapping[int, Sequence[int]] = LADDER

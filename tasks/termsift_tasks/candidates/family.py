@@ -44,6 +44,8 @@ class Batch(NamedTuple):
     rows: Ints | None = None  # (recordings, fitted) of the lagged table, unless all are fitted
     weights: Floats | None = None  # by sample, for a batch of one
     breaks: Flags | None = None  # by sample, as in `Recording`
+    groups: Ints | None = None  # by sample of a table: rows of one group may share an error
+    has_clock: bool = False  # a table's rows are known to be in the order of time
 
     @property
     def roots(self) -> Floats | None:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +17,12 @@ from termsift_tasks.algebra.problems import (
 )
 from termsift_tasks.algebra.qr import SMALLEST_RSS
 from termsift_tasks.arrays import Flags, Floats, Ints
-from termsift_tasks.candidates.automatic import KEYS
+from termsift_tasks.candidates.automatic import KEYS, OTHER
 from termsift_tasks.candidates.family import Candidates
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.identification.committee import HeldOut, Panel
 from termsift_tasks.identification.model import Equation, Noise
+from termsift_tasks.identification.shifts import without_shifts
 from termsift_tasks.recording import Recording, whole_rows
 from termsift_tasks.search.criteria import size_penalties
 from termsift_tasks.search.exchange import BUDGET, SMALL, Exchange
@@ -36,7 +37,7 @@ from termsift_tasks.search.results import (
 from termsift_tasks.search.rules import Rules, criterion_value
 from termsift_tasks.streams import Streams
 from termsift_tasks.term_set import TermSet
-from termsift_tasks.terms import Factor
+from termsift_tasks.terms import Factor, Sum, term_name
 
 EXACT_FIT = 1e-20  # the RSS, as a share of the output's squares
 PILOT_TERMS = 5
@@ -75,6 +76,8 @@ class Task(NamedTuple):
     roots: Floats | None = None  # by row: the square root of its weight
     weights: Floats | None = None  # by sample: the user's, which `roots` includes
     outputs: int = 1  # of the recording, whose other signals are inputs
+    groups: Ints | None = None  # this and the next are as in `Batch`
+    has_clock: bool = False
 
     @property
     def terms(self) -> TermSet:
@@ -84,6 +87,13 @@ class Task(NamedTuple):
     @property
     def can_simulate(self) -> bool:
         return isinstance(self.candidates, TermSet) and self.candidates.history > 0
+
+    @property
+    def keeps_centres(self) -> bool:
+        """Whether its candidates are a polynomial's, with the signals' centres in the products."""
+        if not (self.catalogue.products and self.can_simulate):
+            return False
+        return bool(self.terms.arrays.at.any() and not self.terms.arrays.functions.any())
 
     @property
     def inputs(self) -> range:
@@ -153,6 +163,10 @@ class Task(NamedTuple):
         rules = self.rules
         largest = max(min(rules.max_size, size), rules.min_size, len(rules.forced), 1)
         return self._replace(rules=rules._replace(max_size=largest))
+
+    def with_constant(self) -> Task:
+        forced, free = np.union1d(self.rules.forced, [0]), np.append(False, self.rules.free[1:])
+        return self._replace(rules=self.rules._replace(forced=forced, free=free))
 
     def at_least(self, size: int) -> Task:
         return self._replace(rules=self.rules._replace(min_size=size))
@@ -235,6 +249,7 @@ class Estimate(NamedTuple):
     whitened: Floats | None = None  # the errors by row, weighted
     covariance: Floats | None = None
     has_changing_variance: bool = False
+    shared_sd: float = 0.0  # of the error that the rows of a group share
     reason: str = "search"  # why it was chosen
     panel: Panel | None = None  # if it only leads a committee
     held_out: HeldOut | None = None
@@ -277,12 +292,26 @@ class Estimate(NamedTuple):
         sd = white_sd * math.hypot(1, *self.noise.moving_average)
         return self.noise._replace(sd=sd, white_sd=white_sd)
 
-    def places_in(self, catalogue: Catalogue) -> Ints:
-        """Its terms among other candidates, of which the last stands for any that is missing."""
-        own = self.task.catalogue
-        if catalogue is own:
-            return self.chosen
-        return np.array([catalogue.places.get(own.names[j], -1) for j in self.chosen], np.int64)
+    def plain_sum(self) -> Sum:
+        """Its terms and coefficients, multiplied out if its products keep their centres."""
+        terms = self.task.terms.placed_terms(self.chosen)
+        total = dict(zip(terms, self.coefficients.tolist(), strict=True))
+        return without_shifts(total) if self.task.keeps_centres else total
+
+    def subset_in(self, catalogue: Catalogue, signals: Sequence[str]) -> Subset:
+        """As a study records it. A term that the catalogue lacks is `OTHER`, or else left out."""
+        if catalogue is self.task.catalogue:
+            return self.subset
+        names, values = self.names, self.coefficients
+        if self.task.keeps_centres:
+            total = self.plain_sum()
+            names, values = (
+                [term_name(term, signals) for term in total],
+                np.array([*total.values()]),
+            )
+        other = len(catalogue) - 1 if catalogue.names[-1] == OTHER else NO_TERM
+        places = np.array([catalogue.places.get(name, other) for name in names], np.int64)
+        return Subset(places[places != NO_TERM], values[places != NO_TERM])
 
     def met(self, kind: str) -> list[Ints]:
         lists = (terms[terms != NO_TERM] for terms in self.alternatives.get(kind, ()))

@@ -10,13 +10,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from termsift_tasks.algebra.problems import stored_columns
-from termsift_tasks.algebra.repeats import distinct_rows
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.estimate import Estimate, Subset, Task
 from termsift_tasks.identification.fitter import FINAL_ITERATIONS, NEAR, PLACES, Fitter, Trial
 from termsift_tasks.identification.model import NOISE_MODELS
+from termsift_tasks.identification.row_order import order_counts
 from termsift_tasks.identification.starts import lower_degrees, without_common_factors
 from termsift_tasks.identification.whitening import HIGHEST_ORDER, Orders, autoregression
 from termsift_tasks.term_set import TermSet
@@ -37,7 +36,7 @@ def search_noise_models(estimate: Estimate) -> Estimate:
     """From the winner under white noise."""
     task = estimate.task.with_hidden_lags()
     is_auto, is_whole = task.method.noise == "auto", not (task.feeds_back() and task.lacks_outputs)
-    if is_auto and (task.rules.rows < FEWEST_ROWS or (is_whole and _must_be_white(estimate))):
+    if is_auto and (task.rules.rows < FEWEST_ROWS or (is_whole and _shows_no_colour(estimate))):
         return estimate
     if is_auto and estimate.is_exact and task is not estimate.task:
         return estimate
@@ -89,6 +88,11 @@ def refitted(estimate: Estimate, task: Task, iterations: int = FINAL_ITERATIONS)
     plain = Estimate(task, *estimate.subset, 0.0, 0.0)
     rss = float(np.square(plain.errors()).sum())
     return plain._replace(rss=rss, score=task.score(plain.chosen, rss))
+
+
+def with_terms(estimate: Estimate, terms: Ints) -> Estimate:
+    """Other terms, fitted under its kind of noise."""
+    return refitted(estimate._replace(**estimate.subset.carried_to(terms)._asdict()), estimate.task)
 
 
 def _best_estimates(trials: list[Trial], to_beat: float) -> list[Estimate] | None:
@@ -212,7 +216,7 @@ def _fitters(tasks: list[Task]) -> list[Fitter]:
     return [Fitter(tasks, place, _orders(task, 1) if is_coloured else _orders(task, 0, 0))]
 
 
-def _must_be_white(estimate: Estimate) -> bool:
+def _shows_no_colour(estimate: Estimate) -> bool:
     task, target = estimate.task, estimate.task.problems.targets[0]
     if estimate.is_exact:
         return True
@@ -225,28 +229,7 @@ def _must_be_white(estimate: Estimate) -> bool:
         for x in (estimate.errors(), target - target.mean())
     ):
         return True
-    is_table = not task.recording.history
-    return is_table and bool(
-        _is_sorted(estimate) or distinct_rows(task.problems, task.rules.offered)
-    )
-
-
-def _is_sorted(estimate: Estimate) -> bool:
-    """Whether a table's rows were put in the order of its output, and are not a rising series.
-
-    In a series the columns wander smoothly about their trend. After sorting they jump about it.
-    """
-    problems = estimate.task.problems
-    changes = np.diff(problems.targets[0])
-    if changes.min() < 0 < changes.max():
-        return False
-    if not len(estimate.chosen):
-        return True
-    ranks = 1.0 * stored_columns(problems, 0, estimate.chosen).argsort(kind="stable").argsort()
-    ranks, place = ranks - ranks.mean(), np.arange(ranks.shape[1]) - ranks.mean()
-    wander = ranks - np.outer((ranks * place).sum(axis=1) / np.square(place).sum(), place)
-    jumps, spreads = np.diff(wander).var(axis=1), wander.var(axis=1)
-    return bool((jumps > spreads).sum() >= (jumps < spreads / 2).sum())
+    return not order_counts(task)
 
 
 def _differs(trial: Trial) -> bool:

@@ -1,68 +1,176 @@
 """Signals that vary little about a large level, such as temperatures in kelvin.
 
 Their products are nearly multiples of one another, and a true term pays only together with all
-that it multiplies out to. So the search is repeated about the signals' means.
+that it multiplies out to. So the search is repeated about the signals' centres. Where
+multiplying out would cost accuracy, the products keep them, as in `(y[t-1]-101325.1)^3`.
 """
+
+import dataclasses
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from termsift_tasks.arrays import Flags, Floats
+from termsift_tasks.algebra.problems import stored_columns
+from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.identification.estimate import Estimate, Task
-from termsift_tasks.identification.noise_search import refitted
+from termsift_tasks.identification.noise_search import with_terms
+from termsift_tasks.identification.shifts import shifted, without_shifts
 from termsift_tasks.identification.starts import multiplied_out
+from termsift_tasks.identification.uncertainty import covariance
+from termsift_tasks.term_set import TermSet
 
 LARGE_OFFSET = 3.0  # standard deviations
-GAIN_CHANGE = 0.02  # in the output's sds, for one sd of the input
 DOUBT = 10.0  # in the criterion's units
+LARGEST_CANCELLATION = 1e7  # the products' sizes over the output's sd: about half of the digits
 
 
-def search_without_offsets(estimate: Estimate) -> Estimate:
-    task, recording = estimate.task, estimate.task.recording
-    if not task.catalogue.products or task.terms.arrays.functions.any() or estimate.is_exact:
+def search_without_offsets(estimates: list[Estimate], signals: Sequence[str]) -> list[Estimate]:
+    """By output. Either all the equations are multiplied out, or all keep their centres."""
+    task = estimates[0].task
+    if not task.catalogue.products or task.terms.arrays.functions.any():
+        return estimates
+    centres = large_centres(task)
+    if not centres.any():
+        return estimates
+    centred = [_search_centred(own.task, centres) for own in estimates]
+    plain = [
+        own
+        if own.is_exact and len(own.chosen) <= len(found.chosen)
+        else _plain(own.task, found, centres)
+        for own, found in zip(estimates, centred, strict=True)
+    ]
+    method = task.method
+    is_named = method.include or method.exclude or method.n_terms or method.constant == "absent"
+    if (
+        is_named
+        or task.catalogue.highest_degree < 2
+        or all(_loses_nothing(*pair, centres) for pair in zip(plain, centred, strict=True))
+    ):
+        return plain
+    candidates, catalogue = shifted(task.terms, task.catalogue, centres, signals)
+    return [
+        with_shifted(own.task, candidates, catalogue).search(start=np.union1d(found.chosen, [0]))
+        for own, found in zip(estimates, centred, strict=True)
+    ]
+
+
+def with_shifted(task: Task, candidates: TermSet, catalogue: Catalogue) -> Task:
+    """With centres in its products. Its linear terms have none, and so need the constant."""
+    return task.with_constant()._replace(
+        candidates=candidates,
+        problems=task.recording.problems(candidates, task.output),
+        catalogue=dataclasses.replace(catalogue, rows=task.catalogue.rows),
+    )
+
+
+def multiply_out(estimates: list[Estimate], plain: list[Task]) -> list[Estimate]:
+    """By output: the same equation among the plain candidates, if that loses no accuracy.
+
+    Under its true noise a model may have shed the products that needed their centres.
+    """
+    if not estimates[0].task.keeps_centres:
+        return estimates
+    if len(estimates) == 1:
+        estimates = [_completed(estimates[0])]
+    multiplied = list(map(_in_plain_terms, estimates, plain, strict=True))
+    is_whole = all(
+        len(a.chosen) == len(b.chosen) for a, b in zip(estimates, multiplied, strict=True)
+    )
+    return multiplied if is_whole and all(map(_keeps_digits, multiplied)) else estimates
+
+
+def size_without_offsets(estimate: Estimate) -> int:
+    """How many of its terms are not there only because the offsets are multiplied out."""
+    task = estimate.task
+    if not (task.catalogue.products and (moved := np.flatnonzero(large_centres(task)).tolist())):
+        return len(estimate.chosen)
+    return len(_highest(task, estimate.chosen, moved))
+
+
+def _highest(task: Task, chosen: Ints, moved: list[int]) -> list[int]:
+    """The terms that no other brings with it when these signals are offset."""
+    brought = (np.setdiff1d(multiplied_out(task, j, moved), j) for j in chosen[:, None])
+    return sorted(set(chosen.tolist()).difference(*(own.tolist() for own in brought)))
+
+
+def _completed(estimate: Estimate) -> Estimate:
+    """With every term that another centre would bring, however small it is about this one.
+
+    A term that only stood in for such small ones then goes.
+    """
+    task, arrays = estimate.task, estimate.task.terms.arrays
+    moved = np.unique(arrays.signals[arrays.at[0] != 0]).tolist()
+    terms = multiplied_out(task, estimate.chosen, moved)
+    if estimate.is_exact or not len(estimate.chosen) < len(terms) <= task.rules.max_size:
         return estimate
-    means, is_shifted = _offsets(task)
-    if not is_shifted.any():
-        return estimate
-    centred = recording.with_values(recording.values - np.where(is_shifted, means, 0)[:, None])
-    found = task._replace(problems=centred.problems(task.terms, task.output)).search()
-    shifted, signals = np.flatnonzero(is_shifted), task.terms.arrays.signals
-    terms = multiplied_out(task, found.chosen, shifted.tolist())
+    wider = with_terms(estimate, terms)
+    highest = (j for j in _highest(task, terms, moved) if task.rules.free[j])
+    needless = [j for j in highest if with_terms(wider, terms[terms != j]).score < wider.score]
+    if needless:
+        kept = estimate.chosen[estimate.chosen != needless[-1]]
+        wider = with_terms(wider, multiplied_out(task, kept, moved))
+    return wider._replace(rivals=estimate.rivals)
+
+
+def _in_plain_terms(estimate: Estimate, plain: Task) -> Estimate:
+    own, places = estimate.task, plain.terms.places
+    parts = [without_shifts({term: 1.0}) for term in own.terms.placed_terms(estimate.chosen)]
+    terms = sorted({term for part in parts for term in part}, key=places.__getitem__)
+    change = np.array([[part.get(term, 0.0) for term in terms] for part in parts])
+    task = own._replace(
+        candidates=plain.candidates,
+        problems=own.recording.problems(plain.terms, own.output),
+        catalogue=plain.catalogue,
+    )
+    return estimate._replace(
+        task=task,
+        chosen=np.array([places[term] for term in terms]),
+        coefficients=np.einsum("k,ki->i", estimate.coefficients, change),
+        whitened=estimate.errors(),
+        covariance=np.einsum("ki,kl,lj->ij", change, covariance(estimate), change),
+    )
+
+
+def _search_centred(task: Task, centres: Floats) -> Estimate:
+    centred = task.recording.with_values(task.recording.values - centres[:, None])
+    return task._replace(problems=centred.problems(task.terms, task.output)).search()
+
+
+def _plain(task: Task, centred: Estimate, centres: Floats) -> Estimate:
+    """The search in the user's own terms, from all that the centred model multiplies out to."""
+    moved, signals = np.flatnonzero(centres), task.terms.arrays.signals
+    terms = multiplied_out(task, centred.chosen, moved.tolist())
     # A factor that is nearly constant barely changes a product, and must not come for free.
-    is_doubted = np.isin(signals, shifted).any(axis=1) & ((signals >= 0).sum(axis=1) > 1)
+    is_doubted = np.isin(signals, moved).any(axis=1) & ((signals >= 0).sum(axis=1) > 1)
     is_doubted[terms] = False
     penalties = task.rules.term_penalties + DOUBT * is_doubted
     return task._replace(rules=task.rules._replace(term_penalties=penalties)).search(start=terms)
 
 
-def keep_needed_constant(estimate: Estimate) -> Estimate:
-    """Without a constant, a linear model's gain is the ratio of its signals' levels.
-
-    That ratio means nothing where the levels are arbitrary, as 0 °C is. So the constant stays,
-    though the criterion could spare it, if the gains depend on that.
-    """
-    task, chosen, rules = estimate.task, estimate.chosen, estimate.task.rules
-    may_add = rules.free[0] and 0 < len(chosen) < rules.max_size and chosen[0] > 0
-    if not may_add or task.terms.is_nonlinear[chosen].any() or estimate.is_exact:
-        return estimate
-    signals = task.terms.arrays.signals[chosen, -1]
-    if not _offsets(task)[1][signals[signals >= task.outputs]].any():
-        return estimate
-    wider = refitted(
-        estimate._replace(**estimate.subset.carried_to(np.append(0, chosen))._asdict()), task
-    )
-
-    def gains(coefficients: Floats) -> Floats:
-        sums = np.bincount(signals, coefficients, task.outputs)
-        return sums[task.outputs :] / (1 - sums[task.output] or 1e-100)
-
-    old, new = gains(estimate.coefficients), gains(wider.coefficients[1:])
-    sds = task.recording.values[:, task.recording.samples].std(axis=1)
-    changes = abs(new - old) * sds[task.outputs :][: len(old)]
-    return wider if (changes > GAIN_CHANGE * sds[task.output]).any() else estimate
+def _loses_nothing(plain: Estimate, centred: Estimate, centres: Floats) -> bool:
+    """Whether it fits as well, with no products that stand in for others or cancel their digits."""
+    task = plain.task
+    needed = multiplied_out(task, centred.chosen, np.flatnonzero(centres).tolist())
+    fits = plain.is_exact or plain.score <= task.score(needed, centred.rss) + DOUBT
+    return fits and _keeps_digits(plain)
 
 
-def _offsets(task: Task) -> tuple[Floats, Flags]:
-    """Each signal's mean, and whether that is large."""
-    known = task.recording.values[:, task.recording.samples]
-    means = known.mean(axis=1)
-    return means, means**2 > LARGE_OFFSET**2 * known.var(axis=1)
+def _keeps_digits(estimate: Estimate) -> bool:
+    task = estimate.task
+    sizes = abs(stored_columns(task.problems, 0, estimate.chosen)).mean(axis=1)
+    products = (sizes * abs(estimate.coefficients))[task.terms.is_nonlinear[estimate.chosen]]
+    return bool(products.sum() <= LARGEST_CANCELLATION * math.sqrt(task.moments[1]))
+
+
+def large_centres(task: Task) -> Floats:
+    """By signal: its median, with no more digits than its spread calls for, or 0 if it is small."""
+    known = task.recording.held[:, task.recording.samples]
+    means, sds = known.mean(axis=1), known.std(axis=1)
+    centres = np.zeros(len(known))
+    for signal in np.flatnonzero(abs(means) > LARGE_OFFSET * sds):
+        low, median, high = np.quantile(known[signal], [0.1, 0.5, 0.9]).tolist()
+        spread = high - low or sds[signal] or abs(median)
+        centres[signal] = round(median, 1 - math.floor(math.log10(spread)))
+    return centres

@@ -10,12 +10,17 @@ from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.identification.committee import Committee
+from termsift_tasks.identification.constant import keep_levels_apart, keep_needed_constant
 from termsift_tasks.identification.estimate import Estimate, Task, estimate_of, weighted
+from termsift_tasks.identification.groups import allow_for_groups
 from termsift_tasks.identification.judging import judge, own_ladder
 from termsift_tasks.identification.model import Model
 from termsift_tasks.identification.moving_average import fit_moving_average, force_lagged_errors
 from termsift_tasks.identification.noise_search import search_noise_models, search_together
-from termsift_tasks.identification.offsets import keep_needed_constant, search_without_offsets
+from termsift_tasks.identification.offsets import (
+    multiply_out,
+    search_without_offsets,
+)
 from termsift_tasks.identification.outliers import set_aside_outliers
 from termsift_tasks.identification.variance import allow_for_variance
 from termsift_tasks.recording import Recording
@@ -51,9 +56,10 @@ class Procedure:
         """Those that each output goes through by itself."""
         is_auto = self.models_noise and self.method.noise == "auto"
         wanted: list[tuple[Stage, object]] = [
-            (search_without_offsets, is_auto and is_dynamic),
+            (keep_levels_apart, is_auto and not is_dynamic),
             (set_aside_outliers, is_auto and is_dynamic),
             (search_noise_models, self.models_noise),
+            (allow_for_groups, is_auto and not is_dynamic),
             (allow_for_variance, is_auto and is_dynamic),
             (keep_needed_constant, is_auto and is_dynamic),
             (force_lagged_errors, self.method.noise_lags),
@@ -126,6 +132,8 @@ class Procedure:
             batch.roots,
             batch.weights,
             self.outputs,
+            batch.groups,
+            batch.has_clock,
         )
 
     def refine(self, estimates: list[Estimate]) -> list[Estimate]:
@@ -133,11 +141,14 @@ class Procedure:
         is_dynamic = estimates[0].task.can_simulate
         if is_dynamic:  # several stages look at them
             estimates = [estimate._replace(whitened=estimate.errors()) for estimate in estimates]
+        plain = [estimate.task for estimate in estimates]
+        if is_dynamic and self.models_noise and self.method.noise == "auto":
+            estimates = search_without_offsets(estimates, self.signals)
         for stage in self.stages(is_dynamic):
             estimates = list(map(stage, estimates))
         if self.models_noise and is_dynamic and self.outputs > 1:
             estimates = search_together(estimates)
-        return estimates
+        return multiply_out(estimates, plain)
 
 
 class Identification(NamedTuple):
@@ -180,9 +191,9 @@ class Identification(NamedTuple):
         coefficients, totals = np.zeros(selected.shape), np.zeros((2, count))
         for index in range(count):
             for output, estimate in enumerate(self.estimates(index)):
-                places = estimate.places_in(catalogue)
+                places, values = estimate.subset_in(catalogue, self.procedure.signals)
                 selected[index, output, places] = True
-                coefficients[index, output, places] = estimate.coefficients
+                coefficients[index, output, places] = values
                 totals[:, index] += estimate.rss, estimate.score
         flat = selected.reshape(count, -1)
         return Models(flat, coefficients.reshape(count, -1), flat.sum(axis=1), *totals)

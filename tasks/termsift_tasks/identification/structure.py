@@ -13,7 +13,13 @@ import numpy as np
 
 from termsift_tasks.algebra.problems import Problems
 from termsift_tasks.arrays import Flags, Floats, Ints
-from termsift_tasks.candidates.automatic import AUTO, HINGED_LAGS, MEMBERS_LADDER, Automatic
+from termsift_tasks.candidates.automatic import (
+    AUTO,
+    HINGED_LAGS,
+    MEMBERS_LADDER,
+    USUAL_LAGS,
+    Automatic,
+)
 from termsift_tasks.candidates.family import Batch, Family
 from termsift_tasks.candidates.hinges import Hinges
 from termsift_tasks.candidates.polynomial import Polynomial
@@ -41,8 +47,10 @@ from termsift_tasks.identification.judging import (
     without_other_outputs,
 )
 from termsift_tasks.identification.noise_search import refitted
+from termsift_tasks.identification.offsets import large_centres, size_without_offsets, with_shifted
 from termsift_tasks.identification.outliers import set_aside_outliers
 from termsift_tasks.identification.procedure import Identification, Procedure
+from termsift_tasks.identification.screening import active_factors
 from termsift_tasks.recording import Layout, Recording, whole_rows
 from termsift_tasks.search.forward import FIRST_MINIMUM, OLS, Stop, select_forward
 from termsift_tasks.search.method import Method, place_of
@@ -104,6 +112,8 @@ class _Data:
     weights: Floats | None
     streams: Streams
     may_hide: bool
+    groups: Ints | None
+    has_clock: bool
 
     @classmethod
     def of(cls, automatic: AutomaticProcedure, batch: Batch, index: int) -> _Data:
@@ -122,7 +132,16 @@ class _Data:
             batch.streams.of(slice(index, index + 1)),
         )
         return cls(
-            values, layout, is_fitted, count, breaks, batch.weights, streams, automatic.models_noise
+            values,
+            layout,
+            is_fitted,
+            count,
+            breaks,
+            batch.weights,
+            streams,
+            automatic.models_noise,
+            batch.groups,
+            batch.has_clock,
         )
 
     def rows(self, history: int, signals: Sequence[int]) -> Ints:
@@ -145,7 +164,8 @@ class _Data:
             self.values[None], self.layout, self.streams, None if is_whole else rows[None]
         )
         procedure = _procedure(family, self.layout, len(rows), method)
-        return procedure, batch._replace(weights=self.weights, breaks=self.breaks)
+        batch = batch._replace(weights=self.weights, breaks=self.breaks)
+        return procedure, batch._replace(groups=self.groups, has_clock=self.has_clock)
 
     def task(
         self, family: Polynomial, method: Method, output: int, most_rows: int | None = None
@@ -171,18 +191,20 @@ class _Choice:
 
     def best(self) -> list[Estimate]:
         self.progress("finding the dead times")
-        controllers = find_controllers(self.data.values, self.outputs)
+        clean, controllers = self._clean(), find_controllers(self.data.values, self.outputs)
         controlled = {own.input for own in controllers if own.is_certain}
         if (suspected := {own.input for own in controllers}) != controlled:
             # Withholding u[t] would ruin a plant that responds at once, so only a truth may do so.
-            family = self.family.usual(self.layout, self._screen(suspected).firsts)
+            family = self.family.usual(self.layout, self._screen(clean, suspected).firsts)
             estimates = self._refined(family, PROBED_ROWS) if self.data.keeps_rows(family) else []
             if estimates and all(map(is_short_and_white, estimates)) and is_singled_out(estimates):
                 controlled = suspected
-        firsts, screened = self._screen(controlled)
+        firsts, screened = self._screen(clean, controlled)
         usual = self.family.usual(self.layout, firsts)
         if not self.data.keeps_rows(usual):
             usual = self.family.usual(self.layout, firsts := [min(first, 1) for first in firsts])
+        if self.family.is_crowded(self.layout, firsts):
+            usual = self._narrowed(clean, firsts) or usual
         self.progress("looking for a model that explains the data")
         ladder = self._usable(self.data, self.family.ladder(self.layout, firsts))
         family, estimates = self._explaining(usual, ladder, screened)
@@ -202,6 +224,21 @@ class _Choice:
             return [own._replace(reason=judged[0].reason) for own in self._refined(family)]
         return judged
 
+    def _narrowed(self, data: _Data, firsts: list[int]) -> Polynomial | None:
+        """The usual candidates of only the inputs that matter, if some do."""
+        self.progress("finding the inputs that matter")
+        layout = self.layout
+        linear = self.family.with_lags(layout, USUAL_LAGS, 1, firsts)
+        if not data.keeps_rows(linear):
+            return None
+        recording = Recording(data.values, linear.history(layout), data.rows_of(linear)[:MOST_ROWS])
+        lagged = sorted({factor.argument for factor in linear.factors(layout)})
+        active = active_factors(recording, lagged, self.outputs, data.streams)
+        if all(factor.signal < self.outputs for factor in active):
+            return None
+        narrow = self.family.narrowed(layout, firsts, active)
+        return narrow if narrow and self._usable(data, [narrow]) else None
+
     def _usable(self, data: _Data, rungs: Iterable[Polynomial]) -> list[Polynomial]:
         """The sets of candidates that the data can support, and the method's settings too."""
         rungs = filter(data.keeps_rows, rungs)
@@ -220,7 +257,7 @@ class _Choice:
     ) -> tuple[Polynomial, list[Estimate]]:
         """The usual candidates, or others if the errors of their model point to them."""
         family, estimates = usual, self._refined(usual, PROBED_ROWS)
-        largest = max(len(own.chosen) for own in estimates)
+        largest = max(map(size_without_offsets, estimates))
         if all(own.is_exact for own in estimates) or largest > SHORT + 5:
             return family, estimates
         rungs = [*ladder, *self._with_lags(usual, screened)]
@@ -238,7 +275,7 @@ class _Choice:
 
     def _gain(self, estimate: Estimate, family: Polynomial) -> float:
         """What the criterion would gain by explaining a model's errors with these candidates."""
-        if family.terms(self.layout) is estimate.task.candidates or estimate.is_exact:
+        if family.terms(self.layout).terms is estimate.task.catalogue.products or estimate.is_exact:
             return 0.0
         own, history = estimate.task.recording, family.history(self.layout)
         is_kept = np.isin(
@@ -246,7 +283,8 @@ class _Choice:
         )
         if is_kept.sum() < 2:
             return 0.0
-        problems = own.with_samples(own.samples[is_kept], history).problems(
+        centred = own.with_values(own.values - large_centres(estimate.task)[:, None])
+        problems = centred.with_samples(own.samples[is_kept], history).problems(
             family.terms(self.layout)
         )
         problems = problems._replace(targets=estimate.errors()[None, is_kept].copy())
@@ -265,6 +303,8 @@ class _Choice:
         if self.finds_outliers:
             found = set_aside_outliers(task.at_most(2 * SHORT).quickly().search())
             task = self.data.without_outliers([found]).task(family, self.method, task.output)
+        if probed.task.keeps_centres:
+            task = with_shifted(task, probed.task.terms, probed.task.catalogue)
         return refitted(probed, task, 0)
 
     def _members_ladder(self, firsts: list[int], near: list[int], winner: Estimate) -> Ladder:
@@ -313,16 +353,17 @@ class _Choice:
             )
         return [wider] if wider != usual and self.data.keeps_rows(wider) else []
 
-    def _screen(self, controlled: set[int]) -> Screening:
-        data, read = self.data, self.family.signals_read(self.layout)
-        # One wrong sample can hide every dead time.
-        if self.finds_outliers and data.keeps_rows(
-            short := Polynomial(output_lags=2, input_lags=2)
-        ):
-            procedure, batch = data.regression(short, SCREEN)
-            data = data.without_outliers(
-                map(set_aside_outliers, procedure.search(batch).first_estimates(0))
-            )
+    def _clean(self) -> _Data:
+        """The data to screen. One wrong sample can hide every dead time."""
+        data, short = self.data, Polynomial(output_lags=2, input_lags=2)
+        if not (self.finds_outliers and data.keeps_rows(short)):
+            return data
+        procedure, batch = data.regression(short, SCREEN)
+        found = procedure.search(batch).first_estimates(0)
+        return data.without_outliers(map(set_aside_outliers, found))
+
+    def _screen(self, data: _Data, controlled: set[int]) -> Screening:
+        read = self.family.signals_read(self.layout)
         history = min(OUTPUT_LAGS, data.count // 8)
         while len(rows := data.rows(history, read)) < FEWEST_ROWS_KEPT * data.count and history:
             history //= 2

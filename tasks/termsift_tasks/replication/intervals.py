@@ -25,12 +25,16 @@ def interval_measures(
     """
     from scipy.special import stdtrit
 
-    rules = identified.procedure.rules
+    procedure, rules = identified.procedure, identified.procedure.rules
     centres, errors = least_squares_errors(identified.batch.problems, models.selected)
     for index, (estimate,) in enumerate(identified.staged):
-        places = estimate.places_in(identified.procedure.catalogue)
-        centres[index, places] = estimate.coefficients
-        errors[index, places] = np.nan if estimate.is_exact else standard_errors(estimate)
+        if estimate.task.keeps_centres:  # its terms are not the candidates
+            errors[index] = np.nan
+            continue
+        places, values = estimate.subset_in(procedure.catalogue, procedure.signals)
+        centres[index, places] = values
+        is_known = len(places) == len(estimate.chosen) and not estimate.is_exact
+        errors[index, places] = standard_errors(estimate) if is_known else np.nan
     if truth is None:
         return {"standard_error": errors}
     counted = models.selected & (rules.free | truth.among_candidates)
