@@ -1,7 +1,6 @@
 """When a kernel has to be compiled: explain the wait, and shorten it on a second core."""
 
 import contextlib
-import functools
 import os
 import subprocess
 import sys
@@ -12,7 +11,9 @@ from numba.core import event
 
 IS_ASSISTANT = "TERMSIFT_COMPILING"  # in the environment of a process that only compiles
 
-_to_stderr = functools.partial(print, file=sys.stderr)
+
+def _to_stderr(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 def compile_notice(

@@ -21,8 +21,9 @@ NO_SINGLE = "The data single out no equation"
 REASONS = {
     "search": "The search's own stopping rule chose it.",
     "adequate": "The data single out this equation: its errors show no pattern.",
+    "untested": "This equation has the best score. Short data, or terms in time, allow no trial.",
     "kept": "This equation stands alone, since a committee of others did no better.",
-    "undriven": "This equation has the best score, though its errors show that it is not exact.",
+    "undriven": "This equation has the best score, though its errors are not plain noise.",
     "controlled": "Under feedback a free run misleads, so the best score one step ahead chose it.",
     "unbounded": "No other model could be run and compared, so this one has only the best score.",
     "committee": f"{NO_SINGLE}, so the model is a committee of them. Its terms serve to simulate, "

@@ -183,6 +183,7 @@ def _leave_one_out(estimate: Estimate) -> float | None:
     if (
         leverages.max() > FULL_LEVERAGE
         or estimate.noise.order
+        or estimate.shared_sd
         or isinstance(estimate.task.method, Rival)
     ):
         return None

@@ -112,8 +112,9 @@ def ode_findings(model: OdeModel, runs: OdeRuns | None, fit: OdeFit | None) -> d
 
 def _verdict(fit: OdeFit) -> Iterator[str]:
     count, offered = len(fit.found.path.chosen), int(fit.procedure.rules.offered.sum())
+    percent = float(f"{100 * fit.sensor_share:.2g}")
     yield (
-        f"{count} of {offered * fit.model.outputs:,} candidate terms were chosen. The sensors' noise "
-        f"is at most {fit.sensor_share:.1%} of their signals' standard deviation."
+        f"{count} of {offered * fit.model.outputs:,} candidate terms were chosen. The sensors' "
+        f"noise is up to {percent:g}% of their signals' standard deviation."
     )
-    yield from fit.doubts or ["The equations explain the path, and no others were found that do."]
+    yield from fit.doubts or ["The equations explain the path, and no other terms came close."]

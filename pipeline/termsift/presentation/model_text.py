@@ -179,7 +179,7 @@ def _validation(validation: dict[str, dict[str, Any]]) -> TextTable:
 def _stability_parts(stability: dict[str, Any]) -> Iterator[Part]:
     count, subsample = stability["replications"], stability["subsample"]
     yield TextTable(
-        f"Stability over {count:,} subsamples of {subsample:.0%} of the rows",
+        f"Stability over {count:,} subsamples of {subsample:.0%} of the {stability['subsampled']}",
         ["term", "selected", "in the model"],
         [[t["term"], f"{t['share']:.1%}", cell_text(t["in_model"])] for t in stability["terms"]],
         1,

@@ -29,7 +29,7 @@ def ode_parts(found: dict[str, Any], with_verdict: bool = True) -> Iterator[Part
     """Of `ode_findings`, and of any trust that was added to them."""
     if with_verdict and found["verdict"]:
         yield found["verdict"]
-    yield from [found["equation"]] if with_verdict else found["equation"].splitlines()
+    yield from found["equation"].splitlines()
     notes = list(found["notes"])
     if found["time_unit"]:
         notes.append(f"The unit of time is 1 {found['time_unit']}.")

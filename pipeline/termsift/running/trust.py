@@ -235,5 +235,7 @@ def _doubts(fit: Fit) -> Iterator[str]:
         )
     if any(noise.loudest > 1 or noise.outliers for noise in fit.noises):
         yield "The simulated noise is normal and steady, without the data's loud rows or outliers."
+    if any(own.shared_sd for own in fit.estimates):
+        yield "The simulated rows share no error, as the rows of one of your recordings do."
     if fit.family.family == "piecewise":
         yield "A threshold that is a quantile of an output moves a little with each replication."

@@ -40,6 +40,7 @@ def find_controllers(values: Floats, outputs: int) -> list[Controller]:
         samples = PLANT_LAGS + whole_rows(pair, PLANT_LAGS)
         if len(samples) >= FEWEST_ROWS:
             centred = pair - pair[:, samples].mean(axis=1, keepdims=True)
+            centred /= abs(centred[:, samples]).max(axis=1, keepdims=True).clip(1e-300)
             y, u = centred[:, samples - np.arange(PLANT_LAGS + 1)[:, None]]
             if _may_follow(y, u) and (traits := _traits(y, u)):
                 found.append(Controller(signal, output, *traits))

@@ -111,7 +111,7 @@ class _Search:
                 self.fitter.fit(origin._replace(variances=empty.variances), 3), best
             )
             best = self._refined(other) if other.score < best.score else best
-        return self._polish(best)
+        return self._polish(best) if best.score < np.inf else empty
 
     def without_outliers(self, best: Path) -> Path:
         """The equations judge the outliers again. Each is weighed against all other samples."""

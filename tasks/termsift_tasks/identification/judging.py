@@ -17,6 +17,7 @@ from termsift_tasks.identification.finalists import fit_free_run
 from termsift_tasks.identification.fitter import Fitter
 from termsift_tasks.identification.free_runs import SWING, other_inputs, reversals
 from termsift_tasks.identification.model import Model
+from termsift_tasks.identification.offsets import size_without_offsets
 from termsift_tasks.identification.residual_tests import limit_for, residual_correlations
 from termsift_tasks.identification.whitening import NO_COLOUR
 from termsift_tasks.recording import Recording
@@ -35,7 +36,8 @@ FREE_RUN_LEAD, ONE_STEP_LEAD = 1.5, 1.06
 def judge(winners: list[Estimate], ladder_for: Callable[[Estimate], Ladder]) -> list[Estimate]:
     """By output. Either all the winners stay, or no equation reads another output."""
     if is_singled_out(winners):
-        return [own._replace(reason="adequate") for own in winners]
+        reason = "adequate" if winners[0].is_exact or _can_hold_out(winners[0].task) else "untested"
+        return [own._replace(reason=reason) for own in winners]
     with np.errstate(all="ignore"):
         model = Model([own.equation for own in winners])
         errors = _free_run_errors(model, winners)
@@ -62,9 +64,7 @@ def judge(winners: list[Estimate], ladder_for: Callable[[Estimate], Ladder]) -> 
 def is_singled_out(winners: list[Estimate]) -> bool:
     """Whether nothing speaks against them, although the data could have shown them wrong."""
     task = winners[0].task
-    if all(own.is_exact for own in winners) or task.recording.rows < FEWEST_ROWS:
-        return True
-    if (task.terms.arrays.signals == TIME).any():  # a block that is held out has no segment
+    if all(own.is_exact for own in winners) or not _can_hold_out(task):
         return True
     if not all(own.is_exact or (_is_plausible(own) and _is_even(own)) for own in winners):
         return False
@@ -86,8 +86,13 @@ def is_singled_out(winners: list[Estimate]) -> bool:
         return bool(excess < FREE_RUN_LEAD) and _holds_elsewhere(model, winners, SWING)
 
 
+def _can_hold_out(task: Task) -> bool:
+    """A block that is held out has no segment of its own."""
+    return task.recording.rows >= FEWEST_ROWS and not (task.terms.arrays.signals == TIME).any()
+
+
 def is_short_and_white(estimate: Estimate) -> bool:
-    return estimate.noise.name == "white" and len(estimate.chosen) <= SHORT // 2
+    return estimate.noise.name == "white" and size_without_offsets(estimate) <= SHORT // 2
 
 
 def held_out_errors(estimate: Estimate) -> HeldOut | None:

@@ -82,7 +82,8 @@ class Filter(NamedTuple):
 def new_filter(measured: Measurements, equations: Equations, depth: int, levels: int) -> Filter:
     """It tracks the doubt about the latest `depth` lags. With none, it is a free run."""
     outputs, samples = measured.loudness.shape
-    reach, reads, curved = _reads(equations.terms, equations.chosen, measured.first, outputs)
+    chosen = equations.chosen[: None if len(measured.runs) else 0]  # without runs, none is read
+    reach, reads, curved = _reads(equations.terms, chosen, measured.first, outputs)
     distinct, degree = len(reach), reads.shape[1]
     size = depth * outputs + levels
     return Filter(
