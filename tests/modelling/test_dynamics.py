@@ -181,7 +181,7 @@ def test_a_gain_is_unbounded_if_the_plant_may_integrate():
 def test_the_printout_and_the_report_show_them(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     heater(0).to_csv("heater.csv")
-    command = "select heater.csv --output T.out --output-lags auto".split()
+    command = ["select", "heater.csv", "--output", "T.out", "--output-lags", "auto"]
     app([*command, "--report", "r.html"], standalone_mode=False)
     for text in (capsys.readouterr().out, (tmp_path / "r.html").read_text()):
         assert all(word in text for word in ("dead time", "time constant", "T.out rests at"))

@@ -2,6 +2,7 @@
 
 import ctypes
 import pickle
+import shlex
 import shutil
 import subprocess
 import tracemalloc
@@ -239,7 +240,7 @@ def test_apply_takes_a_horizon(cases, tmp_path, monkeypatch, capsys):
     narx, (u, y) = cases["committee"][0], saturating(3)
     narx.save("m.json")
     pd.DataFrame({"u": u, "y": y}).to_csv("new.csv", index=False)
-    app("apply m.json new.csv --steps 5 --predictions p.csv".split(), standalone_mode=False)
+    app(shlex.split("apply m.json new.csv --steps 5 --predictions p.csv"), standalone_mode=False)
     assert f"{narx.rmse(u, y, 5):.6g}" in capsys.readouterr().out.partition("RMSE 5 steps ahead")[2]
     table = pd.read_csv("p.csv")[narx.max_lag_ :]
     np.testing.assert_allclose(table.y_5_steps, narx.predict(u, y, 5)[narx.max_lag_ :], atol=1e-9)

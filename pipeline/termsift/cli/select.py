@@ -1,5 +1,7 @@
 """`termsift select`."""
 
+import contextlib
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +15,7 @@ from termsift.cli.options import Overwrite, text_option
 from termsift_tasks.errors import TermsiftError
 
 AUTO = "auto"
+READS_TIME = re.compile(r"(?<![\w\[])t\b|\[\s*t\s*-")  # a term that has t itself, or a lag
 
 
 def select(
@@ -56,6 +59,24 @@ def select(
             "--function",
             metavar="F",
             help="Offer sqrt, abs, sign, sin, cos, tanh, exp or log of each signal. Repeatable.",
+        ),
+    ] = None,
+    terms: Annotated[
+        list[str] | None,
+        Option(
+            "--term",
+            metavar="FORMULA",
+            help="Offer a term of your own, such as '1/u[t-1]'. Without lags, only those and the "
+            "constant are offered. Repeatable.",
+        ),
+    ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        Option(
+            "--bound",
+            metavar="TERM=LOW:HIGH",
+            help="Keep a coefficient within limits, as in 'u[t-1]=0:', or fix it, as in "
+            "'y[t-1]=1'. Repeatable.",
         ),
     ] = None,
     noise: Annotated[
@@ -116,7 +137,7 @@ def select(
     report: options.Report = None,
     export: Annotated[
         list[Path] | None,
-        text_option("Write the model as .py, .c, .m or .tex. Repeatable.", "FILE"),
+        text_option("Write the model as .py, .c, .h, .m or .tex. Repeatable.", "FILE"),
     ] = None,
     overwrite: Overwrite = False,
     as_json: options.Json = False,
@@ -157,21 +178,22 @@ def select(
         raise TermsiftError("--trust-out has nothing to keep. Add --trust 200.")
     table = options.table_options(locals())
     lags = _lags("--output-lags", output_lags), _lags("--input-lags", input_lags or output_lags)
-    is_series = any(lags) or noise_lags != 0
+    is_series = any(lags) or noise_lags != 0 or any(map(READS_TIME.search, terms or ()))
     if not inputs:
-        inputs = [] if is_series and input_lags is None and lags[0] != AUTO else None
+        is_undriven = is_series and input_lags is None and lags[0] != AUTO and not terms
+        inputs = [] if is_undriven else None
     signals = counted_once(read_data(file, outputs, inputs, table, is_series=is_series), is_series)
     names, values = signals.names, signals.values
     for note in signals.notes:
         print(note, file=sys.stderr)
-    if inputs is None and len(names) == len(outputs) and not lags[0]:
+    if inputs is None and len(names) == len(outputs) and not (lags[0] or terms):
         raise TermsiftError(f"{file} has no numbers besides {outputs[0]!r}. Give --output-lags.")
 
     fitted = signals.start_of_last(0 if held_out is None else check("--held-out", held_out, Count))
     if fitted <= 0:
         raise TermsiftError(f"--held-out {held_out} leaves none of {values.shape[1]} rows to fit.")
     settings: dict[str, Any] = {
-        "family": "polynomial" if is_series else "columns",
+        "family": "polynomial" if is_series or terms else "columns",
         "degree": _degree(degree, AUTO in lags),
         "functions": functions,
         "noise": noise,
@@ -180,6 +202,8 @@ def select(
     settings |= {"algorithm": algorithm, "criterion": criterion, "constant": constant}
     settings |= {"n_terms": n_terms, "max_terms": max_terms}
     settings |= {"choose_by": choose_by, "committee": committee}
+    settings |= {"terms": terms} if terms else {}
+    settings |= {"bounds": dict(map(_bound, bounds))} if bounds else {}
     with compile_notice():
         fit = Fit(
             signals._replace(values=values[:, :fitted]), settings, seed, progress=slow_progress()
@@ -218,6 +242,17 @@ def _lags(flag: str, text: str | None) -> int | list[int] | str:
             f"{flag} {text} is not valid. Give N, a list such as 1,2,12, or auto."
         ) from None
     return lags if text and "," in text else lags[0]
+
+
+def _bound(text: str) -> tuple[str, list[float | None]]:
+    name, _, limits = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        ends = [float(end) if end.strip() else None for end in limits.split(":")]
+        if name.strip() and (len(ends) == 2 or (len(ends) == 1 and ends != [None])):
+            return name.strip(), [ends[0], ends[-1]]
+    raise TermsiftError(
+        f"--bound {text} is not valid. Give TERM=VALUE, or TERM=LOW:HIGH with either end optional."
+    )
 
 
 def _degree(text: str | None, has_auto_lags: bool) -> int | str:

@@ -147,7 +147,7 @@ def dynamics(
             reach = stdtrit(freedom[output], (1 + level) / 2) * np.sqrt(variances[output, signal])
             units = {1: unit, 0: "{} per {}".format(*names)}
             units[-1] = f"{units[0]} per {(unit or 'time') if fitted.sample_time else 'sample'}"
-            for quantity, *values, power in figures(response, reach):
+            for quantity, values, power in figures(response, reach):
                 numbers = (float(value * step**power) + 0.0 for value in values)
                 row = *names, quantity, *numbers, units[power]
                 records.append(dict(zip(COLUMNS, row, strict=True)))

@@ -194,7 +194,12 @@ class FittedModel:
         return np.sqrt(np.diag(self.covariances[output]))
 
     def read(self, u: Any, y: Any, start: int = 0) -> tuple[Signals, Recording]:
-        """A user's data, with their columns in the model's order."""
+        """A user's data, and the samples of them that can be predicted."""
+        signals = self.given_signals(u, y)
+        return signals, self.recording(signals.values, start, breaks=breaks_of(signals))
+
+    def given_signals(self, u: Any, y: Any) -> Signals:
+        """With their columns in the model's order."""
         names = list(self.signals[: self.outputs])
         if self.outputs > 1 and set(names) <= set(getattr(y, "columns", ())):
             y = y[names]
@@ -202,7 +207,7 @@ class FittedModel:
         if signals.outputs != self.outputs:
             raise TermsiftError(f"y has {signals.outputs} outputs. Give {', '.join(names)}.")
         refuse_infinity(signals.names, signals.values)
-        return signals, self.recording(signals.values, start, breaks=breaks_of(signals))
+        return signals
 
     def at_its_rate(self, signals: Signals) -> Signals:
         """The same signals, which are refused if their sample time is not the model's."""

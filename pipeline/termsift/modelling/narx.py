@@ -1,7 +1,7 @@
 """`NARX`: a model of measured outputs over time, as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
@@ -25,6 +25,7 @@ from termsift.modelling.noise import NoiseModel
 from termsift.modelling.online import Online
 from termsift.modelling.predictions import Predictions, run_from_means
 from termsift.modelling.progress import slow_progress
+from termsift.modelling.refitting import refitted
 from termsift.modelling.repeats import counted_once
 from termsift.modelling.residuals import ResidualTests
 from termsift.modelling.saving import load_model, privacy_note, save_model
@@ -40,6 +41,7 @@ from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
 SETTINGS = (
     *("family", "output_lags", "input_lags", "degree", "functions", "algorithm", "criterion"),
     *("constant", "n_terms", "max_terms", "noise", "noise_lags", "choose_by", "committee"),
+    "bounds",
 )
 
 
@@ -54,7 +56,7 @@ class NARX(RegressorMixin, BaseEstimator):
     In every method, `u` is (samples,), (samples, inputs), a DataFrame, or None for no input, and
     `y` is (samples,) or (samples, outputs). Lists of them are several recordings, and NaN is a
     missing value. No lag crosses a gap or the border of a recording. `start` is the time t of the
-    first sample, which only a model of segments uses.
+    first sample, which only a term in t uses.
 
     Terms take their names from pandas objects, and are otherwise in `y` and `u`, or `u1`, `u2` and
     so on. After a fit to a DataFrame of several inputs, later ones are matched by name. With
@@ -64,11 +66,13 @@ class NARX(RegressorMixin, BaseEstimator):
         output_lags, input_lags, degree, functions: which terms are candidates, as for the family
             `polynomial`. `"auto"` chooses from the data, and in other families means the lags 1 to
             4. `input_lags` may also be a list with a list of lags for each input.
+        terms: your own candidates, as formulas such as `"sqrt(y[t-1])"` or `"1/u[t-1]"`. They are
+            then the only ones besides the constant, unless you also give lags.
         family: `"polynomial"`, `"rbf"`, `"piecewise"` or `"segments"`.
         algorithm: the name of the search, as for `select`.
-        criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by, committee: the
-            settings that every method has, which the reference lists under "Settings". None leaves
-            the algorithm's default.
+        criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by, committee, bounds:
+            the settings that every method has, which the reference lists under "Settings". None
+            leaves the algorithm's default.
         seed: for the algorithms that draw random numbers. `(seed, replication, method name)` draws
             what that method of a study drew.
         options: a dict of any other settings of the method or the family, such as `include`.
@@ -76,6 +80,8 @@ class NARX(RegressorMixin, BaseEstimator):
     Attributes:
         terms_: the chosen terms' names. For a committee they are its leading member's.
         coef_: their coefficients. Neither can be changed.
+        gain_changes_: after `refit`, a DataFrame of each input's gain `before` and `after` it, at
+            the new data's mean inputs, with the `change` and its 95% interval, `low` to `high`.
 
     Examples:
         >>> rng = np.random.default_rng(0)
@@ -107,6 +113,8 @@ class NARX(RegressorMixin, BaseEstimator):
         *,
         family: str = "polynomial",
         functions: Iterable[str] | None = None,
+        terms: Iterable[str] | None = None,
+        bounds: Mapping[str, Any] | None = None,
         max_terms: int | None = None,
         constant: str | None = None,
         noise: str | None = None,
@@ -124,6 +132,8 @@ class NARX(RegressorMixin, BaseEstimator):
         self.n_terms = n_terms
         self.family = family
         self.functions = functions
+        self.terms = terms
+        self.bounds = bounds
         self.max_terms = max_terms
         self.constant = constant
         self.noise = noise
@@ -149,12 +159,9 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> termsift.NARX(2, 2, degree=2).fit(*two_recordings).terms_
             ['y[t-1]', 'u[t-2]^2']
         """
-        for name in ("_fit", "terms_", "coef_"):  # a fit that fails must not leave the last one
-            self.__dict__.pop(name, None)
-        settings = {key: getattr(self, key) for key in SETTINGS}
-        if self.options is not None:
-            settings |= check("options", self.options, dict[str, Any])
-        signals = counted_once(as_signals(u, y))
+        for name in ("_fit", "terms_", "coef_", "gain_changes_"):
+            self.__dict__.pop(name, None)  # a fit that fails must not leave the last one
+        settings, signals = self._settings(), counted_once(as_signals(u, y))
         models_noise = self.noise != "white" and (self.noise or self.algorithm == DEFAULT_ALGORITHM)
         with compiling_alongside("after-the-search") if models_noise else nullcontext():
             fit = Fit(signals, settings, self.seed, sample_weight, slow_progress())
@@ -168,6 +175,23 @@ class NARX(RegressorMixin, BaseEstimator):
         for remark, category in fit.remarks if fit.identified.staged else ():
             if category:
                 warnings.warn(remark, category, stacklevel=2)
+        return self
+
+    def refit(self, u: Any, y: Any, *, start: int = 0) -> Self:
+        """Fit the same terms to new data, in place, and return the model.
+
+        The noise model, the training ranges and a committee's weights are renewed too, and
+        `bounds` still hold. `gain_changes_` then says how the plant has changed. If it fails, the
+        model stays as it was.
+
+        Examples:
+            >>> aged = termsift.NARX().fit(u, y).refit(u, 0.8 * y)
+            >>> print(f"{aged.gain_changes_.after['u'] / aged.gain_changes_.before['u']:.1f}")
+            0.8
+        """
+        new = refitted(self._model, u, y, self._settings(), check("start", start, int))
+        self.gain_changes_, self._fit = dynamics.gain_changes(self._model, new), new
+        self._name(map(new.parameters, self._outputs))
         return self
 
     def predict(self, u: Any, y: Any = None, steps: int = 1, *, start: int = 0) -> Any:
@@ -586,7 +610,9 @@ class NARX(RegressorMixin, BaseEstimator):
     @property
     def _training(self) -> Fit:
         if self._model is self._fit:
-            raise NotFittedError("A loaded model has no record of its search. Call fit again.")
+            raise NotFittedError(
+                "A loaded or refitted model has no record of its search. Call fit again."
+            )
         return cast(Fit, self._fit)
 
     @property
@@ -603,6 +629,11 @@ class NARX(RegressorMixin, BaseEstimator):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**options)
         return bundle | {"text/html": self._repr_html_()} if "_fit" in vars(self) else bundle
+
+    def _settings(self) -> dict[str, Any]:
+        settings = {key: getattr(self, key) for key in SETTINGS}
+        settings |= {} if self.terms is None else {"terms": self.terms}
+        return settings | (check("options", self.options, dict[str, Any] | None) or {})
 
     def _several_runs(self, u: Any, y_initial: Any) -> list[tuple[Any, Any]]:
         """The inputs and the start of each run, or nothing if they are those of one."""

@@ -4,7 +4,7 @@ Times are in samples here. Nothing depends on the model that the system came fro
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -36,9 +36,7 @@ class Response(NamedTuple):
 
 class Figure(NamedTuple):
     quantity: str
-    estimate: float
-    low: float
-    high: float
+    values: Floats  # the estimate, and the ends of its interval
     power: int = 1  # of the unit of time
 
 
@@ -49,7 +47,7 @@ def responses(
     if not all(np.isfinite(own).all() for own in system):
         return {}
     poles = np.linalg.eigvals(system.A)
-    slowest = abs(poles).max(initial=NO_POLE)
+    slowest = float(abs(poles).max(initial=NO_POLE))
     rate = abs(math.log(slowest))
     length = len(poles) + min(math.ceil(TIME_CONSTANTS / max(rate, 1e-9)), LONGEST) + 8
     impulses, integrates = _impulse_responses(system, length), (abs(poles - 1) < INTEGRATES).any()
@@ -75,30 +73,30 @@ def responses(
     return found
 
 
-def figures(response: Response, reach: Sequence[float]) -> Iterator[Figure]:
+def figures(response: Response, reach: Floats) -> Iterator[Figure]:
     """With intervals that reach so far to either side of each of `as_numbers`."""
     numbers = response.as_numbers()
     gain, ramp, dead_time, angle, *sizes = np.transpose([numbers, numbers - reach, numbers + reach])
     slowest, lowest, highest = sizes[0]
     if response.ramp:
-        yield Figure("gain", *[response.gain] * 3, 0)
-        yield Figure("ramp", *ramp, -1)
+        yield Figure("gain", np.full(3, response.gain), 0)
+        yield Figure("ramp", ramp, -1)
     elif lowest < 1 <= highest:  # the data do not rule an integrator out
         # Then the gain times the pole's distance from 1 is what they pin down.
         end = lowest if slowest < 1 else highest
         nearest = response.gain * (1 - slowest) / (1 - end)
-        yield Figure("gain", response.gain, *sorted([nearest, nearest * np.inf]), 0)
+        yield Figure("gain", np.append(response.gain, sorted([nearest, nearest * np.inf])), 0)
     else:
-        yield Figure("gain", *gain, 0)
-    yield Figure("dead time", *np.maximum(dead_time.round(), 0))
+        yield Figure("gain", gain, 0)
+    yield Figure("dead time", np.maximum(dead_time.round(), 0))
     shown = [size for size, pole in zip(sizes, response.poles, strict=False) if pole.imag >= 0]
     shown = [size for size in shown if abs(size[0] - 1) > 100 * INTEGRATES]
     for number, size in enumerate(shown, 1):
         times = -1 / np.log(np.maximum(size, 0))  # which is negative for a pole that grows
         times[(size < 1) != (size[0] < 1)] = math.copysign(np.inf, times[0])
-        yield Figure("time constant" + f" {number}" * (number > 1), *times)
+        yield Figure("time constant" + f" {number}" * (number > 1), times)
     if angle[0]:
-        yield Figure("period", *2 * math.pi / np.maximum(angle[[0, 2, 1]], 0))
+        yield Figure("period", 2 * math.pi / np.maximum(angle[[0, 2, 1]], 0))
 
 
 def _impulse_responses(system: Linear, length: int) -> Floats:

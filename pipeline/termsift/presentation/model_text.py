@@ -110,11 +110,13 @@ def _dynamics_parts(found: dict[str, Any]) -> Iterator[Part]:
         return ", ".join("none" if value is None else number(value) for value in values)
 
     name, point = found["output"], found["operating_point"]
+    step = SampleTime(found["sample_time"] or 1, found["sample_time_unit"] or "")
+    clock = str(step).partition(" ")[2]
     where = ", ".join(f"{key} = {number(value)}" for key, value in point.items())
     yield TextTable(
         f"Response of {name} to small steps from {where if len(point) < 4 else 'the mean inputs'}",
         ["input", "quantity", "unit", "estimate", "95% interval"],
-        [[own["input"], own["quantity"], *_figure_cells(own)] for own in found["dynamics"]],
+        [[own["input"], own["quantity"], *_figure_cells(own, clock)] for own in found["dynamics"]],
         3,
     )
     curves = [own for own in found["steady_state"] if set(own["rests"]) != {None}]
@@ -127,12 +129,11 @@ def _dynamics_parts(found: dict[str, Any]) -> Iterator[Part]:
         )
 
 
-def _figure_cells(figure: dict[str, Any]) -> list[str]:
-    """Its unit, estimate and interval. Long times are shown in minutes, hours or days."""
+def _figure_cells(figure: dict[str, Any], clock: str) -> list[str]:
+    """Its unit, estimate and interval. Times are shown in the unit that the sample time is."""
     unit, estimate, scale = figure["unit"], figure["estimate"], 1.0
     if unit == "s":
-        unit = next((u for u in ("d", "h", "min") if abs(estimate or 0) >= 2 * SECONDS[u]), unit)
-        scale = 1 / SECONDS[unit]
+        unit, scale = clock, 1 / SECONDS[clock]
     estimate, low, high = (x and x * scale for x in (estimate, figure["low"], figure["high"]))
     if low is None:
         ends = "" if high is None else f"{number(high, 3)} or less"

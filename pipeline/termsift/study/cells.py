@@ -23,6 +23,7 @@ from termsift_tasks.candidates.automatic import Automatic
 from termsift_tasks.candidates.custom import TRIAL_REPLICATIONS, CustomFamily
 from termsift_tasks.candidates.families import FAMILIES
 from termsift_tasks.candidates.family import Family
+from termsift_tasks.candidates.listed import Listed
 from termsift_tasks.candidates.polynomial import Polynomial
 from termsift_tasks.errors import FunctionFailed, TermsiftError, located, unknown
 from termsift_tasks.replication.experiment import Experiment
@@ -207,6 +208,8 @@ class CellBuilder:
 
     def _family(self, table: Table, source: Source) -> Family:
         if "function" not in table:
+            if "terms" in table and str(table.get("family", "polynomial")).lower() == "polynomial":
+                table = Listed.without_auto(table) | {"family": Listed.family}
             kind = _kind(table, "family", FAMILIES)
             return build(
                 Automatic if kind is Polynomial and Automatic.is_asked(table) else kind, table
@@ -362,7 +365,7 @@ def plain_settings(value: Any) -> Any:
             table |= {"time_limit": guard.time_limit, "isolated": None if guard.isolated else False}
         tags = () if "function" in table else ("algorithm", "family", "distribution")
         return plain_settings({tag: getattr(value, tag, None) for tag in tags} | table)
-    if isinstance(value, dict):
+    if isinstance(value, dict | frozendict):
         return {str(key): plain_settings(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
         return [plain_settings(item) for item in value]

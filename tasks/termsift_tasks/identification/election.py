@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from termsift_tasks.identification.model import Model, Noise
 from termsift_tasks.identification.uncertainty import covariance
 from termsift_tasks.identification.whitening import HIGHEST_ORDER, NO_COLOUR, Orders, autoregression
 from termsift_tasks.recording import Recording
+from termsift_tasks.terms import Term
 
 SEATS = 5  # for each fold, besides its best linear model
 SHORT = 15  # terms
@@ -67,14 +68,14 @@ class Election:
 
     def panel(self) -> tuple[Estimate, Panel, HeldOut]:
         """With its leading member. Each fold's best are fitted again, to all the rows."""
-        weights: dict[tuple[object, ...], float] = {}
-        elected: dict[tuple[object, ...], Estimate] = {}
+        weights: dict[tuple[Any, ...], float] = {}
+        elected: dict[tuple[Any, ...], Estimate] = {}
         for fold in self.folds:
             for finalist, weight in self._weighted(fold):
                 if (key := (finalist.fits_free_run, *finalist.terms)) not in elected:
                     elected[key] = self._on_all_rows(finalist, fold)
                 weights[key] = weights.get(key, 0.0) + weight
-        ranking = sorted(elected, key=lambda key: (-weights[key], len(key)))
+        ranking = sorted(elected, key=lambda key: self._standing(key[1:], weights[key]))
         estimates = [self.ladder.restore(elected[key]) for key in ranking[1:]]
         estimates.insert(0, self.ladder.restore(_with_covariance(elected[ranking[0]])))
         members = [
@@ -128,6 +129,10 @@ class Election:
             mean = task.recording.values[task.output, fold.held_out] - fold.trained(task).moments[0]
             squares += np.square(errors_of(fold)).mean(), linear, np.square(mean).mean()
         return HeldOut(*(squares / len(self.folds)).tolist())
+
+    def _standing(self, terms: Sequence[Term], weight: float) -> tuple[float, ...]:
+        """The member for which this is lowest leads."""
+        return -weight, len(terms)
 
     def _seated(self, fold: Fold) -> list[Finalist]:
         """No set of candidates gets more than two seats for one way of fitting."""

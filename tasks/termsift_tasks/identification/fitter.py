@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from termsift_tasks.algebra.least_squares import inverse_gram, inverse_triangle, least_squares
+from termsift_tasks.algebra.limits import solve_within_limits
 from termsift_tasks.algebra.problems import Problem, Problems, window_problems
 from termsift_tasks.algebra.qr import SMALLEST_RSS
 from termsift_tasks.arrays import Floats, Ints
@@ -20,6 +21,7 @@ from termsift_tasks.identification.starts import without_common_factors
 from termsift_tasks.identification.whitening import Orders, depths_of
 from termsift_tasks.search.forward import LOWEST_SCORE, select_forward
 from termsift_tasks.search.forward import Stop as ForwardStop
+from termsift_tasks.search.limited import fit_within_limits, write_model
 from termsift_tasks.search.results import fit_subsets, padded_lists
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.term_set import TermArrays, TermSet
@@ -184,6 +186,9 @@ class Fitter:
             traced = _as_traced(*hidden, len(self.data.measured.values), depth)
         model = chosen, owners, subset.coefficients
         fit = likelihood.new_fit(self.data, self.terms, traced, model, noise, depth)
+        for output, task in enumerate(self.tasks):
+            if task.rules.limits.size:
+                fit.limits[:, owners == output] = task.rules.limits_of(chosen[owners == output])
         ridge = self.ridge * self.task.terms.is_nonlinear[chosen] if self.ridge else np.empty(0)
         if ridge.any() and likelihood.descend(self.data, fit, self.orders, LINEARIZE)[0] < np.inf:
             fit.ridge[:] = ridge * fit.basis.lengths[: len(chosen)] / math.sqrt(len(fit.errors))
@@ -240,6 +245,9 @@ class Fitter:
         models = fit_subsets(problems, rules, padded_lists([own.tolist() for own in subsets]))
         base = origin.score - self._penalty(origin.chosen)
         for place, selected in enumerate(models.selected):
+            if rules.limits.size:
+                limited = fit_within_limits(problems, rules, np.flatnonzero(selected))
+                write_model(models, place, limited)
             if task.rules.min_size <= models.size[place] <= task.rules.max_size:
                 subset = Subset(shift + listed[selected], models.coefficients[place, selected])
                 if len(self.tasks) > 1:
@@ -278,15 +286,7 @@ class Fitter:
             self.data, fit, size, listed, np.full(len(listed), output), present.coefficients
         )
         offsets = np.arange(len(listed))[:, None] * len(target)
-        narrow_rules = rules._replace(
-            forced=np.flatnonzero(~rules.free[listed]),
-            free=rules.free[listed],
-            offered=rules.offered[listed],
-            max_size=min(rules.max_size, len(listed)),
-            rows=rows,
-            size_penalties=rules.size_penalties[: len(listed) + 1],
-            term_penalties=rules.term_penalties[listed],
-        )
+        narrow_rules = rules.narrowed(listed)._replace(rows=rows)
         rss = max(float(np.square(fit.whitened).sum()), SMALLEST_RSS)
         return listed, window_problems(table[None], offsets, target[None]), narrow_rules, rss
 
@@ -308,14 +308,20 @@ class Fitter:
             return value, fit.whitened * length * math.sqrt(rows / squares)
 
         parameters = np.append(ratios[:free], coefficients)
+        low, high = np.hstack([np.full((2, free), np.inf) * [[-1], [1]], fit.limits])
+        fit.limits[:] = [[-np.inf], [np.inf]]  # a slope at a limit is taken across it
         lowest, errors = errors_at(parameters)
         for _ in range(ITERATIONS):
             nudged = [errors_at(parameters + NUDGE * own)[1] for own in directions]
             slopes = np.nan_to_num(errors - np.reshape(nudged, (len(kept), len(errors)))) / NUDGE
             slopes[:, rows : rows + free] = directions[:, :free] / LONGEST_STRIDE
             step, before = least_squares(slopes, errors), lowest
+            change = np.einsum("k,kj->j", step.coefficients, directions)
+            if np.isfinite([low, high]).any():
+                columns = np.einsum("jk,kt->jt", np.linalg.inv(directions), slopes, order="C")
+                change = solve_within_limits(columns, errors, low - parameters, high - parameters)
             for length in (1, 1 / 3, 1 / 9):
-                moved = parameters + length * np.einsum("k,kj->j", step.coefficients, directions)
+                moved = (parameters + length * change).clip(low, high)
                 value, found = errors_at(moved)
                 if value < lowest:
                     parameters, lowest, errors = moved, value, found

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.identification.committee import (
     Committee,
     Member,
@@ -92,7 +92,7 @@ class StateMap:
             start = self._settled(run, points, time) if near is None else near[:, run.outputs]
             found = self._solved(run, windows.copy(), start, time)
             is_own = ~np.isnan(found).any(axis=1)
-            windows[np.ix_(is_own, run.outputs)] = found[is_own, :, None]
+            windows[np.flatnonzero(is_own)[:, None], run.outputs] = found[is_own, :, None]
             is_kept = run.columns[:, :-1] != NOT_READ
             states[:, run.columns[:, :-1][is_kept]] = windows[:, :, :-1][:, is_kept]
             if run.member:
@@ -184,7 +184,7 @@ class StateMap:
             outputs = outputs + scales * np.einsum("cji,cj->ci", right, moves)
         return np.where((is_at_rest & self._is_near(run, outputs))[:, None], outputs, np.nan)
 
-    def _is_near(self, run: _Run, outputs: Floats) -> Floats:
+    def _is_near(self, run: _Run, outputs: Floats) -> Flags:
         distances = abs(outputs - self.means[run.outputs]) / self.scales[run.outputs]
         return (distances < FARTHEST).all(axis=1)
 

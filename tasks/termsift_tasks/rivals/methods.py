@@ -9,6 +9,7 @@ from termsift_tasks.rivals.by_size import search_by_size
 from termsift_tasks.rivals.rival import Rival
 from termsift_tasks.rivals.tuning import Context, fold_count
 from termsift_tasks.search.algorithms import ALGORITHMS, OTHER_NAMES, algorithm_named
+from termsift_tasks.search.limited import search_within_limits
 from termsift_tasks.search.method import Method
 from termsift_tasks.search.results import SearchResult
 from termsift_tasks.search.rules import Rules
@@ -64,6 +65,11 @@ def checked_rules(method: Method, catalogue: Catalogue) -> Rules:
             f"{key} = {getattr(method, key)!r} would choose and fit again by least squares, so it "
             f"goes only with a built-in search that is not tuned. Leave {key} out."
         )
+    if method.bounds and has_last_word(method):
+        raise TermsiftError(
+            "bounds goes only with a built-in search that is not tuned, such as exchange. "
+            "Use one, or leave bounds out."
+        )
     largest = len(rules.forced) + MOST_UNASKED_SIZES
     if is_tuned_by_size(method) and not method.max_terms and rules.max_size > largest:
         return rules._replace(max_size=largest, capped=True)
@@ -87,4 +93,4 @@ def first_search(
         return method.search(problems, rules, streams, context)
     if is_tuned_by_size(method):
         return search_by_size(method, problems, rules, streams, context)
-    return method.search(problems, rules, streams)
+    return search_within_limits(method.search, problems, rules, streams)

@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from annotated_types import Ge, Le
@@ -14,6 +15,7 @@ from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.ranges import Count
 from termsift_tasks.search.criteria import CRITERIA, OTHER_NAMES, size_penalties, term_penalties
+from termsift_tasks.search.limit_settings import excludes_zero, read_bounds
 from termsift_tasks.search.results import SearchResult
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.streams import Streams
@@ -45,6 +47,10 @@ class Method(ABC):
         include: names of terms that are always in the model, unless they are zero or depend on
             other forced terms.
         exclude: names of terms that are never in the model. Such columns may hold NaN or infinity.
+        bounds: the lowest and the highest coefficient of some terms, as in
+            `{"u[t-1]": (0, None)}`. None or an infinite number leaves an end open. Equal ends, or
+            one number, fix the coefficient. A term that may not be 0 is always in the model. With
+            several outputs, `"y2: u[t-1]"` names the term in one equation alone.
         output_lags: in a study, replaces that key of `[candidates]` for this method alone.
         input_lags: in a study, replaces that key of `[candidates]` for this method alone.
         degree: in a study, replaces that key of `[candidates]` for this method alone.
@@ -76,7 +82,7 @@ class Method(ABC):
     max_terms: Count | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
-    bounds: Any = ()
+    bounds: Any = None
     output_lags: Any = None
     input_lags: Any = None
     degree: Any = None
@@ -93,6 +99,10 @@ class Method(ABC):
         if name not in CRITERIA and name not in OTHER_NAMES:
             raise unknown("criterion", self.criterion, [*CRITERIA, *OTHER_NAMES])
         object.__setattr__(self, "criterion", OTHER_NAMES.get(name, name))
+        object.__setattr__(self, "bounds", read_bounds(self.bounds))
+        if self.bounds and (self.noise_lags or name == "press"):
+            other = "noise_lags" if self.noise_lags else 'criterion = "press"'
+            raise TermsiftError(f"bounds does not go with {other}. Give only one.")
         if self.noise not in ("auto", "white") and (self.noise_lags or name == "press"):
             other = "noise_lags" if self.noise_lags else 'criterion = "press"'
             raise TermsiftError(f'noise = "{self.noise}" does not go with {other}. Give only one.')
@@ -127,9 +137,34 @@ class Method(ABC):
         """The length of the `best_score` report."""
         return 0
 
+    def for_output(self, outputs: Sequence[str], output: int) -> Self:
+        """With the bounds that hold in this output's equation."""
+        if not self.bounds or len(outputs) < 2:
+            return self
+        shared, own = {}, {}
+        for name, ends in self.bounds.items():
+            owner = next((each for each in outputs if name.startswith(f"{each}:")), None)
+            if owner is None:
+                shared[name] = ends
+            elif owner == outputs[output]:
+                own[name[len(owner) + 1 :].strip()] = ends
+        return replace(self, bounds=shared | own)
+
+    def with_bounds_among(self, names: Collection[str]) -> Self:
+        """Without the bounds of any other term."""
+        if not self.bounds:
+            return self
+        known = tuple(names)
+        return replace(self, bounds={n: b for n, b in self.bounds.items() if is_among(n, known)})
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """The terms that are in every model."""
+        bounded = (name for name, ends in (self.bounds or {}).items() if excludes_zero(ends))
+        return (*self.include, *bounded)
+
     def rules(self, catalogue: Catalogue) -> Rules:
-        limits = self._coefficient_limits(catalogue)
-        forced, offered = self._forced_and_offered(catalogue, limits)
+        forced, offered = self._forced_and_offered(catalogue)
         count, rows = int(offered.sum()), catalogue.rows
         min_size, max_size = self._sizes(int(forced.sum()), count, rows)
         return Rules(
@@ -143,7 +178,7 @@ class Method(ABC):
             size_penalties=size_penalties(self.criterion, rows, count),
             term_penalties=term_penalties(self.criterion, catalogue, offered),
             leave_one_out=self.criterion == "press",
-            limits=limits,
+            limits=self._coefficient_limits(catalogue),
         )
 
     def default_max_size(self, offered: int, rows: int) -> int:
@@ -152,17 +187,16 @@ class Method(ABC):
         return min(safe, LARGEST_UNASKED_MODEL)
 
     def _coefficient_limits(self, catalogue: Catalogue) -> Floats:
-        limits = np.repeat([[-np.inf], [np.inf]], len(catalogue) if self.bounds else 0, axis=1)
-        for name, low, high in self.bounds:
+        limits = np.repeat([[-np.inf], [np.inf]], len(catalogue) * bool(self.bounds), axis=1)
+        for name, (low, high) in (self.bounds or {}).items():
             limits[:, place_of(name, catalogue.names)] = (
                 -np.inf if low is None else low,
                 np.inf if high is None else high,
             )
         return limits
 
-    def _forced_and_offered(self, catalogue: Catalogue, limits: Floats) -> tuple[Flags, Flags]:
-        forced, barred = _mark(self.include, catalogue), _mark(self.exclude, catalogue)
-        forced[np.flatnonzero((limits[0] > 0) | (limits[1] < 0))] = True
+    def _forced_and_offered(self, catalogue: Catalogue) -> tuple[Flags, Flags]:
+        forced, barred = _mark(self.required, catalogue), _mark(self.exclude, catalogue)
         forced[0] |= self.constant == "forced"
         barred[0] |= self.constant == "absent"
         for name in (catalogue.names[j] for j in np.flatnonzero(forced & barred)):
@@ -198,6 +232,13 @@ def _mark(names: tuple[str, ...], catalogue: Catalogue) -> Flags:
     for name in names:
         marked[place_of(name, catalogue.names)] = True
     return marked
+
+
+def is_among(name: str, names: tuple[str, ...]) -> bool:
+    try:
+        return place_of(name, names) >= 0
+    except TermsiftError:
+        return False
 
 
 def place_of(name: str, names: tuple[str, ...]) -> int:

@@ -27,6 +27,29 @@ class Rules(NamedTuple):
     leave_one_out: bool
     limits: Floats  # (2, candidates) on the coefficients, or (2, 0). The searches ignore them.
 
+    def narrowed(self, listed: Ints) -> Rules:
+        """For some of the candidates on offer, among them all that are forced."""
+        return self._replace(
+            forced=np.flatnonzero(~self.free[listed]),
+            free=self.free[listed],
+            offered=self.offered[listed],
+            max_size=min(self.max_size, len(listed)),
+            size_penalties=self.size_penalties[: len(listed) + 1],
+            term_penalties=self.term_penalties[listed],
+            limits=self.limits_of(listed) if self.limits.size else self.limits,
+        )
+
+    def limits_of(self, chosen: Ints) -> Floats:
+        """(2, terms): the least and the most that their coefficients may be."""
+        if self.limits.size:
+            return self.limits.take(chosen, axis=1)
+        return np.repeat([[-np.inf], [np.inf]], len(chosen), axis=1)
+
+    def at_limits(self, chosen: Ints, coefficients: Floats) -> Flags:
+        """By term: whether its coefficient has reached a limit, or passed it."""
+        low, high = self.limits_of(chosen)
+        return (coefficients <= low) | (coefficients >= high)
+
 
 @inner_kernel
 def criterion_value(rules: Rules, loss: float, size: int, term_penalty: float) -> float:

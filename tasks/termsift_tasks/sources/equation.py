@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
+from keyword import iskeyword
 
 from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.terms import (
@@ -29,6 +30,8 @@ LONGEST_EQUATION = 10_000
 MOST_TERMS = 500
 EXAMPLE = "y[t] = 0.5*y[t-1] + u[t-1]^2 + e[t]"
 SPELLINGS = str.maketrans({"^": "**", "\u2212": "-", "\u2264": "<=", "\u2265": ">="})
+INVERSES = {Function.IDENTITY: Function.INVERSE, Function.INVERSE: Function.IDENTITY}
+OPPOSITES = {Function.ABOVE: Function.AT_MOST, Function.AT_LEAST: Function.BELOW}
 ONE: Term = ()
 
 
@@ -69,6 +72,43 @@ def _reading(text: str) -> Iterator[None]:
             f"The equation {text!r:.200} cannot be read: {getattr(error, 'msg', 'too large')}. "
             f"Write it like {EXAMPLE}."
         ) from None
+
+
+@functools.lru_cache(4096)
+def parse_term(text: str, signals: tuple[str, ...], outputs: int) -> Term:
+    """One candidate. The signals may have any names, such as those of a file's columns."""
+    named = "|".join(map(re.escape, sorted(signals, key=len, reverse=True)))
+    words = [
+        name
+        if name.isascii() and name.isidentifier() and not iskeyword(name)
+        else f"signal_{place}_"
+        for place, name in enumerate(signals)
+    ]
+    plain = re.sub(rf"(?<!\w)({named})(?=\s*\[)", lambda m: words[signals.index(m[1])], text)
+    try:
+        match _statements(plain[:LONGEST_EQUATION]):
+            case [ast.Expr(node)] if len(plain) <= LONGEST_EQUATION:
+                pass
+            case _:
+                raise SyntaxError("it is no formula")
+        for own in ast.walk(node):
+            if isinstance(own, ast.Subscript) and (name := ast.unparse(own.value)) not in words:
+                raise SyntaxError(f"{name!r} is none of the signals {', '.join(signals):.200}")
+        parts = [_as_product(_expand(part, words)) for part in _parts(node)]
+        if not all(parts):
+            raise SyntaxError("it is a sum, whose parts must be listed one by one")
+        if not math.isclose(math.prod(part[1] for part in parts if part), 1):
+            raise SyntaxError("it has a number as a factor, which its coefficient stands for")
+        term = product(*(factor for part in parts if part for factor in part[0]))
+        _within_limits({term: 1.0})
+        for factor in (f for f in term if 0 <= f.signal < outputs and not f.lag):
+            raise SyntaxError(f"{signals[factor.signal]}[t] is what the model is to explain")
+    except (SyntaxError, RecursionError, MemoryError, OverflowError) as error:
+        raise TermsiftError(
+            f"The term {text!r:.200} cannot be read: {getattr(error, 'msg', 'too large')}. "
+            f"Write it like {signals[0]}[t-1]*{signals[-1]}[t-2]^2 or 1/{signals[-1]}[t-1]."
+        ) from None
+    return term
 
 
 def _sides(text: str) -> tuple[str, ast.expr]:
@@ -115,10 +155,9 @@ def _expand(node: ast.expr, signals: Sequence[str]) -> Sum:
         case ast.BinOp(left, ast.Mult(), right):
             return _multiply(_expand(left, signals), _expand(right, signals))
         case ast.BinOp(left, ast.Div(), right):
-            divisor = _expand(right, signals)
-            if list(divisor) != [ONE]:
-                raise SyntaxError(f"{_quoted(node)} does not divide by a number other than 0")
-            return _multiply(_expand(left, signals), {ONE: 1 / divisor[ONE]})
+            return _multiply(_expand(left, signals), _inverse(right, signals))
+        case ast.BinOp(left, ast.Pow(), ast.UnaryOp(ast.USub(), power)):
+            return _inverse(ast.BinOp(left, ast.Pow(), power), signals)
         case ast.BinOp(left, ast.Pow(), ast.Constant(int(power))) if power <= HIGHEST_DEGREE:
             base, powered = _expand(left, signals), {ONE: 1.0}
             for _ in range(power):
@@ -131,6 +170,50 @@ def _expand(node: ast.expr, signals: Sequence[str]) -> Sum:
                 all_hold = _multiply(all_hold, _comparison(difference, relation, node))
             return all_hold
     raise SyntaxError(f"{_quoted(node)} is not a polynomial term or a comparison")
+
+
+def _inverse(node: ast.expr, signals: Sequence[str]) -> Sum:
+    """Of a product of numbers and lagged signals, each of which may have a number added."""
+    total = {ONE: 1.0}
+    for part in _parts(node):
+        match _as_product(_expand(part, signals)):
+            case term, weight if all(f.function in INVERSES for f in term):
+                inverse = tuple(f._replace(function=INVERSES[f.function]) for f in term)
+                total = _multiply(total, {inverse: 1 / weight})
+            case _:
+                raise SyntaxError(
+                    f"it divides by {_quoted(node)}, and not by lagged signals "
+                    "or a number other than 0"
+                )
+    return total
+
+
+def _parts(node: ast.expr) -> list[ast.expr]:
+    """Those that it is the product of."""
+    match node:
+        case ast.BinOp(left, ast.Mult(), right):
+            return _parts(left) + _parts(right)
+        case ast.BinOp(left, ast.Div(), right):
+            return [*_parts(left), ast.BinOp(ast.Constant(1), ast.Div(), right)]
+        case ast.BinOp(left, ast.Pow(), ast.Constant(int(power))) if power <= HIGHEST_DEGREE:
+            parts = _parts(left) * power
+            if len(parts) <= LONGEST_EQUATION:
+                return parts
+    return [node]
+
+
+def _as_product(terms: Sum) -> tuple[Term, float] | None:
+    """One term and its weight, if that can stand for the sum, as it can for `x - 2` or `x < 2`."""
+    offset = terms.get(ONE, 0.0)
+    match [(term, weight) for term, weight in terms.items() if term or len(terms) == 1]:
+        case [(term, weight)] if len(terms) == 1:
+            return term, weight
+        case [((factor,), weight)] if factor.function in OPPOSITES and weight == -offset:
+            return (factor._replace(function=OPPOSITES[factor.function]),), offset
+        case [((factor,), weight)] if not factor.function and math.isfinite(at := -offset / weight):
+            if factor.signal != TIME or at.is_integer():
+                return (factor._replace(at=at),), weight
+    return None
 
 
 def _factor(name: str, time: ast.expr, signals: Sequence[str]) -> Factor:

@@ -1,0 +1,121 @@
+"""New coefficients for a fitted model's terms."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from termsift.modelling import explanation
+from termsift.modelling.fitted import FittedModel, Ranges, breaks_of
+from termsift.modelling.noise import loudness_by_level
+from termsift.modelling.repeats import counted_once
+from termsift.settings import build_method
+from termsift.tables.messages import listed
+from termsift_tasks.arrays import Floats
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.identification.committee import Committee
+from termsift_tasks.identification.estimate import Estimate
+from termsift_tasks.identification.judging import FEWEST_ROWS
+from termsift_tasks.identification.model import Equation, Model
+from termsift_tasks.identification.refitting import refit
+from termsift_tasks.identification.uncertainty import covariance
+from termsift_tasks.recording import Layout, Recording
+from termsift_tasks.rivals.methods import method_named
+from termsift_tasks.search.method import Method
+from termsift_tasks.terms import TIME, Term
+
+
+def refitted(
+    old: FittedModel, u: Any, y: Any, settings: Mapping[str, Any], start: int
+) -> FittedModel:
+    """Its noise, its ranges and a committee's weights are those of the new data too."""
+    signals = counted_once(old.given_signals(u, y))
+    whole = old.recording(signals.values, start, breaks=breaks_of(signals))
+    _check_enough(old, whole)
+    model = old.model
+    if not isinstance(model, Committee):  # whose terms never read the time
+        model = Model([own._replace(terms=_from_time(own.terms, start)) for own in model.equations])
+    recording = Recording(signals.values, model.longest_lag, breaks=whole.breaks)
+    layout = Layout(old.signals, signals.values.shape[1], old.outputs)
+    try:
+        estimates = refit(model, recording, layout, _method(settings))
+    except FloatingPointError:
+        raise TermsiftError(
+            "Some term is not finite on these data, as the log or the inverse of 0 is not. "
+            "Mark those samples as missing."
+        ) from None
+    values = signals.values.copy()
+    for estimate in estimates:
+        values[np.isnan(estimate.task.recording.values)] = np.nan
+    new = replace(
+        old,
+        ranges=Ranges.of(values)._replace(samples=start + layout.samples),
+        sample_time=old.sample_time or signals.sample_time,
+        held_out=[own.held_out for own in estimates],
+        loudness=list(map(loudness_by_level, estimates)),
+    )
+    if panels := [own.panel for own in estimates if own.panel]:
+        terms, covariances = [own.names for own in estimates], list(map(covariance, estimates))
+        new = replace(new, model=Committee(panels), terms=terms, covariances=covariances)
+    else:
+        parts = [_in_order(old, model, own) for own in estimates]
+        new = replace(new, model=Model([p[0] for p in parts]), covariances=[p[1] for p in parts])
+    remarks: list[explanation.Remark] = [(finding, UserWarning) for finding in signals.findings]
+    if outliers := np.flatnonzero((np.isnan(values) != np.isnan(signals.values)).any(0)).tolist():
+        named = listed(outliers, signals.label, 10)
+        remarks.append((f"These were set aside as outliers: {named}.", UserWarning))
+    remarks += explanation.doubts(new, new.recording(values, start, breaks=whole.breaks))
+    for remark, category in remarks:
+        if category:
+            warnings.warn(remark, category, stacklevel=3)
+    return new
+
+
+def _method(settings: Mapping[str, Any]) -> Method:
+    """With the settings that bear on coefficients."""
+    noise = settings["noise"] or method_named(settings["algorithm"]).noise
+    kept = {key: settings[key] for key in ("noise_lags", "bounds")}
+    return build_method("ols", kept | {"noise": noise})
+
+
+def _check_enough(old: FittedModel, recording: Recording) -> None:
+    rows = int((~np.isnan(recording.target(slice(old.outputs)))).sum(axis=1).min())
+    largest = max(len(own) for member in old.members() for own in member.terms)
+    if rows < (needed := max(2 * largest, FEWEST_ROWS if old.caption else 2)):
+        raise TermsiftError(
+            f"These data have {rows} rows to fit, for up to {largest} terms. Give {needed} or more."
+        )
+    for signal in old.inputs_read:
+        if np.nanmin(recording.values[signal]) == np.nanmax(recording.values[signal]):
+            raise TermsiftError(
+                f"{old.signals[signal]} never moves in these data, so they cannot show its gain. "
+                "Give data in which it does."
+            )
+
+
+def _from_time(terms: tuple[Term, ...], start: int) -> tuple[Term, ...]:
+    """For a recording that counts its samples from 0."""
+    return tuple(
+        tuple(f._replace(at=f.at - start) if f.signal == TIME else f for f in term)
+        for term in terms
+    )
+
+
+def _in_order(old: FittedModel, model: Model, estimate: Estimate) -> tuple[Equation, Floats]:
+    """With the old terms in their old order, and the covariance to match."""
+    output, places = estimate.task.output, estimate.task.terms.places
+    wanted = [places[term] for term in model.equations[output].terms]
+    for name, place in zip(old.terms[output], wanted, strict=True):
+        if place not in estimate.chosen:
+            raise TermsiftError(
+                f"These data cannot tell the term {name!r} from the others. Give data in which "
+                "the inputs move more, or fit a new model."
+            )
+    order, spread = np.searchsorted(estimate.chosen, wanted), covariance(estimate)
+    equation = estimate.equation._replace(
+        terms=old.model.equations[output].terms, coefficients=estimate.coefficients[order]
+    )
+    order = np.append(order, np.arange(len(order), len(spread)))
+    return equation, spread[np.ix_(order, order)]
