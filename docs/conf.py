@@ -11,7 +11,8 @@ import termsift
 
 NAVIGATION = {
     "Guides": [
-        f"guides/{page}" for page in ("plant", "table", "paper", "rivals", "archive", "cluster")
+        *(f"guides/{page}" for page in ("plant", "knowledge", "online")),
+        *(f"guides/{page}" for page in ("table", "paper", "rivals", "archive", "cluster")),
     ],
     "Explanation": [
         *(f"explanation/{page}" for page in ("candidates", "searches", "noise", "free-run")),
@@ -21,7 +22,7 @@ NAVIGATION = {
     "Reference": [
         *(f"reference/{page}" for page in ("python", "commands", "settings", "study-file")),
         *(f"reference/{page}" for page in ("own-code", "results", "reading-files", "model-files")),
-        *("reference/store", "reference/store-format", "changelog"),
+        *("reference/dynamics", "reference/store", "reference/store-format", "changelog"),
     ],
 }
 CHANGELOG = Path(__file__).parents[1] / "CHANGELOG.md"

@@ -15,6 +15,7 @@ from termsift_tasks.identification.state_space import Linear
 STARTED = 0.1  # of its steepest change, from which a response has begun
 FEW_POLES = 3  # more than these are reduced to the one or two that shape the response
 SECOND_MODE = 0.02  # its Hankel singular value beside the first, from which it counts
+SLOW_MODE = 0.2  # the share of a step that the slower of two poles must carry
 NO_POLE, INTEGRATES = 1e-3, 1e-8  # distances from 0 and from 1
 TIME_CONSTANTS, LONGEST = 6, 8192  # the length of a response, and that in samples
 OFFSETS = 30  # rows of a Hankel matrix
@@ -24,7 +25,7 @@ class Response(NamedTuple):
     """Of one output to one input."""
 
     gain: float  # infinite if it integrates
-    ramp: float  # its change by sample, once that is steady
+    ramp: float  # its change by sample, if its slowest pole is taken for an integrator
     dead_time: float
     poles: np.ndarray  # those that shape it, the slowest first
 
@@ -68,7 +69,10 @@ def responses(
             own = _reduced_poles(left[first:], known and len(known.poles))
         own = own[(own.real > 0) | (own.imag != 0)]  # the others only alternate in sign
         own = own[np.argsort(-abs(own), kind="stable")]
-        gain = math.copysign(np.inf, ramp) if ramp else gain
+        if ramp:
+            gain = math.copysign(np.inf, ramp)
+        elif len(own):
+            ramp = gain * (1 - abs(own[0]))
         found[output, signal] = Response(gain, ramp, max(first - 1, 0), own)
     return found
 
@@ -78,22 +82,26 @@ def figures(response: Response, reach: Floats) -> Iterator[Figure]:
     numbers = response.as_numbers()
     gain, ramp, dead_time, angle, *sizes = np.transpose([numbers, numbers - reach, numbers + reach])
     slowest, lowest, highest = sizes[0]
-    if response.ramp:
+    may_integrate = lowest < 1 <= highest and not 2 * reach[0] < abs(response.gain)
+    if math.isinf(response.gain):
         yield Figure("gain", np.full(3, response.gain), 0)
-        yield Figure("ramp", ramp, -1)
-    elif lowest < 1 <= highest:  # the data do not rule an integrator out
-        # Then the gain times the pole's distance from 1 is what they pin down.
+    elif may_integrate:
+        # The gain times the pole's distance from 1 is what the data pin down.
         end = lowest if slowest < 1 else highest
-        nearest = response.gain * (1 - slowest) / (1 - end)
+        nearest = response.ramp / (1 - end)
         yield Figure("gain", np.append(response.gain, sorted([nearest, nearest * np.inf])), 0)
     else:
         yield Figure("gain", gain, 0)
+    if may_integrate or math.isinf(response.gain):
+        yield Figure("ramp", ramp, -1)
     yield Figure("dead time", np.maximum(dead_time.round(), 0))
     shown = [size for size, pole in zip(sizes, response.poles, strict=False) if pole.imag >= 0]
-    shown = [size for size in shown if abs(size[0] - 1) > 100 * INTEGRATES]
+    shown = [size for size in shown if abs(size[0] - 1) > 1e-6 * math.isinf(response.gain)]
     for number, size in enumerate(shown, 1):
         times = -1 / np.log(np.maximum(size, 0))  # which is negative for a pole that grows
-        times[(size < 1) != (size[0] < 1)] = math.copysign(np.inf, times[0])
+        # An end across 1 is infinite, unless only a reduced pole is in such doubt.
+        far = times[0] * np.inf if may_integrate else times[0] ** 2 / times[[0, 2, 1]]
+        times = np.where((size < 1) == (size[0] < 1), times, far)
         yield Figure("time constant" + f" {number}" * (number > 1), times)
     if angle[0]:
         yield Figure("period", 2 * math.pi / np.maximum(angle[[0, 2, 1]], 0))
@@ -116,6 +124,14 @@ def _reduced_poles(decay: Floats, order: int | None) -> np.ndarray:
     roots, places = np.sqrt(np.gradient(offsets)), offsets[:, None] + offsets
     now, then = (decay[places + lag] * roots * roots[:, None] for lag in (0, 1))
     left, sizes, right = np.linalg.svd(now)
-    order = min(order or 1 + (sizes[1] > SECOND_MODE * sizes[0]), (sizes > 1e-9 * sizes[0]).sum())
-    poles = np.linalg.eigvals(left[:, :order].T @ then @ right[:order].T / sizes[:order])
-    return poles[abs(poles) > NO_POLE]
+
+    def poles(count: int) -> np.ndarray:
+        count = min(count, (sizes > 1e-9 * sizes[0]).sum())
+        found = np.linalg.eigvals(left[:, :count].T @ then @ right[:count].T / sizes[:count])
+        return found[abs(found) > NO_POLE]
+
+    found = poles(order or 1 + (sizes[1] > SECOND_MODE * sizes[0]))
+    if order or len(found) < 2 or found.imag.any() or abs(found).max() >= 1:
+        return found
+    shares = np.linalg.lstsq(found.real ** offsets[:, None], decay[offsets])[0]
+    return found if abs(shares[abs(found).argmax()]) > SLOW_MODE * abs(shares.sum()) else poles(1)

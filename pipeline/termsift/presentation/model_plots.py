@@ -123,14 +123,15 @@ def plot_steady_state(fitted: FittedModel, figure: Figure | None) -> Figure:
     for axes, output, signal in _input_panels(fitted, figure):
         values, rests = curves[signal][0], curves[signal][1][:, output]
         recorded = fitted.ranges.low[output], fitted.ranges.high[output]
-        axes.axhspan(*recorded, color="0.94", label="recorded range")
+        axes.axhspan(*recorded, color="0.92", label="the output's recorded range")
         axes.plot(values, rests, color=MODEL)
         axes.set(ylim=_limits(np.array(recorded), rests), xmargin=0)
         axes.set_xlabel(printable(fitted.signals[signal]), parse_math=False)
         axes.set_ylabel(f"{printable(fitted.signals[output])} at rest", parse_math=False)
         if np.isnan(rests).all():
             axes.set_title("There is no steady state", fontsize="medium")
-    figure.axes[0].legend(frameon=False, fontsize="small")
+    legend = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*legend, loc="outside lower center", frameon=False, fontsize="small")
     return figure
 
 
