@@ -18,7 +18,6 @@ AUTO = "auto"
 READS_TIME = re.compile(r"(?<![\w\[])t\b|\[\s*t\s*-")  # a term that has t itself, or a lag
 NOT_FOR_ODE = (
     *("output_lags", "input_lags", "noise", "noise_lags", "choose_by", "held_out", "stability"),
-    *("terms", "bounds"),
 )
 
 
@@ -203,6 +202,7 @@ def select(
         from termsift.cli.ode_commands import read_timed, refuse_options, select_ode
 
         refuse_options({key: value for key, value in locals().items() if key in NOT_FOR_ODE})
+        refuse_options({"term": terms, "bound": bounds})
         signals = read_timed(file, outputs, inputs or [], table, step)
         settings |= {
             "degree": _degree(degree or "3", False),

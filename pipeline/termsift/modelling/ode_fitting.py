@@ -29,8 +29,9 @@ from termsift_tasks.search.algorithms import algorithm_named
 # Its change between samples, as with 10 samples in a period, or with 5 where the fit is clear.
 COARSE = (0.6, 1.2)
 QUIET = 0.1  # the sensor's noise, in a fit that is clear
-UNEXPLAINED = 0.1  # the drift that the equations leave, while it moves by one
+UNEXPLAINED = 0.03  # the drift that the equations leave while it moves by one
 AT_REST = 0.1  # its movement in the last third of a run
+MANY = 8  # terms for each equation
 SIZES = (1e-12, 1e12)  # of a signal's spread and of a step, within which powers stay ordinary
 
 
@@ -116,7 +117,7 @@ class OdeFit:
         return notes
 
     def _too_coarse(self) -> Iterator[str]:
-        is_clear = bool(self.sensor_share < QUIET and self._drifts.max() < UNEXPLAINED / 2)
+        is_clear = bool(self.sensor_share < QUIET and self._drifts.max() < UNEXPLAINED)
         for name, values in zip(
             self.signals.names, self.cleaned[: self.signals.outputs], strict=False
         ):
@@ -144,14 +145,17 @@ class OdeFit:
 
     def _unexplained(self) -> Iterator[str]:
         shares = self._drifts
-        if shares.max() > UNEXPLAINED:
+        if shares.max() > max(UNEXPLAINED, self.sensor_share / 2):
             second = " If only positions were measured, give order=2." * (self.family.order == 1)
             yield (
                 f"The equations leave {shares.max():.0%} of the movement of "
                 f"{self.signals.names[shares.argmax()]} unexplained, so their terms may only be "
                 "stand-ins. A state or an input may not have been measured, a function may be "
-                f"missing from the candidates, or the system may be disturbed.{second}"
+                f"missing from the candidates, or disturbances may drive the system or drift in a sensor.{second}"
             )
+
+        elif (count := len(self.found.path.chosen)) > MANY * self.signals.outputs:
+            yield f"So many terms, {count}, may be stand-ins for a function or a state that is missing."
 
     def _at_rest(self) -> Iterator[str]:
         path = self.found.path

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from termsift_tasks.algebra.least_squares import inverse_factor, least_squares, reduce_small
-from termsift_tasks.algebra.problems import LARGEST, window_problems
+from termsift_tasks.algebra.problems import LARGEST, SMALLEST, window_problems
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.flow import Flow
 from termsift_tasks.identification import collocation, smoother
@@ -20,9 +20,9 @@ from termsift_tasks.identification.smoother import Gains, Variances
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.term_set import TermSet
 
-# No data are taken to give a rate more closely than this share of it, since a solver's or an
-# instrument's smooth error could be fitted by false terms.
-RESOLUTION = 1e-4
+# A steady error of this share of a rate gains the criterion no more than 1. A solver's or an
+# instrument's error is smooth, and terms would fit it. So the search begins with the first.
+ROUGH, FINE = 1e-3, 1e-6
 QUIETEST = 1e-12  # a sensor's variance, as a share of its signal's
 TOLERANCE = 0.3  # in the criterion's units
 ITERATIONS = 12
@@ -74,7 +74,7 @@ class FlowFitter:
 
     def __init__(self, terms: TermSet, outputs: int, order: int, rules: Rules | None) -> None:
         self.terms, self.outputs, self.states, self.rules = terms, outputs, order * outputs, rules
-        self.candidates = len(terms.terms)
+        self.candidates, self.resolution = len(terms.terms), ROUGH
 
     def flow(self, subset: Subset) -> Flow:
         owners, chosen = np.divmod(subset.chosen, self.candidates)
@@ -115,10 +115,10 @@ class FlowFitter:
         forcings = collocation.forcings(flow, grid, steps, distinct)
         ends = np.searchsorted(owners, np.arange(self.outputs - self.states, self.outputs), "right")
         table = smoother.whitened(grid, steps, gains, path.states, forcings, terms, ends)
-        if not (
-            np.isfinite(gains.log_determinant)
-            and -LARGEST < table.min() <= table.max() < LARGEST**0.5
-        ):
+        squares = np.einsum("kj,kj->j", table, table)
+        sizes = np.append(squares, np.square(path.subset.coefficients))
+        is_usable = (sizes < LARGEST).all() and not ((sizes > 0) & (sizes < SMALLEST)).any()
+        if not (is_usable and np.isfinite(gains.log_determinant)):
             return None
         places = np.arange(len(listed))[:, None]
         problems = window_problems(table[None], places, table[None, :, -1], len(listed) + 1)
@@ -151,7 +151,12 @@ class FlowFitter:
         """With hidden nodes wherever the rule's own error could be taken for a term, if anywhere."""
         flow, steps = self.flow(path.subset), path.grid.steps
         errors = collocation.rule_errors(flow, path.grid, path.states)
-        allowed = np.outer(path.variances.inside, np.where(steps > 0, steps, np.inf))
+        hidden = np.tile(
+            path.variances.sensor / path.variances.start[: self.outputs],
+            self.states // self.outputs,
+        )
+        noise = path.variances.inside + hidden * path.states.var(axis=1) / steps.sum()
+        allowed = np.outer(noise, np.where(steps > 0, steps, np.inf))
         gains = np.nan_to_num(np.square(errors) / allowed, nan=LARGEST).max(axis=0) * (steps > 0)
         if gains.sum() < 1:
             return None
@@ -159,6 +164,14 @@ class FlowFitter:
         parts = np.ceil((4 * len(steps) * gains) ** (1 / 8)).clip(1, MOST_PARTS).astype(np.int64)
         grid, states = collocation.subdivided(flow, path.grid, path.states, parts)
         return self.fit(path._replace(grid=grid, states=states), 2)
+
+    def sharpened(self, path: Path) -> Path:
+        """Fitted to the end, at the fine resolution."""
+        self.resolution = FINE
+        sharp = self.fit(path)
+        if sharp.score < np.inf and (finer := self.refined(sharp)):
+            sharp = self.fit(finer)
+        return sharp if sharp.score < np.inf else path
 
     def covariance(self, path: Path) -> Floats:
         """Of its coefficients."""
@@ -178,7 +191,7 @@ class FlowFitter:
             2 / (1 + shares)
         )
         sensor, inside = np.split(ratios.clip(1e-3, 1e3), [outputs])
-        floor = RESOLUTION**2 * squared_rates(path.grid, smoothed.path)
+        floor = self.resolution**2 * squared_rates(path.grid, smoothed.path)
         is_falling = inside < FALLING
         # While too much noise is put inside, the sensor's would seem too small.
         is_held = holds_sensor | (is_falling & (old.inside > 1.5 * floor))[-outputs:]

@@ -17,7 +17,7 @@ from termsift_tasks.candidates.rates import RateTable
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.collocation import HIDDEN, Grid
 from termsift_tasks.identification.estimate import Estimate, Task
-from termsift_tasks.identification.flow_fitter import FlowFitter, Linearized, Path
+from termsift_tasks.identification.flow_fitter import FlowFitter, Linearized, Path, squared_rates
 from termsift_tasks.identification.flow_start import SPIKE, first_path, grid_of, spikes
 from termsift_tasks.search.criteria import size_penalties
 from termsift_tasks.search.results import fit_subsets, padded_lists
@@ -26,6 +26,7 @@ from termsift_tasks.search.rules import Rules
 ROUNDS, REFINEMENTS = 8, 3
 NEAR = 4.0  # a proposal that promises to come this near to the best score is fitted
 WIDEST = 160  # candidates in one regression. Of more, each equation first picks its own.
+NEARLY_ALL = 0.1  # of the noise inside is left, where faint terms explain it
 RARER = 3.0  # each further factor makes a term so many times less likely, under `graded`
 
 
@@ -57,9 +58,11 @@ def search_flow(estimates: list[Estimate], recording: Floats) -> FoundFlow:
         raise TermsiftError("No equation can be fitted. Rescale the signals, or give more data.")
     with np.errstate(all="ignore"):
         path = search.without_outliers(path)
-    close = sorted((s, k) for k, s in search.scores.items() if s < path.score + NEAR)
-    others = [np.frombuffer(key, np.int64) for _, key in close if key != path.chosen.tobytes()]
-    return FoundFlow(search.fitter, path, search.fitter.covariance(path), holds_inputs, others)
+        close = sorted((s, k) for k, s in search.scores.items() if s < path.score + NEAR)
+        others = [np.frombuffer(key, np.int64) for _, key in close if key != path.chosen.tobytes()]
+        sharp = search.with_faint_terms(path)
+    others = others if np.array_equal(sharp.chosen, path.chosen) else []
+    return FoundFlow(search.fitter, sharp, search.fitter.covariance(sharp), holds_inputs, others)
 
 
 def joint_rules(task: Task, outputs: int, rows: int) -> Rules:
@@ -111,10 +114,31 @@ class _Search:
         return self._polish(best)
 
     def without_outliers(self, best: Path) -> Path:
-        if grid := self._judged_again(best):
-            again = self._descend(self.fitter.fit(best._replace(grid=grid), 2))
-            best = self._polish(self._refined(again)) if again.score < np.inf else best
-        return best
+        """The equations judge the outliers again. Each is weighed against all other samples."""
+        path = best
+        for again in range(REFINEMENTS):
+            measured = path.grid.measured if again else self._readmitted(path)
+            if not np.array_equal(measured, path.grid.measured, equal_nan=True):
+                path = self.fitter.fit(path._replace(grid=path.grid._replace(measured=measured)), 2)
+            surprises = abs(path.surprises)
+            beside = np.maximum(np.roll(surprises, 1, 1), np.roll(surprises, -1, 1))
+            if not (is_out := surprises > np.maximum(beside, SPIKE)).any():
+                break
+            grid = path.grid._replace(measured=np.where(is_out, np.nan, measured))
+            path = self.fitter.fit(path._replace(grid=grid), 2)
+        if np.array_equal(path.grid.measured, best.grid.measured, equal_nan=True):
+            return best
+        path = self._descend(path)
+        return self._polish(self._refined(path)) if path.score < np.inf else best
+
+    def with_faint_terms(self, rough: Path) -> Path:
+        """Those below the rough resolution count only if they explain nearly all that is left."""
+        sharp = self.fitter.sharpened(rough)
+        fuller = self._descend(sharp, sharp)
+        rates = squared_rates(sharp.grid, sharp.states)
+        left, before = ((own.variances.inside / rates).max() for own in (fuller, sharp))
+        is_extension = np.isin(sharp.chosen, fuller.chosen).all() and fuller.score < sharp.score
+        return fuller if is_extension and left < NEARLY_ALL * before else sharp
 
     def _descend(self, path: Path, known: Path | None = None) -> Path:
         """Take the search's first choice, a few steps at a time, until it stays."""
@@ -159,19 +183,14 @@ class _Search:
                 break
         return best
 
-    def _judged_again(self, path: Path) -> Grid | None:
-        """With the outliers that the equations show in place of the first guess, if they differ."""
-        grid, outputs = path.grid, len(path.surprises)
-        measured = np.full(grid.measured.shape, np.nan)
-        measured[:, grid.samples != HIDDEN] = self.grid.measured
+    def _readmitted(self, path: Path) -> Floats:
+        """The measurements, without those of the first suspects that lie very far from the path."""
+        measured, outputs = path.grid.measured.copy(), len(path.surprises)
+        measured[:, path.grid.samples != HIDDEN] = self.grid.measured
         step = np.median(self.grid.steps[self.grid.steps > 0])
-        variances = path.variances.sensor + path.variances.inside[:outputs] * step
-        distances = abs(measured - path.states[:outputs]) / np.sqrt(variances)[:, None]
-        surprises = abs(path.surprises)
-        is_peak = surprises >= np.maximum(np.roll(surprises, 1, 1), np.roll(surprises, -1, 1))
-        measured[np.where(np.isnan(grid.measured), distances, surprises * is_peak) > SPIKE] = np.nan
-        is_same = np.array_equal(measured, grid.measured, equal_nan=True)
-        return None if is_same else grid._replace(measured=measured)
+        sds = np.sqrt(path.variances.sensor + path.variances.inside[:outputs] * step)
+        is_far = abs(measured - path.states[:outputs]) > 3 * SPIKE * sds[:, None]
+        return np.where(is_far & np.isnan(path.grid.measured), np.nan, measured)
 
     def _table(self, path: Path) -> Linearized | None:
         offered, count = np.flatnonzero(self.rules.offered), self.fitter.candidates

@@ -69,8 +69,7 @@ def hidden_path(equations: Sequence[Sum], order: int, grid: Grid) -> Path:
     with np.errstate(all="ignore"):
         free = fitter.fit(first_path(grid, order), 4, holds_sensor=True)
         path = fitter.fit(free._replace(subset=subset))
-        if path.score < np.inf and (finer := fitter.refined(path)):
-            path = fitter.fit(finer)
+        path = fitter.sharpened(path) if path.score < np.inf else path
     return path if path.score < np.inf else free
 
 
