@@ -77,7 +77,9 @@ def test_a_bounded_series_is_lsq_linear_too(noise):
     assert narx.noise_.name == "white" and len(narx.members_) == 1
     ends = np.array([bounds.get(term, (None, None)) for term in narx.terms_], float).T
     ends = np.where(np.isnan(ends), [[-np.inf], [np.inf]], ends)
-    wanted = lsq_linear(columns(narx.terms_, {"u": u, "y": y}, np.arange(2, 300)), y[2:], ends, "bvls")
+    wanted = lsq_linear(
+        columns(narx.terms_, {"u": u, "y": y}, np.arange(2, 300)), y[2:], ends, "bvls"
+    )
     assert wanted.active_mask.any()
     np.testing.assert_allclose(narx.coef_, wanted.x, 0, 1e-9)
 
