@@ -281,3 +281,57 @@ def test_the_command_gives_the_estimators_model(model, tmp_path, monkeypatch, ca
 def test_bad_input_is_named(settings, y, t, message):
     with pytest.raises(TermsiftError, match=message):
         ODE(**settings).fit(None, y, t=t)
+
+
+def test_a_users_own_terms_are_offered():
+    def tank(t, x):
+        return [3 / x[0] - 0.5 * x[0] * np.sin(x[1]), x[0] - 1]
+
+    y = pd.DataFrame(noisy(solved(tank, [1, 0], TIMES / 2), 0.005), columns=["flow rate", "x"])
+    own = ["flow rate", "1/flow rate", "flow rate*sin(x)", "x"]
+    found = ODE(degree=0, terms=own).fit(None, y, t=0.005)
+    assert found.terms_ == [["1/flow rate", "flow rate*sin(x)"], ["1", "flow rate"]]
+    with pytest.raises(TermsiftError, match=r"'x\*w' cannot be read.*like sin"):
+        ODE(terms=["x*w"]).fit(None, y, t=0.005)
+
+
+def test_bounds_fix_limit_and_remove_coefficients():
+    bounds = {"x: x": (-10, -10), "y: x": (None, 27.5), "z: z": (-3, 0)}
+    found = ODE(2, bounds=bounds).fit(None, lorenz(), t=0.01)
+    table = found.summary()
+    assert table.loc["x", "x"].tolist() == [-10, 0]
+    assert table.loc[("y", "x"), "coefficient"] == 27.5
+    assert table.loc[("z", "z"), "coefficient"] == pytest.approx(-8 / 3, rel=0.02)
+    assert "z" not in ODE(2, bounds={"z": (0, None)}).fit(None, lorenz(), t=0.01).terms_[2]
+
+
+def test_refit_keeps_the_terms_of_each_equation(model):
+    aged = pickle.loads(pickle.dumps(model)).refit(None, lorenz(0.2, seed=1), t=0.02)
+    assert aged.terms_ == LORENZ_TERMS
+    assert aged.coef_[2][0] == pytest.approx(-4 / 3, rel=0.05)
+
+
+def test_its_dynamics_are_those_of_the_plant(driven):
+    found, table = driven[0], driven[0].dynamics().loc["u"]
+    true = pd.Series({"gain": 0.5, "time constant": 5, "period": 2 * np.pi / np.sqrt(3.96)})
+    assert (abs(table["estimate"] - true) < table["high"] - table["low"]).all()
+    assert (table["high"] - table["low"] < 0.1 * true).all()
+    np.testing.assert_allclose(found.steady_state([1, 2]), table["estimate"]["gain"] * np.r_[1, 2])
+
+
+def test_its_linearization_agrees_with_python_control():
+    control = pytest.importorskip("control")
+
+    def plant(t, x):
+        return [2 * np.cos(t) + 3 - x[0] - 0.5 * x[0] ** 3]
+
+    u = 2 * np.cos(SLOW) + 3
+    found = ODE().fit(u, noisy(solved(plant, [-2], SLOW)[:, 0], 0.002), t=SLOW)
+    assert found.steady_state(1.5) == pytest.approx(1, rel=0.01)
+    theirs, ours = (
+        control.linearize(found.to_control(), [found.steady_state(1.5)], [1.5]),
+        found.linearize(1.5),
+    )
+    np.testing.assert_allclose([ours.A, ours.B], [theirs.A, theirs.B], rtol=1e-5)
+    assert ours.dt is None
+    assert found.to_control(1.5).dcgain() == pytest.approx(0.4, rel=0.02)

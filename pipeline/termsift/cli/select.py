@@ -193,6 +193,7 @@ def select(
     settings: dict[str, Any] = {"functions": functions, "algorithm": algorithm}
     settings |= {"criterion": criterion, "constant": constant}
     settings |= {"n_terms": n_terms, "max_terms": max_terms}
+    settings |= {"terms": terms or None, "bounds": dict(map(_bound, bounds or ())) or None}
     trusting: dict[str, Any] = {
         "replications": trust,
         "out": trust_out,
@@ -202,7 +203,6 @@ def select(
         from termsift.cli.ode_commands import read_timed, refuse_options, select_ode
 
         refuse_options({key: value for key, value in locals().items() if key in NOT_FOR_ODE})
-        refuse_options({"term": terms, "bound": bounds})
         signals = read_timed(file, outputs, inputs or [], table, step)
         settings |= {
             "degree": _degree(degree or "3", False),

@@ -10,17 +10,15 @@ from termsift.modelling.dynamics import linearized, state_map
 from termsift.modelling.fitted import FittedModel
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
+from termsift_tasks.flow import rates_at
 from termsift_tasks.terms import TIME
+lazy from termsift.modelling import ode_dynamics
+lazy from termsift.modelling.ode_model import OdeModel
 
 
 def control_system(fitted: FittedModel, point: Floats | None) -> Any:
     """The whole model, or its linearization at some constant inputs."""
-    try:
-        import control
-    except ImportError:
-        raise TermsiftError(
-            'to_control needs python-control. Install it with pip install "termsift[control]".'
-        ) from None
+    control = _library()
     own, names, step = state_map(fitted), _plain_names(fitted.signals), fitted.step
     labels = {"outputs": names[: own.outputs], "inputs": names[own.outputs :]}
     labels["states"] = own.names(names)
@@ -40,6 +38,30 @@ def control_system(fitted: FittedModel, point: Floats | None) -> Any:
         return lambda t, x, u, params: advance(t, tuple(x), tuple(u))[which][0].copy()
 
     return control.nlsys(part(0), part(1), dt=step, **labels)
+
+
+def ode_control_system(model: OdeModel, point: Floats | None) -> Any:
+    """The same in continuous time."""
+    control, names, states = _library(), _plain_names(model.names), model.flow.states
+    labels = {"outputs": names[: model.outputs], "inputs": names[states:], "states": names[:states]}
+    if point is not None:
+        return control.ss(*ode_dynamics.linearized(model, point), 0, **labels)
+    return control.nlsys(
+        lambda t, x, u, params: rates_at(model.flow, np.append(x, u).astype(float)[:, None])[:, 0],
+        lambda t, x, u, params: x[: model.outputs],
+        dt=0,
+        **labels,
+    )
+
+
+def _library() -> Any:
+    try:
+        import control
+    except ImportError:
+        raise TermsiftError(
+            'to_control needs python-control. Install it with pip install "termsift[control]".'
+        ) from None
+    return control
 
 
 def _is_proportional(fitted: FittedModel) -> bool:

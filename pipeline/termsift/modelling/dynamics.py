@@ -25,6 +25,7 @@ from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.identification.committee import say_at
 from termsift_tasks.identification.model import Model
 from termsift_tasks.identification.state_space import Linear, StateMap
+lazy from termsift.modelling.ode_model import OdeModel
 
 Responses = dict[tuple[int, int], Response]  # by output and input
 COLUMNS = ("output", "input", "quantity", "estimate", "low", "high", "unit")
@@ -41,7 +42,7 @@ def state_map(fitted: FittedModel, model: Model | None = None) -> StateMap:
     return StateMap(model or fitted.model, fitted.ranges.mean, fitted.ranges.scales)
 
 
-def read_points(fitted: FittedModel, inputs: Any) -> Points:
+def read_points(fitted: FittedModel | OdeModel, inputs: Any) -> Points:
     """An input that is not given is at its training mean."""
     names, means = fitted.signals[fitted.outputs :], fitted.ranges.mean[fitted.outputs :]
     is_labelled = hasattr(inputs, "iloc") and set(inputs.keys()) <= set(names)

@@ -1,7 +1,7 @@
 """`ODE`: differential equations of measured outputs, as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 lazy import pandas as pd
 lazy from matplotlib.figure import Figure
+lazy from scipy.signal import StateSpace
 
 from termsift.modelling.bands import USUAL_LEVEL, Band
 from termsift.modelling.fitted import DivergenceWarning, PoorFitWarning
@@ -26,6 +27,8 @@ from termsift_tasks.candidates.rates import FEWEST_SAMPLES
 from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.ranges import Count, Share
 from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
+lazy from termsift.modelling import ode_dynamics
+lazy from termsift.modelling.control_system import ode_control_system
 
 SOLVERS = ("LSODA", "DOP853", "RK45", "RK23", "Radau", "BDF")
 
@@ -42,10 +45,13 @@ class ODE(BaseEstimator):
     outputs, each attribute that describes one output is a list.
 
     Args:
-        degree: the most factors in a term.
+        degree: the most factors in a term. With 0 there are only `terms` and the constant.
         order: 2 if only positions are measured. The terms then give accelerations, and may hold
             velocities, as in `x'`.
         functions: further factors, from sqrt, abs, sign, sin, cos, tanh, exp and log.
+        terms: further candidates of your own, such as `sin(x)*u` or `1/x`.
+        bounds: the lowest and the highest coefficient of some terms, as for `NARX`. A name such as
+            `"y: x*z"` holds in one output's equation, and `"x*z"` in all.
         algorithm: the name of the search, as for `select`.
         criterion, constant, n_terms, max_terms: the settings that every method has. Sizes count
             the terms of all the equations.
@@ -68,6 +74,8 @@ class ODE(BaseEstimator):
         order: int = 1,
         functions: Iterable[str] | None = None,
         *,
+        terms: Iterable[str] | None = None,
+        bounds: Mapping[str, Any] | None = None,
         algorithm: str = DEFAULT_ALGORITHM,
         criterion: str | None = None,
         constant: str | None = None,
@@ -79,6 +87,8 @@ class ODE(BaseEstimator):
         self.degree = degree
         self.order = order
         self.functions = functions
+        self.terms = terms
+        self.bounds = bounds
         self.algorithm = algorithm
         self.criterion = criterion
         self.constant = constant
@@ -97,17 +107,20 @@ class ODE(BaseEstimator):
             ['y', "y'"]
         """
         vars(self).pop("model_", None)  # a fit that fails must not leave the last one
-        settings = self.get_params()
-        seed, options = settings.pop("seed"), settings.pop("options") or {}
-        signals = timed_signals(u, y, t)
-        fit = OdeFit(signals, settings | check("options", options, dict[str, Any]), seed)
-        self._fit: OdeFit | None = fit
-        self.model_ = fit.model
-        for finding in signals.findings:
-            warnings.warn(finding, UserWarning, stacklevel=2)
-        for doubt in fit.doubts:
-            warnings.warn(doubt, PoorFitWarning, stacklevel=2)
-        return self
+        return self._take(OdeFit(timed_signals(u, y, t), self._settings(), self.seed))
+
+    def refit(self, u: Any, y: Any, t: Any = None) -> Self:
+        """Fit the same terms to new data, in place, and return the model.
+
+        Examples:
+            >>> termsift.ODE(order=2).fit(None, y, t).refit(None, y, 2 * t).coef_.round(1).tolist()
+            [-1.0, -0.1]
+        """
+        model, signals = self._model, self._signals(u, y, t)
+        times = on_its_clock(model, signals)[-1]
+        signals = signals._replace(names=model.signals, times=times, sample_time=model.step)
+        settings = self._settings() | {"n_terms": None, "max_terms": None}
+        return self._take(OdeFit(signals, settings, self.seed, model.terms))
 
     def simulate(
         self,
@@ -202,6 +215,50 @@ class ODE(BaseEstimator):
             for name, terms, *columns in parts
         }
         return pd.concat(tables, names=["output"]) if len(tables) > 1 else tables.popitem()[1]
+
+    def steady_state(self, inputs: Any = None) -> Any:
+        """The outputs at which the equations rest while the inputs are constant.
+
+        `inputs` is as for `NARX.steady_state`. Of several steady states, it takes the one that a
+        search from the training means finds. It warns if that is unstable, or if there is none.
+
+        Examples:
+            >>> abs(round(model.steady_state(), 9))
+            0.0
+        """
+        return ode_dynamics.steady_state(self._model, inputs)
+
+    def linearize(self, inputs: Any = None) -> StateSpace:
+        """A continuous `scipy.signal.StateSpace` for small changes from that steady state.
+
+        Examples:
+            >>> model.linearize().A.round(1).tolist()
+            [[0.0, 1.0], [-4.0, -0.2]]
+        """
+        point = ode_dynamics.one_point(self._model, inputs)
+        return StateSpace(*ode_dynamics.linearized(self._model, point))
+
+    def dynamics(self, inputs: Any = None, level: float = USUAL_LEVEL) -> pd.DataFrame:
+        """Each input's gain, and the time constants and periods, as from `NARX.dynamics`.
+
+        Examples:
+            >>> lag = termsift.ODE().fit(np.cos(t), np.cos(t) + np.sin(t) + np.exp(-t), t)
+            >>> lag.dynamics().loc["u", "estimate"].round(1).to_dict()
+            {'gain': 2.0, 'time constant': 1.0}
+        """
+        return ode_dynamics.dynamics(
+            self._model, ode_dynamics.one_point(self._model, inputs), level
+        )
+
+    def to_control(self, inputs: Any = None) -> Any:
+        """A `NonlinearIOSystem` of python-control, or with `inputs` the `StateSpace` there.
+
+        Examples:
+            >>> model.to_control().nstates
+            2
+        """
+        point = None if inputs is None else ode_dynamics.one_point(self._model, inputs)
+        return ode_control_system(self._model, point)
 
     def plot(self, u: Any, y: Any, t: Any = None, figure: Figure | None = None) -> Figure:
         """Draw the measurements, their smoothed path, and the free run with its 95% band.
@@ -326,6 +383,19 @@ class ODE(BaseEstimator):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**options)
         return bundle | {"text/html": self._repr_html_()} if "model_" in vars(self) else bundle
+
+    def _settings(self) -> dict[str, Any]:
+        own = {k: v for k, v in self.get_params().items() if k not in ("seed", "options")}
+        return own | check("options", self.options or {}, dict[str, Any])
+
+    def _take(self, fit: OdeFit) -> Self:
+        self._fit: OdeFit | None = fit
+        self.model_ = fit.model
+        for finding in fit.signals.findings:
+            warnings.warn(finding, UserWarning, stacklevel=3)
+        for doubt in fit.doubts:
+            warnings.warn(doubt, PoorFitWarning, stacklevel=3)
+        return self
 
     def _by_output(self, values: Iterable[Any]) -> Any:
         first, *others = values

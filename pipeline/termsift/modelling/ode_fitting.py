@@ -1,6 +1,6 @@
 """Find differential equations in a user's signals, and say what the data leave open."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import cached_property
 from typing import Any
@@ -45,7 +45,14 @@ def timed(signals: Signals) -> Floats:
 class OdeFit:
     """Equations together with their training data. `settings` are those of `ODE`."""
 
-    def __init__(self, signals: Signals, settings: Mapping[str, Any], seed: Any) -> None:
+    def __init__(
+        self,
+        signals: Signals,
+        settings: Mapping[str, Any],
+        seed: Any,
+        kept: Sequence[Sequence[str]] = (),
+    ) -> None:
+        """`kept` names each equation's terms, if they are settled."""
         self.signals, self.recording = signals, timed(signals)
         check_unique(signals.names)
         _check_signals(signals, self.recording)
@@ -62,10 +69,13 @@ class OdeFit:
                 "These settings leave out the likelihood, which ODE needs. Drop noise, tune and "
                 'criterion = "press", or compare such a method in a study.'
             )
+        places = [np.array(sorted(self.catalogue.places[n] for n in own), np.int64) for own in kept]
         placing, searching = streams_of(seed)
         try:
             batch = self.family.batch(self.recording[None], layout, placing)
-            identified, (self.found,) = self.procedure.follow(batch._replace(streams=searching))
+            identified, (self.found,) = self.procedure.follow(
+                batch._replace(streams=searching), places
+            )
         except FloatingPointError:
             raise TermsiftError(
                 "A candidate is too large or too small to fit. Rescale the signals, or lower the "

@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from annotated_types import Ge, Len
 
+from termsift.modelling.fitted import Ranges
 from termsift.settings import build
 from termsift.tables.sample_time import SECONDS, SampleTime
 from termsift_tasks.arrays import Floats, Ints
@@ -100,6 +101,10 @@ class OdeModel:
         return len(self.factors)
 
     @property
+    def ranges(self) -> Ranges:
+        return Ranges(np.array(self.low), np.array(self.mean), np.array(self.high), 0)
+
+    @property
     def step(self) -> SampleTime:
         return SampleTime(*self.sample_time)
 
@@ -127,6 +132,14 @@ class OdeModel:
     def standard_errors(self) -> list[Floats]:
         errors = np.sqrt([row[k] for k, row in enumerate(self.covariance)])
         return np.split(errors, np.cumsum([len(own) for own in self.factors])[:-1])
+
+    @property
+    def doubtful_directions(self) -> Floats:
+        """Independent changes of the coefficients, each of one standard deviation."""
+        sds = np.concatenate(self.standard_errors).clip(1e-150)
+        correlations = np.reshape(self.covariance, (len(sds),) * 2) / np.outer(sds, sds)
+        values, vectors = np.linalg.eigh(correlations)
+        return (vectors * np.sqrt(values.clip(0))).T * sds
 
     def left_side(self, output: int) -> str:
         return f"d{self.signals[output]}/dt" if self.order == 1 else f"d2{self.signals[output]}/dt2"
@@ -226,13 +239,8 @@ class OdeModel:
 
     def band(self, run: Run, level: float) -> Floats:
         """(2, outputs, samples), from runs with their own coefficients and noise."""
-        generator, count = np.random.default_rng(0), len(self.covariance)
-        covariance = np.reshape(self.covariance, (count, count))
-        sds = np.sqrt(np.diag(covariance)).clip(1e-150)
-        values, vectors = np.linalg.eigh(covariance / np.outer(sds, sds))
-        changes = (
-            generator.standard_normal((DRAWS, count)) * np.sqrt(values.clip(0)) @ vectors.T * sds
-        )
+        generator, directions = np.random.default_rng(0), self.doubtful_directions
+        changes = generator.standard_normal((DRAWS, len(directions))) @ directions
         flows = (self.flow._replace(coefficients=self.flow.coefficients + own) for own in changes)
         runs = np.array([self.noisy_run(run, flow, generator) for flow in flows])
         # A run that has diverged counts as beyond both ends.
@@ -243,7 +251,7 @@ class OdeModel:
 
     def _sizes(self, run: Run) -> Floats:
         """By state."""
-        largest = np.maximum(np.abs(self.low), np.abs(self.high))[: self.outputs]
+        largest = self.ranges.largest[: self.outputs]
         return np.maximum(np.tile(largest, self.order), abs(run.start))
 
 

@@ -56,7 +56,7 @@ class Polynomial(LaggedFamily):
         ]
 
     def terms(self, layout: Layout) -> TermSet:
-        return _all_products(tuple(self.factors(layout)), self.degree)
+        return all_products(tuple(self.factors(layout)), self.degree)
 
     def place(self, recordings: Floats, layout: Layout, streams: Streams) -> TermSet:
         return self.terms(layout)
@@ -102,7 +102,7 @@ def _names_and_degrees(
 
 
 @functools.lru_cache(maxsize=REMEMBERED)
-def _all_products(factors: tuple[Factor, ...], degree: int) -> TermSet:
+def all_products(factors: tuple[Factor, ...], degree: int) -> TermSet:
     check_count(math.comb(len(factors) + degree, degree), "Lower the degree or the lags")
     terms = [term for d in range(degree + 1) for term in combinations_with_replacement(factors, d)]
     if any(factor.function for factor in factors):

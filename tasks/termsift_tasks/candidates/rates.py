@@ -1,6 +1,7 @@
 """The candidates of differential equations, and the regressions that stand in for those."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
@@ -8,14 +9,16 @@ from annotated_types import Ge, Le
 
 from termsift_tasks.algebra.problems import Problems, column_problems, stored_columns
 from termsift_tasks.arrays import Floats
-from termsift_tasks.candidates.family import Batch, Lags
-from termsift_tasks.candidates.polynomial import Degree, Polynomial
+from termsift_tasks.candidates.family import Family
+from termsift_tasks.candidates.polynomial import FunctionName, all_products
+from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.flow import rate_term_name, runs_of, state_names
 from termsift_tasks.recording import Layout
+from termsift_tasks.sources.equation import parse_rate_term
 from termsift_tasks.streams import Streams
 from termsift_tasks.term_set import TermSet
-from termsift_tasks.terms import NAMED, Factor, Function
+from termsift_tasks.terms import HIGHEST_DEGREE, NAMED, Factor, Function, Term
 
 USUAL_WINDOW = 50
 FEWEST_SAMPLES = 10
@@ -25,13 +28,16 @@ Order = Annotated[int, Ge(1), Le(2)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rates(Polynomial):
+class Rates(Family):
     """Differential equations, in which each output's rate is a sum of products such as `x*y`.
 
     A method with `noise = "auto"`, as `exchange` has, fits their likelihood. Any other chooses
     each equation's terms in the regression that `form` names.
 
     Attributes:
+        degree: the most factors in a term. With 0 there are only `terms` and the constant.
+        functions: functions of each signal to offer as further factors, as for `polynomial`.
+        terms: further candidates of your own, such as `sin(x)*u` or `1/x`.
         order: 2 for accelerations, whose terms may also hold each output's velocity, as `x'`.
         form: `"differences"` regresses central differences on the terms. `"weak"` averages the
             rates and the terms over windows that overlap, which lowers the noise.
@@ -41,28 +47,47 @@ class Rates(Polynomial):
 
     family: ClassVar[str] = "ode"
 
-    output_lags: Lags = field(default=0, init=False)
-    input_lags: Lags | dict[str, Lags] = field(default=0, init=False)
-    degree: Degree = 3
+    degree: Annotated[int, Ge(0), Le(HIGHEST_DEGREE)] = 3
+    functions: tuple[FunctionName, ...] = ()
+    terms: tuple[str, ...] = ()
     order: Order = 1
     form: Literal["weak", "differences"] = "weak"
     window: Annotated[int, Ge(5), Le(10**6)] | None = None
 
-    def factors(self, layout: Layout) -> list[Factor]:
+    def history(self, layout: Layout) -> int:
+        return 0
+
+    def catalogue(self, layout: Layout, rows: int) -> Catalogue:
+        """However many factors a user's term has, it counts as simple: someone expects it."""
+        terms, own, names = self.term_set(layout).terms, self._own(layout), self.names(layout)
+        degrees = tuple(min(len(term), 1) if term in own else len(term) for term in terms)
+        products = [term[:1] if term in own else term for term in terms]
+        return Catalogue(tuple(rate_term_name(t, names) for t in terms), degrees, rows, products)
+
+    def place(self, recordings: Floats, layout: Layout, streams: Streams) -> RateTable:
+        """Each recording's last signal is its time, which is NaN between two runs."""
+        return RateTable(self, layout)
+
+    def term_set(self, layout: Layout) -> TermSet:
         functions = [Function.IDENTITY, *sorted({NAMED[name] for name in self.functions})]
         positive = set(layout.signals) - {layout.signals[s] for s in layout.not_positive}
-        return [
+        factors = tuple(
             Factor(signal, 0, function)
             for signal, name in enumerate(self.names(layout))
             for function in functions
             if function != Function.LOG or name in positive
-        ]
+        )
+        count = layout.outputs * math.comb(len(factors) + self.degree, self.degree)
+        if count > MOST_COEFFICIENTS:
+            raise TermsiftError(
+                f"That makes {count:,} candidates in all the equations, and the limit is "
+                f"{MOST_COEFFICIENTS:,}. Lower the degree, or give fewer signals."
+            )
+        products, own = all_products(factors, self.degree), self._own(layout)
+        return TermSet(list(dict.fromkeys([*products.terms, *own])), 0) if own else products
 
     def names(self, layout: Layout) -> tuple[str, ...]:
         return state_names(layout.signals, layout.outputs, self.order)
-
-    def signals_read(self, layout: Layout) -> list[int]:
-        return list(range(len(layout.signals)))
 
     def row_count(self, rows: int) -> int:
         """In the regression, for so many samples."""
@@ -73,23 +98,11 @@ class Rates(Polynomial):
     def width(self, samples: int) -> int:
         return self.window or min(max(samples // 4, 5), USUAL_WINDOW)
 
-    def batch(
-        self, recordings: Floats, layout: Layout, streams: Streams, rows: object = None
-    ) -> Batch:
-        """Each recording's last signal is its time, which is NaN between two runs."""
-        if (count := layout.outputs * len(self.terms(layout).terms)) > MOST_COEFFICIENTS:
-            raise TermsiftError(
-                f"That makes {count:,} candidates in all the equations, and the limit is "
-                f"{MOST_COEFFICIENTS:,}. Lower the degree, or give fewer signals."
-            )
-        candidates = RateTable(self, layout)
-        return Batch(candidates.problems(recordings), streams, recordings, candidates)
-
     def stored_columns(self, layout: Layout) -> int:
-        return len(self.terms(layout).terms)
+        return len(self.term_set(layout).terms)
 
-    def _name(self, factor: Factor, layout: Layout) -> str:
-        return rate_term_name((factor,), self.names(layout))
+    def _own(self, layout: Layout) -> list[Term]:
+        return [parse_rate_term(text, self.names(layout)) for text in self.terms]
 
 
 class RateTable:
@@ -98,7 +111,7 @@ class RateTable:
     history = 0
 
     def __init__(self, family: Rates, layout: Layout) -> None:
-        self.family, self.layout, self.terms = family, layout, family.terms(layout)
+        self.family, self.layout, self.terms = family, layout, family.term_set(layout)
 
     def of(self, index: int) -> Self:
         return self

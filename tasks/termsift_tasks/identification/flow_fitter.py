@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from termsift_tasks.algebra.least_squares import inverse_factor, least_squares, reduce_small
+from termsift_tasks.algebra.least_squares import inverse_factor, reduce_small
+from termsift_tasks.algebra.limits import solve_within_limits
 from termsift_tasks.algebra.problems import LARGEST, SMALLEST, window_problems
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.flow import Flow
@@ -130,8 +131,11 @@ class FlowFitter:
         """To the best coefficients of some of the listed candidates."""
         path, steps, gains, listed, forcings, terms, columns, _ = linearized
         places, target = np.searchsorted(listed, chosen), linearized.target
-        fitted = least_squares(columns[places], target) if self.rules else path.subset
-        subset = Subset(chosen, fitted.coefficients)
+        subset = path.subset
+        if self.rules:
+            best = solve_within_limits(columns[places], target, *self.rules.limits_of(chosen))
+            is_kept = (best != 0) | ~self.rules.free[chosen]
+            subset, places = Subset(chosen[is_kept], best[is_kept]), places[is_kept]
         errors = target - np.einsum("j,jk->k", subset.coefficients, columns[places])
         changes = np.zeros((self.outputs, len(forcings)))
         changes[listed // self.candidates, terms] = (
@@ -142,7 +146,7 @@ class FlowFitter:
         pushes = steps.defects + np.einsum("sabk,sbk->ak", responses, forced)
         smoothed = smoother.smooth(path.grid, steps, gains, path.variances, path.states, pushes)
         variances = self._variances(path, smoothed, gains.rows, holds_sensor)
-        score = gains.log_determinant + np.square(errors).sum() + self.penalty(chosen)
+        score = gains.log_determinant + np.square(errors).sum() + self.penalty(subset.chosen)
         is_sound = np.isfinite(score + smoothed.path.sum() + np.concatenate(variances).sum())
         score = score if is_sound else np.inf
         return Path(score, subset, path.grid, smoothed.path, variances, smoothed.surprises)
@@ -178,7 +182,8 @@ class FlowFitter:
         linearized = self.linearize(path, path.chosen)
         if not linearized:
             return np.full((len(path.chosen),) * 2, np.nan)
-        inverse = inverse_factor(linearized.columns)
+        is_free = np.not_equal(*self.rules.limits_of(path.chosen)) if self.rules else True
+        inverse = inverse_factor((linearized.columns.T * is_free).T)
         return np.einsum("ki,kj->ij", inverse, inverse)
 
     def _variances(

@@ -1,10 +1,12 @@
 """The procedure for differential equations: a search in a regression, and then the likelihood."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from termsift_tasks.algebra.problems import Problems
+from termsift_tasks.arrays import Ints
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.candidates.rates import RateTable
 from termsift_tasks.catalogue import Catalogue
@@ -44,8 +46,13 @@ class FlowProcedure(Procedure):
     def identify(self, batch: Batch, fresh: Problems | None = None) -> Identification:
         return self.follow(batch)[0]
 
-    def follow(self, batch: Batch) -> tuple[Identification, list[FoundFlow]]:
-        """With each recording's hidden path, if the method fits the likelihood."""
+    def follow(
+        self, batch: Batch, kept: Sequence[Ints] = ()
+    ) -> tuple[Identification, list[FoundFlow]]:
+        """With each recording's hidden path, if the method fits the likelihood.
+
+        `kept` has each equation's terms, if they are settled.
+        """
         if not self.models_noise:
             return self.search(batch), []
         layout = Layout(tuple(self.signals), self.samples, self.outputs)
@@ -55,6 +62,8 @@ class FlowProcedure(Procedure):
         identified, flows = quick.search(batch)._replace(procedure=self), []
         for index, recording in enumerate(batch.recordings):
             estimates = identified.first_estimates(index)
+            if kept:
+                estimates = list(map(_settled, estimates, kept, strict=True))
             flows.append(search_flow(estimates, recording))
             identified.staged.append([_estimate(own.task, flows[-1]) for own in estimates])
         return identified, flows
@@ -65,9 +74,16 @@ class FlowProcedure(Procedure):
 
     def task(self, batch: Batch, index: int, output: int) -> Task:
         assert isinstance(batch.candidates, RateTable)
-        task = super().task(batch, index, 0)
+        task = super().task(batch, index, output)
         targets = batch.candidates.targets(batch.recordings[index, None], output)
-        return task._replace(problems=task.problems._replace(targets=targets), output=output)
+        return task._replace(problems=task.problems._replace(targets=targets))
+
+
+def _settled(estimate: Estimate, chosen: Ints) -> Estimate:
+    rules = estimate.task.rules
+    offered = np.isin(np.arange(len(rules.free)), chosen)
+    rules = rules._replace(forced=chosen, free=np.zeros_like(offered), offered=offered)
+    return estimate._replace(task=estimate.task._replace(rules=rules), chosen=chosen)
 
 
 def _estimate(task: Task, found: FoundFlow) -> Estimate:

@@ -50,7 +50,7 @@ def search_flow(estimates: list[Estimate], recording: Floats) -> FoundFlow:
     # Only the data can tell whether the inputs were held between their samples.
     for holds_inputs in (True, False)[: 1 + (len(recording) > len(estimates) + 1)]:
         grid = grid_of(recording, len(estimates), holds_inputs)
-        search = _Search(task, task.candidates, grid)
+        search = _Search([own.task for own in estimates], task.candidates, grid)
         with np.errstate(all="ignore"):
             found.append((search.run(start), search, holds_inputs))
     path, search, holds_inputs = min(found, key=lambda own: own[0].score)
@@ -65,34 +65,38 @@ def search_flow(estimates: list[Estimate], recording: Floats) -> FoundFlow:
     return FoundFlow(search.fitter, sharp, search.fitter.covariance(sharp), holds_inputs, others)
 
 
-def joint_rules(task: Task, outputs: int, rows: int) -> Rules:
+def joint_rules(tasks: list[Task], rows: int) -> Rules:
     """For the equations' candidates side by side. Sizes count the terms of all."""
-    rules, method, count = task.rules, task.method, len(task.catalogue)
-    penalties = rules.term_penalties
-    if penalties.any():
-        extra = np.maximum(np.array(task.catalogue.degrees) - 1.0, 0)
-        chances = np.exp(-penalties / 2) * RARER**-extra * rules.offered
-        penalties = -2 * np.log(np.where(rules.offered, chances / chances.sum(), 1))
-    forced = (count * np.arange(outputs)[:, None] + rules.forced).ravel()
-    offered = outputs * int(rules.offered.sum())
-    largest = min(method.n_terms or method.max_terms or rows // 2, offered, WIDEST // 2)
-    return rules._replace(
+    method, extra = tasks[0].method, np.maximum(np.array(tasks[0].catalogue.degrees) - 1.0, 0)
+    by_output, everything = [task.rules for task in tasks], np.arange(len(extra))
+
+    def penalties(rules: Rules) -> Floats:
+        chances = np.exp(-rules.term_penalties / 2) * RARER**-extra * rules.offered
+        is_graded = rules.offered & rules.term_penalties.any()
+        return -2 * np.log(np.where(is_graded, chances / (chances.sum() or 1), 1))
+
+    free = np.concatenate([rules.free for rules in by_output])
+    offered = np.concatenate([rules.offered for rules in by_output])
+    forced, count = np.flatnonzero(offered & ~free), int(offered.sum())
+    largest = min(method.n_terms or method.max_terms or min(rows // 2, WIDEST // 2), count)
+    limits = np.hstack([rules.limits_of(everything) for rules in by_output])
+    return by_output[0]._replace(
         forced=forced,
-        free=np.tile(rules.free, outputs),
-        offered=np.tile(rules.offered, outputs),
-        min_size=min(rules.min_size, largest),
+        free=free,
+        offered=offered,
+        min_size=largest if method.n_terms else 0,
         max_size=max(largest, len(forced)),
         rows=rows,
-        size_penalties=size_penalties(method.criterion, rows, offered),
-        term_penalties=np.tile(penalties, outputs),
-        limits=np.tile(rules.limits, outputs),
+        size_penalties=size_penalties(method.criterion, rows, max(count, 1)),
+        term_penalties=np.concatenate(list(map(penalties, by_output))),
+        limits=limits if np.isfinite(limits).any() else np.empty((2, 0)),
     )
 
 
 class _Search:
-    def __init__(self, task: Task, table: RateTable, grid: Grid) -> None:
-        self.task, self.grid, self.order = task, grid, table.family.order
-        self.rules = joint_rules(task, len(grid.measured), int((~np.isnan(grid.measured)).sum()))
+    def __init__(self, tasks: list[Task], table: RateTable, grid: Grid) -> None:
+        self.task, self.grid, self.order = tasks[0], grid, table.family.order
+        self.rules = joint_rules(tasks, int((~np.isnan(grid.measured)).sum()))
         self.fitter = FlowFitter(table.terms, len(grid.measured), self.order, self.rules)
         self.scores: dict[bytes, float] = {}  # of the models that were fitted to the end
 
@@ -216,6 +220,9 @@ class _Search:
         offsets = np.arange(len(listed))[:, None] * len(target)
         problems = window_problems(linearized.columns[None], offsets, target[None])
         rules = self.rules.narrowed(listed)
+        if not rules.free.any():
+            yield listed, path.score
+            return
         own = np.searchsorted(listed, path.chosen)
         narrow = self.task._replace(problems=problems, rules=rules).quickly()
         found = narrow.search(own if len(own) <= rules.max_size else None)

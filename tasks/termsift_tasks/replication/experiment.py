@@ -170,7 +170,7 @@ class Experiment:
         signals, outputs = self.layout.signals, self.layout.outputs
         if outputs == 1:
             return own
-        if not isinstance(self.family, Polynomial | Automatic) or self.measures:
+        if not isinstance(self.family, Polynomial | Automatic | Rates) or self.measures:
             raise TermsiftError(
                 "Several outputs go only with polynomial candidates, and without [measures]."
             )

@@ -164,6 +164,19 @@ def parse_term(text: str, signals: tuple[str, ...], outputs: int) -> Term:
     return term
 
 
+def parse_rate_term(text: str, signals: tuple[str, ...]) -> Term:
+    """One candidate of a differential equation, whose signals have no lags."""
+    named = "|".join(map(re.escape, sorted(signals, key=len, reverse=True)))
+    try:
+        term = parse_term(re.sub(rf"(?<!\w)({named})(?![\w'(])", r"\1[t]", text), signals, 0)
+    except TermsiftError as error:
+        reason = str(error).partition(". Write it like")[0].replace("[t]", "")
+        raise TermsiftError(f"{reason}. Write it like sin({signals[0]})*{signals[-1]}^2.") from None
+    if any(factor.is_switch or factor.signal == TIME for factor in term):
+        raise TermsiftError(f"The term {text!r} has a comparison or t. Give that as an input.")
+    return term
+
+
 def _sides(text: str) -> tuple[str, ast.expr]:
     match _statements(text):
         case [ast.Assign([ast.Subscript(ast.Name(output), ast.Name("t"))], right_side)]:
