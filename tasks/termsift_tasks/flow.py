@@ -7,7 +7,7 @@ terms add up to the accelerations. A term's signals are the states, and then the
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,11 +78,12 @@ def input_stages(inputs: Floats, steps: Floats, are_held: bool) -> Floats:
 
 def inputs_within(stages: Floats, share: Floats | float) -> Floats:
     """The inputs at some share of their steps."""
-    return np.einsum("s...,si...->i...", np.array(stage_weights(share)), stages)
+    first, second, third = stage_weights(share)
+    return first * stages[0] + second * stages[1] + third * stages[2]
 
 
 @kernel
-def stage_weights[Share: (Floats, float)](share: Share) -> tuple[Share, Share, Share]:
+def stage_weights(share: Any) -> tuple[Any, Any, Any]:
     """Those of the parabola through the three stages."""
     return (1 - share) * (1 - 2 * share), 4 * share * (1 - share), share * (2 * share - 1)
 

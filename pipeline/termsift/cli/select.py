@@ -193,7 +193,8 @@ def select(
     settings: dict[str, Any] = {"functions": functions, "algorithm": algorithm}
     settings |= {"criterion": criterion, "constant": constant}
     settings |= {"n_terms": n_terms, "max_terms": max_terms}
-    settings |= {"terms": terms or None, "bounds": dict(map(_bound, bounds or ())) or None}
+    settings |= {"terms": terms} if terms else {}
+    settings |= {"bounds": dict(map(_bound, bounds))} if bounds else {}
     trusting: dict[str, Any] = {
         "replications": trust,
         "out": trust_out,
@@ -234,8 +235,6 @@ def select(
     }
     settings |= {"output_lags": lags[0], "input_lags": lags[1], "noise_lags": noise_lags}
     settings |= {"choose_by": choose_by, "committee": committee}
-    settings |= {"terms": terms} if terms else {}
-    settings |= {"bounds": dict(map(_bound, bounds))} if bounds else {}
     with compile_notice():
         fit = Fit(
             signals._replace(values=values[:, :fitted]), settings, seed, progress=slow_progress()

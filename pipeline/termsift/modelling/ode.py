@@ -106,7 +106,7 @@ class ODE(BaseEstimator):
             >>> termsift.ODE(order=2).fit(None, [y[:150], y[200:]], t=t[1]).terms_
             ['y', "y'"]
         """
-        vars(self).pop("model_", None)  # a fit that fails must not leave the last one
+        self.__dict__.pop("model_", None)  # a fit that fails must not leave the last one
         return self._take(OdeFit(timed_signals(u, y, t), self._settings(), self.seed))
 
     def refit(self, u: Any, y: Any, t: Any = None) -> Self:
@@ -443,8 +443,8 @@ class ODE(BaseEstimator):
             return given.ravel()
         if given.size < FEWEST_SAMPLES * model.outputs or given.size != len(given) * model.outputs:
             raise TermsiftError(
-                f"y_initial has shape {given.shape}. Give a number for each of {', '.join(states)}, "
-                f"or at least {FEWEST_SAMPLES} measurements of the outputs."
+                f"y_initial has shape {given.shape}. Give a number for each of "
+                f"{', '.join(states)}, or at least {FEWEST_SAMPLES} measurements of the outputs."
             )
         measured = timed_signals(None, y_initial, 1, states[: model.outputs]).values
         first = recording[:, : measured.shape[1]].copy()

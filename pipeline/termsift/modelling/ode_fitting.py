@@ -161,11 +161,11 @@ class OdeFit:
                 f"The equations leave {shares.max():.0%} of the movement of "
                 f"{self.signals.names[shares.argmax()]} unexplained, so their terms may only be "
                 "stand-ins. A state or an input may not have been measured, a function may be "
-                f"missing from the candidates, or disturbances may drive the system or drift in a sensor.{second}"
+                "missing from the candidates, or disturbances may drive the system or drift in a "
+                f"sensor.{second}"
             )
-
         elif (count := len(self.found.path.chosen)) > MANY * self.signals.outputs:
-            yield f"So many terms, {count}, may be stand-ins for a function or a state that is missing."
+            yield f"So many terms, {count}, may stand in for a missing function or state."
 
     def _at_rest(self) -> Iterator[str]:
         path = self.found.path
@@ -208,7 +208,7 @@ def _check_signals(signals: Signals, recording: Floats) -> None:
         known = values[~np.isnan(values)]
         if len(known) < FEWEST_SAMPLES:
             raise TermsiftError(
-                f"{name!r} has {len(known)} values. Give at least {FEWEST_SAMPLES}, or leave it out."
+                f"{name!r} has {len(known)} values. Give at least {FEWEST_SAMPLES}."
             )
         if signal < signals.outputs and not SIZES[0] < np.ptp(known) < SIZES[1]:
             raise TermsiftError(

@@ -8,7 +8,7 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from termsift_tasks.algebra.problems import Problems, column_problems, stored_columns
-from termsift_tasks.arrays import Floats
+from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.candidates.family import Family
 from termsift_tasks.candidates.polynomial import FunctionName, all_products
 from termsift_tasks.catalogue import Catalogue
@@ -161,7 +161,7 @@ def _gradient(values: Floats, times: Floats, runs: list[slice]) -> Floats:
     return rates
 
 
-def _weak_form(moving: Floats, columns: Floats, times: Floats, windows: Floats) -> Floats:
+def _weak_form(moving: Floats, columns: Floats, times: Floats, windows: Ints) -> Floats:
     """Integration by parts moves the derivative from the signal to a bump (1 - s²)⁴."""
     own = times[windows]
     half = (own[:, -1:] - own[:, :1]) / 2

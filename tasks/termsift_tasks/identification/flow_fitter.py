@@ -152,7 +152,7 @@ class FlowFitter:
         return Path(score, subset, path.grid, smoothed.path, variances, smoothed.surprises)
 
     def refined(self, path: Path) -> Path | None:
-        """With hidden nodes wherever the rule's own error could be taken for a term, if anywhere."""
+        """With hidden nodes where the rule's own error could pass for a term, if anywhere."""
         flow, steps = self.flow(path.subset), path.grid.steps
         errors = collocation.rule_errors(flow, path.grid, path.states)
         hidden = np.tile(

@@ -90,7 +90,7 @@ def _sensor_variance(grid: Grid, values: Floats) -> float:
     """From divided differences within the runs. The largest tenth may be the signal's own."""
     known = np.flatnonzero(~np.isnan(values))
     times, runs = (np.cumsum(np.append(0, own))[known] for own in (grid.steps, grid.steps == 0))
-    order = min(DIFFERENCES, np.bincount(runs).max() - 1)
+    order = min(DIFFERENCES, int(np.bincount(runs).max()) - 1)
     first = np.flatnonzero(runs[order:] == runs[: len(runs) - order])
     windows = np.arange(order + 1)[:, None] + first
     places = (times[windows] - times[first]) / np.median(grid.steps[grid.steps > 0])

@@ -149,33 +149,33 @@ def smooth(
     # The gradient of the later samples' likelihood by the state, and its variance.
     pull, spread, half = np.zeros(states), np.zeros((states, states)), np.zeros((states, states))
     for node in range(nodes - 1, -1, -1):
-        k = np.uint64(node)
+        at = np.uint64(node)
         for output in range(outputs - 1, -1, -1):
-            i = np.uint64(output)
-            precision = gains.precisions[k, i]
+            own = np.uint64(output)
+            precision = gains.precisions[at, own]
             if not precision:
                 continue
-            estimate, variance = precision * errors[i, k], precision
+            estimate, variance = precision * errors[own, at], precision
             for a in range(states):
                 value = 0.0
                 for b in range(states):
-                    value += spread[a, b] * gains.gains[k, i, b]
+                    value += spread[a, b] * gains.gains[at, own, b]
                 moved[a] = value
-                estimate -= gains.gains[k, i, a] * pull[a]
-                variance += gains.gains[k, i, a] * value
-            pull[i] += estimate
+                estimate -= gains.gains[at, own, a] * pull[a]
+                variance += gains.gains[at, own, a] * value
+            pull[own] += estimate
             for a in range(states):
-                spread[a, i] -= moved[a]
-                spread[i, a] -= moved[a]
-            spread[i, i] += variance
-            seen[i] += variances.sensor[i] * estimate * estimate
-            expected[i] += variances.sensor[i] * variance
-            errors[i, k] = estimate / math.sqrt(variance)
+                spread[a, own] -= moved[a]
+                spread[own, a] -= moved[a]
+            spread[own, own] += variance
+            seen[own] += variances.sensor[own] * estimate * estimate
+            expected[own] += variances.sensor[own] * variance
+            errors[own, at] = estimate / math.sqrt(variance)
         before = np.uint64(max(node - 1, 0))
         h = grid.steps[before] * (node > 0)
         for a in range(states):
             for b in range(states):
-                new[a, k] += gains.covariances[k, a, b] * pull[b]
+                new[a, at] += gains.covariances[at, a, b] * pull[b]
             seen[np.uint64(outputs) + a] += variances.inside[a] * h * pull[a] * pull[a]
             expected[np.uint64(outputs) + a] += variances.inside[a] * h * spread[a, a]
         for a in range(states):
