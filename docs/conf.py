@@ -12,10 +12,11 @@ import termsift
 NAVIGATION = {
     "Guides": [
         *(f"guides/{page}" for page in ("plant", "knowledge", "online")),
-        *(f"guides/{page}" for page in ("table", "paper", "rivals", "archive", "cluster")),
+        *(f"guides/{page}" for page in ("ode", "table", "paper", "rivals", "archive", "cluster")),
     ],
     "Explanation": [
         *(f"explanation/{page}" for page in ("candidates", "searches", "noise", "free-run")),
+        "explanation/differential-equations",
         *(f"explanation/{page}" for page in ("trust", "choosing", "monte-carlo", "papers")),
         *("performance", "architecture", "explanation/bibliography"),
     ],
