@@ -30,8 +30,11 @@ def apply(
             "Y",
         ),
     ] = None,
+    steps: Annotated[
+        int, text_option("Also predict from measurements that are so many samples old.", "K")
+    ] = 1,
     start: Annotated[
-        int, text_option("The time of the first row, for a model of segments.", "T")
+        int, text_option("The time of the first row, for a model with terms in t.", "T")
     ] = 0,
     overwrite: Overwrite = False,
     as_json: options.Json = False,
@@ -58,15 +61,23 @@ def apply(
     from termsift.compiling import compile_notice
     from termsift.modelling.findings import model_findings
     from termsift.modelling.fitted import breaks_of
+    from termsift.modelling.ode_model import is_ode_file
     from termsift.modelling.predictions import Predictions
     from termsift.modelling.saving import load_model
+    from termsift.settings import check
     from termsift.tables.arrays import refuse_infinity
     from termsift.tables.reader import read_data
+    from termsift_tasks.ranges import Count
 
     files = ModelFiles(None, predictions, report)
     files.check([model, file], overwrite)
-    fitted = load_model(model)[1]
     table = options.table_options(locals())
+    if is_ode_file(model):
+        from termsift.cli.ode_commands import apply_ode, refuse_options
+
+        refuse_options({"initial": initial, "start": start, "steps": steps != 1})
+        return apply_ode(model, file, table, files, as_json)
+    fitted = load_model(model)[1]
     outputs, inputs = fitted.signals[: fitted.outputs], fitted.signals[fitted.outputs :]
     if initial and not (inputs and len(initial) == len(outputs) and np.isfinite(initial).all()):
         raise TermsiftError(
@@ -74,6 +85,10 @@ def apply(
         )
     if initial and not (predictions or report):
         raise TermsiftError("With --initial there are no errors to print. Add --predictions.")
+    if check("--steps", steps, Count) > 1 and initial:
+        raise TermsiftError(
+            "--steps needs measured outputs, and --initial has none. Give only one."
+        )
     signals = read_data(file, () if initial else outputs, inputs, table, is_series=fitted.is_series)
     with located(str(file)):
         refuse_infinity(signals.names, fitted.at_its_rate(signals).values)
@@ -84,11 +99,11 @@ def apply(
     signals = signals._replace(names=fitted.signals, values=values, outputs=len(outputs))
     with compile_notice():
         recording = fitted.recording(values, start, breaks=breaks_of(signals))
-        predicted = Predictions(fitted, signals, recording, is_measured=not initial)
+        predicted = Predictions(fitted, signals, recording, is_measured=not initial, steps=steps)
         notes = (*notes, *predicted.remarks())
         for note in notes:
             print(note, file=sys.stderr)
-        found = model_findings(fitted, None if initial else recording)
+        found = model_findings(fitted, None if initial else recording, steps)
         files.write_results(found, predicted)
     options.show(found, notes, as_json)
     if len(predicted.diverged):
@@ -100,7 +115,8 @@ def export_model(
     out: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...", help="The files to write: NAME.py, NAME.c, NAME.m or NAME.tex."
+            metavar="FILE...",
+            help="The files to write: NAME.py, NAME.c, NAME.h, NAME.m or NAME.tex.",
         ),
     ],
     overwrite: Overwrite = False,
@@ -109,9 +125,10 @@ def export_model(
 
     A file's ending gives the language, and its name is the function's.
     """
+    from termsift.modelling.ode_model import is_ode_file, load_ode
     from termsift.modelling.saving import load_model
 
     files = ModelFiles(exports=out)
     files.check([model], overwrite)
-    settings, fitted = load_model(model)
+    settings, fitted = load_ode(model) if is_ode_file(model) else load_model(model)
     files.write_model(fitted, settings)

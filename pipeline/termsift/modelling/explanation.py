@@ -21,8 +21,9 @@ NO_SINGLE = "The data single out no equation"
 REASONS = {
     "search": "The search's own stopping rule chose it.",
     "adequate": "The data single out this equation: its errors show no pattern.",
+    "untested": "This equation has the best score. Short data, or terms in time, allow no trial.",
     "kept": "This equation stands alone, since a committee of others did no better.",
-    "undriven": "This equation has the best score, though its errors show that it is not exact.",
+    "undriven": "This equation has the best score, though its errors are not plain noise.",
     "controlled": "Under feedback a free run misleads, so the best score one step ahead chose it.",
     "unbounded": "No other model could be run and compared, so this one has only the best score.",
     "committee": f"{NO_SINGLE}, so the model is a committee of them. Its terms serve to simulate, "
@@ -83,7 +84,7 @@ def doubts(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
     sentence, is_unstable = _stability(fitted, training.rows, bool(np.isfinite(errors).all()))
     if sentence:
         yield sentence, DivergenceWarning if is_unstable else None
-    read = sorted({f.signal for f in fitted.model.factors if f.signal >= fitted.outputs})
+    read = fitted.inputs_read
     sds = np.nanstd(training.target(slice(fitted.outputs)), axis=1)
     for name, error, sd in zip(fitted.signals, errors, sds, strict=False):
         if error == np.inf:

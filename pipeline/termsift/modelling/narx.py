@@ -1,7 +1,7 @@
 """`NARX`: a model of measured outputs over time, as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
@@ -12,15 +12,20 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import UNUSED
 lazy import pandas as pd
 lazy from matplotlib.figure import Figure
+lazy from scipy.signal import StateSpace
 
 from termsift.compiling import compiling_alongside
+from termsift.modelling import dynamics
 from termsift.modelling.bands import USUAL_LEVEL, Band, band
+from termsift.modelling.control_system import control_system
 from termsift.modelling.findings import findings, model_findings
 from termsift.modelling.fitted import FittedModel, parameters
 from termsift.modelling.fitting import Fit
 from termsift.modelling.noise import NoiseModel
+from termsift.modelling.online import Online
 from termsift.modelling.predictions import Predictions, run_from_means
 from termsift.modelling.progress import slow_progress
+from termsift.modelling.refitting import refitted
 from termsift.modelling.repeats import counted_once
 from termsift.modelling.residuals import ResidualTests
 from termsift.modelling.saving import load_model, privacy_note, save_model
@@ -36,6 +41,7 @@ from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
 SETTINGS = (
     *("family", "output_lags", "input_lags", "degree", "functions", "algorithm", "criterion"),
     *("constant", "n_terms", "max_terms", "noise", "noise_lags", "choose_by", "committee"),
+    "bounds",
 )
 
 
@@ -50,7 +56,7 @@ class NARX(RegressorMixin, BaseEstimator):
     In every method, `u` is (samples,), (samples, inputs), a DataFrame, or None for no input, and
     `y` is (samples,) or (samples, outputs). Lists of them are several recordings, and NaN is a
     missing value. No lag crosses a gap or the border of a recording. `start` is the time t of the
-    first sample, which only a model of segments uses.
+    first sample, which only a term in t uses.
 
     Terms take their names from pandas objects, and are otherwise in `y` and `u`, or `u1`, `u2` and
     so on. After a fit to a DataFrame of several inputs, later ones are matched by name. With
@@ -60,11 +66,13 @@ class NARX(RegressorMixin, BaseEstimator):
         output_lags, input_lags, degree, functions: which terms are candidates, as for the family
             `polynomial`. `"auto"` chooses from the data, and in other families means the lags 1 to
             4. `input_lags` may also be a list with a list of lags for each input.
+        terms: your own candidates, as formulas such as `"sqrt(y[t-1])"` or `"1/u[t-1]"`. They are
+            then the only ones besides the constant, unless you also give lags.
         family: `"polynomial"`, `"rbf"`, `"piecewise"` or `"segments"`.
         algorithm: the name of the search, as for `select`.
-        criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by, committee: the
-            settings that every method has, which the reference lists under "Settings". None leaves
-            the algorithm's default.
+        criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by, committee, bounds:
+            the settings that every method has, which the reference lists under "Settings". None
+            leaves the algorithm's default.
         seed: for the algorithms that draw random numbers. `(seed, replication, method name)` draws
             what that method of a study drew.
         options: a dict of any other settings of the method or the family, such as `include`.
@@ -72,6 +80,8 @@ class NARX(RegressorMixin, BaseEstimator):
     Attributes:
         terms_: the chosen terms' names. For a committee they are its leading member's.
         coef_: their coefficients. Neither can be changed.
+        gain_changes_: after `refit`, a DataFrame of each input's gain `before` and `after` it, at
+            the new data's mean inputs, with the `change` and its 95% interval, `low` to `high`.
 
     Examples:
         >>> rng = np.random.default_rng(0)
@@ -103,6 +113,8 @@ class NARX(RegressorMixin, BaseEstimator):
         *,
         family: str = "polynomial",
         functions: Iterable[str] | None = None,
+        terms: Iterable[str] | None = None,
+        bounds: Mapping[str, Any] | None = None,
         max_terms: int | None = None,
         constant: str | None = None,
         noise: str | None = None,
@@ -120,6 +132,8 @@ class NARX(RegressorMixin, BaseEstimator):
         self.n_terms = n_terms
         self.family = family
         self.functions = functions
+        self.terms = terms
+        self.bounds = bounds
         self.max_terms = max_terms
         self.constant = constant
         self.noise = noise
@@ -145,12 +159,9 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> termsift.NARX(2, 2, degree=2).fit(*two_recordings).terms_
             ['y[t-1]', 'u[t-2]^2']
         """
-        for name in ("_fit", "terms_", "coef_"):  # a fit that fails must not leave the last one
-            self.__dict__.pop(name, None)
-        settings = {key: getattr(self, key) for key in SETTINGS}
-        if self.options is not None:
-            settings |= check("options", self.options, dict[str, Any])
-        signals = counted_once(as_signals(u, y))
+        for name in ("_fit", "terms_", "coef_", "gain_changes_"):
+            self.__dict__.pop(name, None)  # a fit that fails must not leave the last one
+        settings, signals = self._settings(), counted_once(as_signals(u, y))
         models_noise = self.noise != "white" and (self.noise or self.algorithm == DEFAULT_ALGORITHM)
         with compiling_alongside("after-the-search") if models_noise else nullcontext():
             fit = Fit(signals, settings, self.seed, sample_weight, slow_progress())
@@ -164,6 +175,23 @@ class NARX(RegressorMixin, BaseEstimator):
         for remark, category in fit.remarks if fit.identified.staged else ():
             if category:
                 warnings.warn(remark, category, stacklevel=2)
+        return self
+
+    def refit(self, u: Any, y: Any, *, start: int = 0) -> Self:
+        """Fit the same terms to new data, in place, and return the model.
+
+        The noise model, the training ranges and a committee's weights are renewed too, and
+        `bounds` still hold. `gain_changes_` then says how the plant has changed. If it fails, the
+        model stays as it was.
+
+        Examples:
+            >>> aged = termsift.NARX().fit(u, y).refit(u, 0.8 * y)
+            >>> print(f"{aged.gain_changes_.after['u'] / aged.gain_changes_.before['u']:.1f}")
+            0.8
+        """
+        new = refitted(self._model, u, y, self._settings(), check("start", start, int))
+        self.gain_changes_, self._fit = dynamics.gain_changes(self._model, new), new
+        self._name(map(new.parameters, self._outputs))
         return self
 
     def predict(self, u: Any, y: Any = None, steps: int = 1, *, start: int = 0) -> Any:
@@ -205,12 +233,14 @@ class NARX(RegressorMixin, BaseEstimator):
             runs.append(self._by_row(signals, self._model.series(signals, recording, None)))
         return runs if several else runs[0]
 
-    def predict_band(self, u: Any, y: Any, level: float = USUAL_LEVEL, *, start: int = 0) -> Band:
+    def predict_band(
+        self, u: Any, y: Any, level: float = USUAL_LEVEL, *, steps: int = 1, start: int = 0
+    ) -> Band:
         """`low` and `high` about `predict`, between which a share `level` of the outputs lie.
 
         They allow for the noise and for the doubt about the coefficients, but not for wrong terms.
         A committee's come from its held-out errors and its members' spread. They are NaN for the
-        samples that only supply lags.
+        samples that only supply lags. `steps` is the horizon, as in `predict`.
 
         Examples:
             >>> low, high = model.predict_band(u, y)
@@ -218,7 +248,8 @@ class NARX(RegressorMixin, BaseEstimator):
             0.04
         """
         signals, recording = self._model.read(u, y, start)
-        return Band(*(self._by_row(signals, end) for end in band(self._model, recording, 1, level)))
+        ends = band(self._model, recording, check("steps", steps, Count), level)
+        return Band(*(self._by_row(signals, end) for end in ends))
 
     def simulate_band(
         self,
@@ -300,6 +331,82 @@ class NARX(RegressorMixin, BaseEstimator):
             )
         return pd.concat(tables, names=["output"]) if len(tables) > 1 else tables.popitem()[1]
 
+    def online(self, *, start: int = 0) -> Online:
+        """An `Online` predictor, which does what `predict` does for one sample at a time.
+
+        Examples:
+            >>> online = model.online()
+            >>> predicted = [online.step(u[t], y[t]) for t in range(len(u))]
+            >>> np.allclose(predicted, model.predict(u, y))
+            True
+        """
+        return Online(self._model, check("start", start, int))
+
+    def steady_state(self, inputs: Any = None) -> Any:
+        """The outputs at which the model rests while its inputs are constant.
+
+        `inputs` has a value for each input, or is a mapping by name. An input that is not given is
+        at its training mean. Several cases, one in each row, give a result for each. Of several
+        steady states it takes the one that a run from the training means reaches. Where there is
+        none, as for an integrator, the result is NaN, with a warning.
+
+        Examples:
+            >>> model.steady_state([0.0, 0.5, 0.9]).round(1).tolist()
+            [0.0, 0.5, 1.6]
+        """
+        return dynamics.steady_state(self._model, inputs)
+
+    def linearize(self, inputs: Any = None) -> StateSpace:
+        """A `scipy.signal.StateSpace` for small changes from the steady state at these inputs.
+
+        Its `dt` is `sample_time_`, or 1. A model without a steady state is taken at the outputs'
+        training means. A committee's state holds that of every member.
+
+        Examples:
+            >>> model.linearize(0.5).C.round(1).tolist()  # of y[t-1], u[t-1] and u[t-2]
+            [[0.5, 0.0, 1.0]]
+        """
+        point = dynamics.read_point(self._model, inputs)
+        return StateSpace(*dynamics.linearized(self._model, point), dt=self._model.step)
+
+    def dynamics(self, inputs: Any = None, level: float = USUAL_LEVEL) -> pd.DataFrame:
+        """Each input's gain, dead time and time constants, from `linearize` at these inputs.
+
+        The columns are `estimate`, the interval's `low` and `high`, and `unit`. Times are in the
+        unit of `sample_time_`, or in samples. A response that rings also has a `period`, and one
+        that integrates has a `ramp`. The intervals allow for the doubt about the coefficients and
+        for a committee's spread, but not for wrong terms.
+
+        Examples:
+            >>> model.dynamics(0.5).loc["u", "estimate"].round(1).to_dict()
+            {'gain': 2.0, 'dead time': 1.0, 'time constant': 1.4}
+        """
+        point = dynamics.read_point(self._model, inputs)
+        return dynamics.as_table(self._model, dynamics.dynamics(self._model, point, level))
+
+    def to_control(self, inputs: Any = None) -> Any:
+        """The model as a system of python-control, in discrete time and without its noise.
+
+        It is a `NonlinearIOSystem` that runs as `simulate` does. With `inputs` it is the
+        `StateSpace` of `linearize`, as it also is for one linear equation without a constant. It
+        needs the extra `termsift[control]`.
+
+        Examples:
+            >>> print(f"{model.to_control(0.5).dcgain():.1f}")
+            2.0
+        """
+        point = None if inputs is None else dynamics.read_point(self._model, inputs)
+        return control_system(self._model, point)
+
+    def rest_state(self, inputs: Any = None) -> Floats:
+        """The state of `to_control()` in the steady state at these inputs, to start a run from.
+
+        Examples:
+            >>> model.rest_state(0.5).round(1).tolist()  # y[t-1], u[t-1] and u[t-2]
+            [0.5, 0.5, 0.5]
+        """
+        return dynamics.rest(self._model, dynamics.read_point(self._model, inputs)[None])[0][0]
+
     def plot(self, u: Any, y: Any, figure: Figure | None = None, *, start: int = 0) -> Figure:
         """Draw the outputs against the free run and its 95% band, the errors and the inputs.
 
@@ -326,6 +433,18 @@ class NARX(RegressorMixin, BaseEstimator):
 
         return plot_step_response(self._model, figure)
 
+    def plot_steady_state(self, figure: Figure | None = None) -> Figure:
+        """Draw the steady states across each input's range, with the other inputs at their means.
+
+        Examples:
+            >>> figure = model.plot_steady_state()
+            >>> [axes.get_xlabel() for axes in figure.axes]
+            ['u']
+        """
+        from termsift.presentation.model_plots import plot_steady_state
+
+        return plot_steady_state(self._model, figure)
+
     def report(self, out: str | Path, u: Any, y: Any, trust: Any = None, *, start: int = 0) -> Path:
         """Write an HTML page of the model, of how it does on these data, and of a `trust` result.
 
@@ -346,7 +465,8 @@ class NARX(RegressorMixin, BaseEstimator):
     def export(self, language: str, name: str = "narx") -> str:
         """Source code in `python`, `c` or `matlab` whose function `name` does what `simulate` does.
 
-        With `latex`, it is the equation.
+        The C also does what `online` does, and `h` gives its header. With `latex`, it is the
+        equation.
 
         Examples:
             >>> exec(model.export("python", name="plant"))
@@ -490,7 +610,9 @@ class NARX(RegressorMixin, BaseEstimator):
     @property
     def _training(self) -> Fit:
         if self._model is self._fit:
-            raise NotFittedError("A loaded model has no record of its search. Call fit again.")
+            raise NotFittedError(
+                "A loaded or refitted model has no record of its search. Call fit again."
+            )
         return cast(Fit, self._fit)
 
     @property
@@ -507,6 +629,11 @@ class NARX(RegressorMixin, BaseEstimator):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**options)
         return bundle | {"text/html": self._repr_html_()} if "_fit" in vars(self) else bundle
+
+    def _settings(self) -> dict[str, Any]:
+        settings = {key: getattr(self, key) for key in SETTINGS}
+        settings |= {} if self.terms is None else {"terms": self.terms}
+        return settings | (check("options", self.options, dict[str, Any] | None) or {})
 
     def _several_runs(self, u: Any, y_initial: Any) -> list[tuple[Any, Any]]:
         """The inputs and the start of each run, or nothing if they are those of one."""

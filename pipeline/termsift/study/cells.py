@@ -16,13 +16,14 @@ from termsift.study.document import Table, as_table
 from termsift.study.estimators import is_estimator, with_class
 from termsift.study.needs import Needs
 from termsift.study.own_system import as_offered, check_signals
-from termsift.study.resimulated import Resimulated
+from termsift.study.resimulated import Resimulated, ResimulatedOde
 from termsift.study.watching import Watched
 from termsift_studies import presets
 from termsift_tasks.candidates.automatic import Automatic
 from termsift_tasks.candidates.custom import TRIAL_REPLICATIONS, CustomFamily
 from termsift_tasks.candidates.families import FAMILIES
 from termsift_tasks.candidates.family import Family
+from termsift_tasks.candidates.listed import Listed
 from termsift_tasks.candidates.polynomial import Polynomial
 from termsift_tasks.errors import FunctionFailed, TermsiftError, located, unknown
 from termsift_tasks.replication.experiment import Experiment
@@ -40,7 +41,9 @@ from termsift_tasks.search.method import Method
 from termsift_tasks.sources.custom import CustomSystem, DrawnTerms
 from termsift_tasks.sources.design import Design
 from termsift_tasks.sources.distributions import DISTRIBUTIONS, Distribution, Spikes
+from termsift_tasks.sources.equation import is_rate
 from termsift_tasks.sources.filters import Filter
+from termsift_tasks.sources.flow_system import FlowSystem
 from termsift_tasks.sources.measured import Measured
 from termsift_tasks.sources.planted import PlantedDesign
 from termsift_tasks.sources.regression import RegressionDesign
@@ -106,7 +109,11 @@ class CellBuilder:
         candidates = as_table(tables.get("candidates", {"family": "columns"}), "candidates")
         is_series = str(candidates.get("family")).lower() != "columns"
         source = self._source(tables, is_series)
-        if "candidates" not in tables and not isinstance(source, Measured | Design):
+        if source.order:
+            given = candidates if "candidates" in tables else {}
+            is_ode = str(given.get("family", "ode")).lower() == "ode" and "function" not in given
+            candidates = {"family": "ode", "order": source.order} | given if is_ode else given
+        elif "candidates" not in tables and not isinstance(source, Measured | Design):
             raise TermsiftError('Add a [candidates] table, such as family = "polynomial".')
         with located("[candidates]"):
             family = self._once(self._family, dict(candidates), source=source)
@@ -203,10 +210,12 @@ class CellBuilder:
         }
         if isinstance(table.get("initial"), dict):
             table["initial"] = _distribution(table["initial"], "initial")
-        return build(System, _with_noises(table))
+        return build(FlowSystem if is_rate(table.get("equation")) else System, _with_noises(table))
 
     def _family(self, table: Table, source: Source) -> Family:
         if "function" not in table:
+            if "terms" in table and str(table.get("family", "polynomial")).lower() == "polynomial":
+                table = Listed.without_auto(table) | {"family": Listed.family}
             kind = _kind(table, "family", FAMILIES)
             return build(
                 Automatic if kind is Polynomial and Automatic.is_asked(table) else kind, table
@@ -330,7 +339,7 @@ def _other_tables(experiment: Experiment) -> Table:
         data = {"signals": measured.signals, "values": digest(measured.values)}
         tables["data"] = {**data, "subsample": measured.subsample}
         tables["data"]["outputs"] = measured.outputs if measured.outputs > 1 else None
-        if isinstance(source, Resimulated):
+        if isinstance(source, Resimulated | ResimulatedOde):
             tables["data"]["model"] = json.dumps(source.model)
     if isinstance(source, PlantedDesign):
         keys = (field.name for field in dataclasses.fields(source) if field.name != "table")
@@ -362,7 +371,7 @@ def plain_settings(value: Any) -> Any:
             table |= {"time_limit": guard.time_limit, "isolated": None if guard.isolated else False}
         tags = () if "function" in table else ("algorithm", "family", "distribution")
         return plain_settings({tag: getattr(value, tag, None) for tag in tags} | table)
-    if isinstance(value, dict):
+    if isinstance(value, dict | frozendict):
         return {str(key): plain_settings(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
         return [plain_settings(item) for item in value]
@@ -431,7 +440,8 @@ def _with_preset(tables: Table) -> Table:
     if preset is None:
         raise unknown("preset", name, presets())
     candidates = as_table(tables.get("candidates", {}), "candidates")
-    if candidates.get("family", "polynomial") == "polynomial" and "function" not in candidates:
+    family = preset["candidates"]["family"]
+    if candidates.get("family", family) == family and "function" not in candidates:
         candidates = preset["candidates"] | candidates
     return {**tables, "system": preset["system"] | system, "candidates": candidates}
 

@@ -36,6 +36,7 @@ def read_data(
     options: TableOptions,
     *,
     is_series: bool = True,
+    is_even: bool = True,
 ) -> Signals:
     """From a file's path, a table of pandas, polars or Arrow, or a dict of columns.
 
@@ -43,12 +44,14 @@ def read_data(
         inputs: None means every other column or tag of numbers. A name that is given keeps the
             caller's spelling, whatever its letter case in the file.
         is_series: the rows follow one another in time, so that their clock matters.
+        is_even: otherwise the clock's steps may have any length.
     """
     outputs = [outputs] if isinstance(outputs, str) else outputs
     asked = [name.strip() for name in (*outputs, *(inputs or ()))]
     if options.header_row == 0 and not options.tags:
         asked = [f"c{name}" if name.isdigit() else name for name in asked]
-    with located("The table" if is_in_memory(source) else str(source)):
+    # Numbers so large that their differences overflow are refused when they are fitted.
+    with located("The table" if is_in_memory(source) else str(source)), np.errstate(over="ignore"):
         names = [options.tags] if options.tags else asked
         table = read_table(source, names[0], options)
         if not options.tags:
@@ -60,7 +63,7 @@ def read_data(
             if not columns[place].is_known.any():
                 raise TermsiftError(f"The column {name!r} has no values. Choose another.")
         roles = Roles(columns, [columns[j] for j in places], options, is_series)
-        reading = _Reading(table, roles, skipped, len(outputs), takes_all=inputs is None)
+        reading = _Reading(table, roles, skipped, len(outputs), inputs is None, is_even)
         return reading.by_tag(asked) if options.tags else reading.by_column()
 
 
@@ -75,8 +78,15 @@ class _Reading:
     """Turns a table's columns or tags into signals on one clock."""
 
     def __init__(
-        self, table: Table, roles: Roles, skipped: Skipped, outputs: int, takes_all: bool
+        self,
+        table: Table,
+        roles: Roles,
+        skipped: Skipped,
+        outputs: int,
+        takes_all: bool,
+        is_even: bool,
     ) -> None:
+        self.mends = MENDS if is_even else MENDS._replace(resample=None)
         self.notes, self.separator, self.options = table.notes, table.separator, roles.options
         self.roles, self.skipped, self.outputs, self.takes_all = roles, skipped, outputs, takes_all
         self.decimal = self.options.decimal or table.decimal
@@ -99,7 +109,8 @@ class _Reading:
         signals = Signals(names, values, self.outputs, row_names=(RowNames(self.rows),))
         if not (roles.is_series or step):
             groups = self.recordings if roles.recordings else None
-            return signals._replace(findings=tuple(self.notes), groups=groups)
+            has_clock = roles.follows_a_clock()
+            return signals._replace(findings=tuple(self.notes), groups=groups, has_clock=has_clock)
         roles.check_no_blocks(chosen[self.outputs :])
         found = roles.best and clocks_by_signal(roles.likely, roles.best, chosen, roles.columns)
         count = Clock("count of the rows", pd.Index(self.rows), None)
@@ -171,15 +182,16 @@ class _Reading:
             check_one_rate(names, values, self.outputs)
         row_names = RowNames(np.arange(len(table)) + 1, stamps)
         signals = Signals(names, values, self.outputs, row_names=(row_names,))
-        if not self.roles.is_series:
-            return signals._replace(findings=tuple(self.notes))
         recordings = table.index.get_level_values(0).to_numpy()
+        if not self.roles.is_series:
+            groups = recordings if self.roles.recordings else None
+            return signals._replace(findings=tuple(self.notes), groups=groups, has_clock=True)
         return self._placed(signals, logs[0].clock._replace(stamps=stamps), recordings, row_names)
 
     def _placed(
         self, signals: Signals, clock: Clock | None, recordings: Ints, row_names: RowNames
     ) -> Signals:
-        placement = place_rows(clock, recordings, signals.values, row_names.of, MENDS)
+        placement = place_rows(clock, recordings, signals.values, row_names.of, self.mends)
         return signals._replace(findings=tuple(self.notes)).placed(placement, row_names)
 
     def _breaks(self, clock: Clock | None) -> Ints:
