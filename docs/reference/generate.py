@@ -58,7 +58,8 @@ def sections(thing: Any) -> dict[str, str]:
 
 def entries(section: str) -> dict[str, str]:
     """Each `name: text` or `name, name: text`, whose further lines are indented."""
-    pairs = (entry.split(": ", 1) for entry in re.split(r"\n(?=\S)", section) if entry)
+    listed = filter(None, re.split(r"\n(?=\S)", section))
+    pairs = (re.split(r":\s+", entry, maxsplit=1) for entry in listed)
     return {names: sentence(text) for names, text in pairs}
 
 
