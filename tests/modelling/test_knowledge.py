@@ -77,7 +77,9 @@ def test_a_bounded_series_is_lsq_linear_too(noise):
     assert narx.noise_.name == "white" and len(narx.members_) == 1
     ends = np.array([bounds.get(term, (None, None)) for term in narx.terms_], float).T
     ends = np.where(np.isnan(ends), [[-np.inf], [np.inf]], ends)
-    wanted = lsq_linear(columns(narx.terms_, {"u": u, "y": y}, np.arange(2, 300)), y[2:], ends, "bvls")
+    wanted = lsq_linear(
+        columns(narx.terms_, {"u": u, "y": y}, np.arange(2, 300)), y[2:], ends, "bvls"
+    )
     assert wanted.active_mask.any()
     np.testing.assert_allclose(narx.coef_, wanted.x, 0, 1e-9)
 
@@ -120,6 +122,11 @@ def test_every_member_of_a_committee_keeps_to_them():
     for member in [*narx.members_, *narx.refit(*saturating(1)).members_]:
         found = as_model(member)
         assert found["u[t-1]"] >= 0.25 and found.get("y[t-2]", 0) >= 0 >= found.get("u[t-9]", 0)
+
+
+def test_a_term_at_zero_may_leave_a_model_of_a_given_size():
+    narx = NARX(bounds={"y[t-1]": (0, 0.8), "y[t-2]": (0, None)}, n_terms=6).fit(*saturating(0))
+    assert len(narx.terms_) == 6 and as_model(narx).get("y[t-2]", 0) >= 0
 
 
 def test_they_hold_for_signals_with_large_offsets():

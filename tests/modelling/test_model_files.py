@@ -41,7 +41,7 @@ def test_select_writes_what_the_estimator_gives(tmp_path):
     for kind, values in expected.items():
         np.testing.assert_allclose(table[f"'{NAME}_{kind}"][2:], values[2:])
     page = (tmp_path / "r.html").read_text()
-    assert (page.count("<img"), page.count("<script")) == (2, 0)
+    assert (page.count("<img"), page.count("<script")) == (3, 0)
     assert "If the model were true" in page
     np.testing.assert_allclose(narx.coef_.copy(), narx.fit(U[:150], Y[:150]).coef_)
 

@@ -69,7 +69,8 @@ def test_a_spreadsheets_file_gives_the_clean_files_result(series, tmp_path):
     frame = pd.DataFrame({"Date": pd.date_range("2024-01-01", periods=300), " U": U, "Y ": Y})
     table = frame.to_csv(sep=";", decimal=",", index=False)
     saved.write_text(f"Rig 4, y against u\n\n{table}\n;;\n", "utf-8-sig")
-    assert select(saved, *LAGS).replace("The sample time is 1 d.\n", "") == select(series, *LAGS)
+    dated = select(saved, *LAGS).replace("The sample time is 1 d.\n", "")
+    assert dated.replace("  d      ", "  samples") == select(series, *LAGS)
 
 
 def test_a_diverging_free_run_is_reported_in_both_forms(tmp_path):

@@ -234,8 +234,7 @@ def select(
     }
     settings |= {"output_lags": lags[0], "input_lags": lags[1], "noise_lags": noise_lags}
     settings |= {"choose_by": choose_by, "committee": committee}
-    settings |= {"terms": terms} if terms else {}
-    settings |= {"bounds": dict(map(_bound, bounds))} if bounds else {}
+    settings |= {"terms": terms or None, "bounds": dict(map(_bound, bounds or ())) or None}
     with compile_notice():
         fit = Fit(
             signals._replace(values=values[:, :fitted]), settings, seed, progress=slow_progress()

@@ -23,6 +23,7 @@ from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.automatic import AUTO, Automatic
 from termsift_tasks.candidates.families import FAMILIES
 from termsift_tasks.candidates.family import Batch, Family
+from termsift_tasks.candidates.listed import Listed
 from termsift_tasks.candidates.polynomial import Columns, Polynomial
 from termsift_tasks.catalogue import plain_catalogue
 from termsift_tasks.errors import TermsiftError, unknown
@@ -305,13 +306,16 @@ def _forward_order(estimate: Estimate) -> pd.DataFrame:
 def _family(layout: Layout, settings: Mapping[str, Any]) -> tuple[Family, int, list[int]]:
     """The family, its longest lag and the signals that it reads."""
     kind, inputs = family_named(settings["family"]), layout.signals[layout.outputs :]
+    kind = Listed if kind is Polynomial and settings.get("terms") is not None else kind
     own = {key: _plain(settings[key]) for key in _keys(kind) if key in settings}
-    if kind is Polynomial and Automatic.is_asked(own):
+    if kind is Listed:
+        own = Listed.without_auto(own)
+    elif kind is Polynomial and Automatic.is_asked(own):
         kind = Automatic
     else:
         own |= {key: USUAL[key] for key in USUAL if own.get(key) == AUTO}
-    if settings.get("functions") and "functions" not in own:
-        raise TermsiftError(f"functions does not go with the family {kind.family!r}. Leave it out.")
+    for key in (k for k in ("functions", "terms") if _plain(settings.get(k)) and k not in own):
+        raise TermsiftError(f"{key} does not go with the family {kind.family!r}. Leave it out.")
     by_place = own.get("input_lags")
     if isinstance(by_place, list) and any(isinstance(lags, list) for lags in by_place):
         if len(by_place) != len(inputs):
@@ -334,6 +338,7 @@ def _procedure(layout: Layout, rows: int, settings: Mapping[str, Any]) -> Proced
         "input_lags",
         "degree",
         "functions",
+        "terms",
         *_keys(type(family)),
     }
     method = build_method(settings["algorithm"], {k: settings[k] for k in settings.keys() - taken})

@@ -41,7 +41,7 @@ from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
 SETTINGS = (
     *("family", "output_lags", "input_lags", "degree", "functions", "algorithm", "criterion"),
     *("constant", "n_terms", "max_terms", "noise", "noise_lags", "choose_by", "committee"),
-    "bounds",
+    *("terms", "bounds"),
 )
 
 
@@ -70,9 +70,9 @@ class NARX(RegressorMixin, BaseEstimator):
             then the only ones besides the constant, unless you also give lags.
         family: `"polynomial"`, `"rbf"`, `"piecewise"` or `"segments"`.
         algorithm: the name of the search, as for `select`.
-        criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by, committee, bounds:
-            the settings that every method has, which the reference lists under "Settings". None
-            leaves the algorithm's default.
+        criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by, committee, bounds: the
+            settings that every method has, which the reference lists under "Settings". None leaves
+            the algorithm's default.
         seed: for the algorithms that draw random numbers. `(seed, replication, method name)` draws
             what that method of a study drew.
         options: a dict of any other settings of the method or the family, such as `include`.
@@ -611,7 +611,7 @@ class NARX(RegressorMixin, BaseEstimator):
     def _training(self) -> Fit:
         if self._model is self._fit:
             raise NotFittedError(
-                "A loaded or refitted model has no record of its search. Call fit again."
+                "A refitted or loaded model has no record of its search. Call fit again."
             )
         return cast(Fit, self._fit)
 
@@ -632,7 +632,6 @@ class NARX(RegressorMixin, BaseEstimator):
 
     def _settings(self) -> dict[str, Any]:
         settings = {key: getattr(self, key) for key in SETTINGS}
-        settings |= {} if self.terms is None else {"terms": self.terms}
         return settings | (check("options", self.options, dict[str, Any] | None) or {})
 
     def _several_runs(self, u: Any, y_initial: Any) -> list[tuple[Any, Any]]:

@@ -119,7 +119,7 @@ def model_table(settings: Mapping[str, Any], fitted: FittedModel) -> dict[str, A
     content = _File(
         format=FORMAT,
         equation=str(fitted),
-        settings=dict(settings),
+        settings=json.loads(_as_json(dict(settings)), parse_constant=lambda infinity: None),
         signals=fitted.signals,
         has_input_names=fitted.has_input_names,
         **fitted.ranges._asdict(),
@@ -127,7 +127,7 @@ def model_table(settings: Mapping[str, Any], fitted: FittedModel) -> dict[str, A
         sample_time=fitted.sample_time,
         estimates_starts=fitted.model.estimates_starts,
     )
-    return json.loads(json.dumps(asdict(content), default=lambda value: np.array(value).tolist()))
+    return json.loads(_as_json(asdict(content)))
 
 
 def load_model(path: str | Path) -> tuple[dict[str, Any], FittedModel]:
@@ -173,6 +173,10 @@ def model_from_table(content: dict[str, Any]) -> tuple[dict[str, Any], FittedMod
         held_out,
         [np.array(own.loudness) for own in outputs],
     )
+
+
+def _as_json(table: dict[str, Any]) -> str:
+    return json.dumps(table, default=lambda value: np.array(value).tolist())
 
 
 def _with_nulls(values: Any) -> Any:

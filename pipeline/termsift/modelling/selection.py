@@ -1,6 +1,6 @@
 """`select`: choose among the columns of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +34,7 @@ def select(
     seed: int = 0,
     *,
     noise: str | None = None,
+    bounds: Mapping[str, Any] | None = None,
     sample_weight: Any = None,
     **options: Any,
 ) -> Selection:
@@ -49,9 +50,9 @@ def select(
         y: (rows,).
         algorithm: `"exchange"`, `"exact"`, `"ols"`, `"fsp"`, `"dma"`, `"backward"`, `"ga"`,
             `"lasso"`, `"relaxed_lasso"` or `"stlsq"`.
-        criterion, constant, n_terms, max_terms, noise: the settings that every method has, which
-            the reference lists under "Settings". None leaves the algorithm's default. A table's
-            noise is `"white"`, or `"coloured"` if it is correlated along the rows.
+        criterion, constant, n_terms, max_terms, noise, bounds: the settings that every method has,
+            which the reference lists under "Settings". None leaves the algorithm's default. A
+            table's noise is `"white"`, or `"coloured"` if it is correlated along the rows.
         names: of the columns. The default is a DataFrame's own, or `x0`, `x1` and so on.
         seed: for the algorithms that draw random numbers.
         sample_weight: (rows,), in proportion to the inverse of each row's noise variance.
@@ -74,7 +75,7 @@ def select(
     labels = None if names is None else list(map(str, names))
     unswitched = getattr(X, "attrs", {}).get(UNSWITCHED)
     options.update(criterion=criterion, constant=constant, n_terms=n_terms, max_terms=max_terms)
-    options.update(noise=noise)
+    options.update(noise=noise, bounds=bounds)
     weights = None if sample_weight is None else as_weights(sample_weight, len(target))
     if weights is not None and not weights.all():
         table, target, weights = (values[weights > 0] for values in (table, target, weights))

@@ -2,15 +2,14 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
-
-from annotated_types import Len
+from typing import Any, ClassVar
 
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.automatic import AUTO
 from termsift_tasks.candidates.family import LaggedFamily
 from termsift_tasks.candidates.polynomial import REMEMBERED, Degree, FunctionName, Polynomial
 from termsift_tasks.catalogue import Catalogue
+from termsift_tasks.errors import TermsiftError
 from termsift_tasks.recording import Layout
 from termsift_tasks.sources.equation import parse_term
 from termsift_tasks.streams import Streams
@@ -32,9 +31,13 @@ class Listed(LaggedFamily):
     family: ClassVar[str] = "listed"
     needs_lags: ClassVar[bool] = False
 
-    terms: Annotated[tuple[str, ...], Len(1)]
+    terms: tuple[str, ...]
     degree: Degree = 1
     functions: tuple[FunctionName, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.terms:
+            raise TermsiftError('terms is empty. List some, such as "y[t-1]", or leave it out.')
 
     @staticmethod
     def without_auto(settings: dict[str, Any]) -> dict[str, Any]:

@@ -174,7 +174,7 @@ class Election:
             trial = fit_free_run(fitter, subset, 3)
             subset = trial.subset if trial.score < np.inf else subset
         else:
-            (subset,) = task.least_squares([subset.chosen])
+            (subset,) = task.at_least(0).least_squares([subset.chosen])
         return _with_noise(task, subset, limits_of(task, finalist.is_linear))
 
 

@@ -26,6 +26,7 @@ from termsift_tasks.identification.shifts import without_shifts
 from termsift_tasks.recording import Recording, whole_rows
 from termsift_tasks.search.criteria import size_penalties
 from termsift_tasks.search.exchange import BUDGET, SMALL, Exchange
+from termsift_tasks.search.limited import Search, fit_within_limits, search_within_limits
 from termsift_tasks.search.method import Method
 from termsift_tasks.search.results import (
     NO_TERM,
@@ -128,12 +129,10 @@ class Task(NamedTuple):
     def search(self, start: Ints | None = None) -> Estimate:
         """By least squares. Only `exchange` can set out from given terms."""
         problems, method = weighted(self.problems, self.roots), self.method
+        first: Search = method.search
         if start is not None and isinstance(method, Exchange):
-            found = method.search(
-                problems, self.rules, self.streams, padded_lists([start.tolist()])
-            )
-        else:
-            found = method.search(problems, self.rules, self.streams)
+            first = functools.partial(method.search, starts=padded_lists([start.tolist()]))
+        found = search_within_limits(first, problems, self.rules, self.streams, method.search)
         return estimate_of(self, found, 0)
 
     def score(self, chosen: Ints, rss: float) -> float:
@@ -232,7 +231,13 @@ class Task(NamedTuple):
         fit = fit_alternatives if max(map(len, distinct)) > 2 * PILOT_TERMS else fit_subsets
         models = fit(problems, self.rules, padded_lists(list(distinct)))
         pairs = zip(models.selected, models.coefficients, strict=True)
-        return [Subset(np.flatnonzero(chosen), values[chosen]) for chosen, values in pairs]
+        found = (Subset(np.flatnonzero(chosen), values[chosen]) for chosen, values in pairs)
+        return [
+            Subset(*fit_within_limits(problems, self.rules, own.chosen)[:2])
+            if self.rules.limits.size and self.rules.at_limits(*own).any()
+            else own
+            for own in found
+        ]
 
 
 class Estimate(NamedTuple):

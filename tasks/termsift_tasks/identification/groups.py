@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from termsift_tasks.algebra.least_squares import least_squares
+from termsift_tasks.algebra.limits import solve_within_limits
 from termsift_tasks.algebra.problems import stored_columns, window_problems
 from termsift_tasks.algebra.qr import SMALLEST_RSS
 from termsift_tasks.arrays import Floats, Ints
@@ -59,7 +60,12 @@ class _Groups:
         task, rows, target = self.task, self.task.rules.rows, self.problems.targets[0]
         columns, ratio = stored_columns(self.problems, 0, chosen), 1.0
         for _ in range(4 * ROUNDS):
-            fit = least_squares(self._whitened(columns, ratio), self._whitened(target, ratio))
+            regression = self._whitened(columns, ratio), self._whitened(target, ratio)
+            fit = least_squares(*regression)
+            if task.rules.at_limits(chosen, fit.coefficients).any():
+                fit.coefficients[:] = solve_within_limits(
+                    *regression, *task.rules.limits_of(chosen)
+                )
             errors = target - np.einsum("k,kt->t", fit.coefficients, columns)
             last, ratio = ratio, self._likeliest_ratio(errors)
             if ratio == last:
@@ -89,14 +95,7 @@ class _Groups:
         offsets = np.arange(len(listed))[:, None] * rules.rows
         narrow = self.task._replace(
             problems=window_problems(table[None], offsets, target),
-            rules=rules._replace(
-                forced=np.flatnonzero(~rules.free[listed]),
-                free=rules.free[listed],
-                offered=rules.offered[listed],
-                max_size=min(rules.max_size, len(listed)),
-                size_penalties=rules.size_penalties[: len(listed) + 1],
-                term_penalties=rules.term_penalties[listed],
-            ),
+            rules=rules.narrowed(listed),
             roots=None,
         )
         return listed[narrow.search().chosen]

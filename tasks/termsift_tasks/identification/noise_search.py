@@ -95,6 +95,12 @@ def with_terms(estimate: Estimate, terms: Ints) -> Estimate:
     return refitted(estimate._replace(**estimate.subset.carried_to(terms)._asdict()), estimate.task)
 
 
+def drop_zero_terms(estimate: Estimate) -> Estimate:
+    """Those that a limit holds at zero, unless they are forced."""
+    is_kept = (estimate.coefficients != 0) | ~estimate.task.rules.free[estimate.chosen]
+    return estimate if is_kept.all() else with_terms(estimate, estimate.chosen[is_kept])
+
+
 def _best_estimates(trials: list[Trial], to_beat: float) -> list[Estimate] | None:
     for trial in sorted(trials, key=lambda trial: trial.score):
         if trial.score < to_beat and (to_beat == np.inf or _differs(trial)):

@@ -42,9 +42,9 @@ def search_without_offsets(estimates: list[Estimate], signals: Sequence[str]) ->
         for own, found in zip(estimates, centred, strict=True)
     ]
     method = task.method
-    is_named = method.include or method.exclude or method.n_terms or method.constant == "absent"
     if (
-        is_named
+        any(own.task.method.names_terms for own in estimates)
+        or method.n_terms
         or task.catalogue.highest_degree < 2
         or all(_loses_nothing(*pair, centres) for pair in zip(plain, centred, strict=True))
     ):
@@ -135,7 +135,8 @@ def _in_plain_terms(estimate: Estimate, plain: Task) -> Estimate:
 
 def _search_centred(task: Task, centres: Floats) -> Estimate:
     centred = task.recording.with_values(task.recording.values - centres[:, None])
-    return task._replace(problems=centred.problems(task.terms, task.output)).search()
+    rules = task.rules._replace(limits=np.empty((2, 0)))  # they are for the plain coefficients
+    return task._replace(problems=centred.problems(task.terms, task.output), rules=rules).search()
 
 
 def _plain(task: Task, centred: Estimate, centres: Floats) -> Estimate:

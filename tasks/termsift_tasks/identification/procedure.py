@@ -16,7 +16,11 @@ from termsift_tasks.identification.groups import allow_for_groups
 from termsift_tasks.identification.judging import judge, own_ladder
 from termsift_tasks.identification.model import Model
 from termsift_tasks.identification.moving_average import fit_moving_average, force_lagged_errors
-from termsift_tasks.identification.noise_search import search_noise_models, search_together
+from termsift_tasks.identification.noise_search import (
+    drop_zero_terms,
+    search_noise_models,
+    search_together,
+)
 from termsift_tasks.identification.offsets import (
     multiply_out,
     search_without_offsets,
@@ -43,7 +47,9 @@ class Procedure:
     ) -> None:
         self.catalogue, self.method = catalogue, method
         self.signals, self.outputs = signals, outputs
-        self.rules = checked_rules(method, catalogue)
+        self._methods = [method.for_output(signals[:outputs], i) for i in range(outputs)]
+        self._rules = [checked_rules(own, catalogue) for own in self._methods]
+        self.rules = self._rules[0]  # the outputs differ only in their bounds
 
     @property
     def models_noise(self) -> bool:
@@ -62,6 +68,7 @@ class Procedure:
             (allow_for_groups, is_auto and not is_dynamic),
             (allow_for_variance, is_auto and is_dynamic),
             (keep_needed_constant, is_auto and is_dynamic),
+            (drop_zero_terms, self.models_noise and self.method.bounds),
             (force_lagged_errors, self.method.noise_lags),
             (fit_moving_average, self.method.noise_lags),
         ]
@@ -97,10 +104,8 @@ class Procedure:
         context = context._replace(catalogue=self.catalogue)
         problems = [batch.problems, *(self.problems_of(batch, i) for i in range(1, self.outputs))]
         found = [
-            first_search(
-                self.method, weighted(own, batch.roots), self.rules, batch.streams, context
-            )
-            for own in problems
+            first_search(self.method, weighted(own, batch.roots), rules, batch.streams, context)
+            for own, rules in zip(problems, self._rules, strict=True)
         ]
         return Identification(self, batch, found, [])
 
@@ -125,8 +130,8 @@ class Procedure:
             candidates and candidates.of(index),
             problems._replace(targets=recording.target(output)[None]) if output else problems,
             self.catalogue,
-            self.method,
-            self.rules,
+            self._methods[output],
+            self._rules[output],
             batch.streams.of(slice(index, index + 1)),
             output,
             batch.roots,

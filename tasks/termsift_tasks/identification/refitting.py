@@ -64,7 +64,7 @@ def _tasks(
     for output, equation in equations.items():
         own = {term_name(term, names) for term in equation.terms}
         settled = dataclasses.replace(
-            method.for_output(names[: layout.outputs], output).with_bounds_among(own),
+            method.for_output(names[: layout.outputs], output).with_bounds_among(tuple(own)),
             include=tuple(sorted(own)),
         )
         rules = settled.rules(catalogue)

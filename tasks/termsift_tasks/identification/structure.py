@@ -25,7 +25,7 @@ from termsift_tasks.candidates.hinges import Hinges
 from termsift_tasks.candidates.polynomial import Polynomial
 from termsift_tasks.candidates.rates import Rates
 from termsift_tasks.catalogue import Catalogue
-from termsift_tasks.errors import TermsiftError
+from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.identification.centring import centres_of, uncentred
 from termsift_tasks.identification.dead_times import (
     MOST_ROWS,
@@ -53,9 +53,11 @@ from termsift_tasks.identification.procedure import Identification, Procedure
 from termsift_tasks.identification.screening import active_factors
 from termsift_tasks.recording import Layout, Recording, whole_rows
 from termsift_tasks.search.forward import FIRST_MINIMUM, OLS, Stop, select_forward
-from termsift_tasks.search.method import Method, place_of
+from termsift_tasks.search.limit_settings import owner_and_term
+from termsift_tasks.search.method import Method, is_among
+from termsift_tasks.sources.equation import parse_term
 from termsift_tasks.streams import Streams
-from termsift_tasks.terms import Factor
+from termsift_tasks.terms import Factor, term_name
 
 PROBED_ROWS = 1000  # a true model is first looked for on so many
 FEWEST_ROWS_KEPT = 0.6  # longer lags may cost rows, at the start and at gaps
@@ -81,7 +83,9 @@ class AutomaticProcedure(Procedure):
     def __init__(
         self, family: Automatic, layout: Layout, listed: Catalogue, method: Method
     ) -> None:
-        super().__init__(listed, replace(method, exclude=()), layout.signals, layout.outputs)
+        general = replace(method, exclude=(), bounds=None)
+        super().__init__(listed, general, layout.signals, layout.outputs)
+        _check_spelling(method.bounds or (), layout)
         self.family, self.layout, self.method = family, layout, method
         if method.tune == "fresh":
             raise TermsiftError(
@@ -187,6 +191,7 @@ class _Choice:
         self.family, self.layout, self.method = automatic.family, automatic.layout, automatic.method
         self.data, self.progress = _Data.of(automatic, batch, index), progress
         self.judges, self.outputs = automatic.judges(batch), self.layout.outputs
+        self.required = self.method.required(self.layout.signals[: self.outputs])
         self.finds_outliers = automatic.models_noise and self.method.noise == "auto"
 
     def best(self) -> list[Estimate]:
@@ -195,14 +200,14 @@ class _Choice:
         controlled = {own.input for own in controllers if own.is_certain}
         if (suspected := {own.input for own in controllers}) != controlled:
             # Withholding u[t] would ruin a plant that responds at once, so only a truth may do so.
-            family = self.family.usual(self.layout, self._screen(clean, suspected).firsts)
+            family = self._usual(self._screen(clean, suspected).firsts)
             estimates = self._refined(family, PROBED_ROWS) if self.data.keeps_rows(family) else []
             if estimates and all(map(is_short_and_white, estimates)) and is_singled_out(estimates):
                 controlled = suspected
         firsts, screened = self._screen(clean, controlled)
-        usual = self.family.usual(self.layout, firsts)
+        usual = self._usual(firsts)
         if not self.data.keeps_rows(usual):
-            usual = self.family.usual(self.layout, firsts := [min(first, 1) for first in firsts])
+            usual = self._usual(firsts := [min(first, 1) for first in firsts])
         if self.family.is_crowded(self.layout, firsts):
             usual = self._narrowed(clean, firsts) or usual
         self.progress("looking for a model that explains the data")
@@ -224,6 +229,12 @@ class _Choice:
             return [own._replace(reason=judged[0].reason) for own in self._refined(family)]
         return judged
 
+    def _usual(self, firsts: list[int]) -> Polynomial:
+        """The usual candidates, with the lags of any terms that the model must have."""
+        usual, (names, _, outputs, _) = self.family.usual(self.layout, firsts), self.layout
+        needed = {f.argument for name in self.required for f in parse_term(name, names, outputs)}
+        return [*self._with_lags(usual, {f for f in needed if f.signal >= 0}), usual][0]
+
     def _narrowed(self, data: _Data, firsts: list[int]) -> Polynomial | None:
         """The usual candidates of only the inputs that matter, if some do."""
         self.progress("finding the inputs that matter")
@@ -242,14 +253,14 @@ class _Choice:
     def _usable(self, data: _Data, rungs: Iterable[Polynomial]) -> list[Polynomial]:
         """The sets of candidates that the data can support, and the method's settings too."""
         rungs = filter(data.keeps_rows, rungs)
-        if not (self.method.include or self.method.n_terms):
+        if not (self.required or self.method.n_terms):
             return list(rungs)
         catalogues = ((rung, rung.catalogue(data.layout, 0)) for rung in rungs)
         return [
             rung
             for rung, catalogue in catalogues
             if len(catalogue) > (self.method.n_terms or 0)
-            and all(_is_among(name, catalogue) for name in self.method.include)
+            and all(is_among(name, catalogue.names) for name in self.required)
         ]
 
     def _explaining(
@@ -313,8 +324,7 @@ class _Choice:
         self.progress(f"comparing free runs of {names[output]}")
         data = self.data.without_outliers([winner])
         method = replace(method, criterion="mdl")  # only the free runs are compared
-        is_named = method.include or method.exclude or self.family.functions
-        if is_named or method.constant == "absent":
+        if method.names_terms or self.family.functions:
             rungs = self._usable(data, self.family.ladder(data.layout, near, MEMBERS_LADDER))
             tasks = [without_other_outputs(data.task(rung, method, output)) for rung in rungs]
             return Ladder(tasks or [without_other_outputs(winner.task)], firsts)
@@ -383,18 +393,21 @@ class _Choice:
         return found._replace(firsts=np.min(firsts, axis=0).tolist())
 
 
+def _check_spelling(names: Iterable[str], layout: Layout) -> None:
+    """No list of candidates is there to look them up in, and a mistyped one would be ignored."""
+    for name in names:
+        text = owner_and_term(name, layout.signals[: layout.outputs])[1]
+        known = term_name(parse_term(text, layout.signals, layout.outputs), layout.signals)
+        if not is_among(text, (known,)):
+            raise unknown("term", text, [known])
+
+
 def _score_by_row(estimates: list[Estimate]) -> float:
     return sum(own.score / own.task.rules.rows for own in estimates)
 
 
 def _procedure(family: Polynomial, layout: Layout, rows: int, method: Method) -> Procedure:
     catalogue = family.catalogue(layout, rows)
-    excluded = tuple(name for name in method.exclude if _is_among(name, catalogue))
+    excluded = tuple(name for name in method.exclude if is_among(name, catalogue.names))
+    method = method.with_bounds_among(catalogue.names, layout.signals[: layout.outputs])
     return procedure_for(family, layout, catalogue, replace(method, exclude=excluded))
-
-
-def _is_among(name: str, catalogue: Catalogue) -> bool:
-    try:
-        return place_of(name, catalogue.names) >= 0
-    except TermsiftError:
-        return False

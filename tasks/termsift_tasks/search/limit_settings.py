@@ -1,7 +1,7 @@
 """Read the setting `bounds`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -19,6 +19,14 @@ def read_bounds(given: Any) -> Bounds | None:
             f'bounds = {given!r:.80} is not valid. Name the terms, as in {{"u[t-1]": (0, None)}}.'
         )
     return frozendict({name: _ends(name, value) for name, value in given.items()}) or None
+
+
+def owner_and_term(name: str, outputs: Sequence[str]) -> tuple[int | None, str]:
+    """Among several outputs, `y2: u[t-1]` is a term in the equation of one."""
+    for place, output in enumerate(outputs if len(outputs) > 1 else ()):
+        if name.startswith(f"{output}:"):
+            return place, name[len(output) + 1 :].strip()
+    return None, name
 
 
 def excludes_zero(ends: tuple[float | None, float | None]) -> bool:

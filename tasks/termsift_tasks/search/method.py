@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -15,7 +15,7 @@ from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.ranges import Count
 from termsift_tasks.search.criteria import CRITERIA, OTHER_NAMES, size_penalties, term_penalties
-from termsift_tasks.search.limit_settings import excludes_zero, read_bounds
+from termsift_tasks.search.limit_settings import excludes_zero, owner_and_term, read_bounds
 from termsift_tasks.search.results import SearchResult
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.streams import Streams
@@ -116,6 +116,11 @@ class Method(ABC):
         return self.committee and self.noise == "auto" and not (self.n_terms or self.max_terms)
 
     @property
+    def names_terms(self) -> bool:
+        """Whether some setting is about certain terms, which centring the signals would change."""
+        return bool(self.include or self.exclude or self.bounds or self.constant == "absent")
+
+    @property
     def revision(self) -> int:
         """Raised with any change that alters its stored numbers."""
         is_staged = self.noise != "white" or self.choose_by == "simulation"
@@ -139,29 +144,27 @@ class Method(ABC):
 
     def for_output(self, outputs: Sequence[str], output: int) -> Self:
         """With the bounds that hold in this output's equation."""
-        if not self.bounds or len(outputs) < 2:
-            return self
-        shared, own = {}, {}
-        for name, ends in self.bounds.items():
-            owner = next((each for each in outputs if name.startswith(f"{each}:")), None)
-            if owner is None:
-                shared[name] = ends
-            elif owner == outputs[output]:
-                own[name[len(owner) + 1 :].strip()] = ends
-        return replace(self, bounds=shared | own)
-
-    def with_bounds_among(self, names: Collection[str]) -> Self:
-        """Without the bounds of any other term."""
         if not self.bounds:
             return self
-        known = tuple(names)
-        return replace(self, bounds={n: b for n, b in self.bounds.items() if is_among(n, known)})
+        named = [(*owner_and_term(name, outputs), ends) for name, ends in self.bounds.items()]
+        shared = {term: ends for owner, term, ends in named if owner is None}
+        return replace(self, bounds=shared | {t: ends for o, t, ends in named if o == output})
 
-    @property
-    def required(self) -> tuple[str, ...]:
-        """The terms that are in every model."""
+    def with_bounds_among(self, names: tuple[str, ...], outputs: Sequence[str] = ()) -> Self:
+        """Without the bounds that any other term meets by its absence."""
+        if not self.bounds:
+            return self
+        kept = {
+            name: ends
+            for name, ends in self.bounds.items()
+            if excludes_zero(ends) or is_among(owner_and_term(name, outputs)[1], names)
+        }
+        return replace(self, bounds=kept)
+
+    def required(self, outputs: Sequence[str] = ()) -> tuple[str, ...]:
+        """The terms that every model must have."""
         bounded = (name for name, ends in (self.bounds or {}).items() if excludes_zero(ends))
-        return (*self.include, *bounded)
+        return (*self.include, *(owner_and_term(name, outputs)[1] for name in bounded))
 
     def rules(self, catalogue: Catalogue) -> Rules:
         forced, offered = self._forced_and_offered(catalogue)
@@ -196,7 +199,7 @@ class Method(ABC):
         return limits
 
     def _forced_and_offered(self, catalogue: Catalogue) -> tuple[Flags, Flags]:
-        forced, barred = _mark(self.required, catalogue), _mark(self.exclude, catalogue)
+        forced, barred = _mark(self.required(), catalogue), _mark(self.exclude, catalogue)
         forced[0] |= self.constant == "forced"
         barred[0] |= self.constant == "absent"
         for name in (catalogue.names[j] for j in np.flatnonzero(forced & barred)):

@@ -24,6 +24,7 @@ from termsift_tasks.terms import NOISE, TIME, Function, Sum, Term, output_term_n
 
 MOST_OUTPUTS = 100
 BEYOND_BALANCE = 10.0
+SINGULAR = (Function.INVERSE, Function.LOG)
 FLAT = 1e-12  # an output's range, as a share of its size
 
 
@@ -184,12 +185,20 @@ class System(Source):
 
     def _simulate(self, recordings: Floats, starts: Floats | None) -> None:
         coefficients, outputs = self._coefficients.reshape(1, -1), range(self._outputs)
-        if starts is None:
+        # An input rests at 0 before the start, or at its first value if 0 would be infinite.
+        factors = (factor for term in self._term_set.terms for factor in term)
+        held = [
+            f for f in factors if f.function in SINGULAR and f.lag and f.signal >= self._outputs
+        ]
+        if starts is None and not held:
             simulate(recordings, self._term_set, coefficients, 0, outputs, -self.burn_in)
             return
-        lags = starts.shape[2]
+        lags = self._term_set.history
         longer = np.pad(recordings, [(0, 0), (0, 0), (lags, 0)])
-        longer[:, : self._outputs, :lags] = starts
+        for factor in held:
+            longer[:, factor.signal, :lags] = recordings[:, factor.signal, :1]
+        if starts is not None:
+            longer[:, : self._outputs, lags - starts.shape[2] : lags] = starts
         simulate(longer, self._term_set, coefficients, lags, outputs, -self.burn_in - lags)
         recordings[:] = longer[..., lags:]
 
@@ -277,6 +286,8 @@ def _diverged(
                 function = terms.functions[term, place]
                 if function == Function.EXP:
                     size *= math.exp(min(rms[signal], 700))
+                elif function == Function.INVERSE and rms[signal] > 0:
+                    size /= rms[signal]
                 elif (
                     function == Function.IDENTITY or function == Function.ABS
                 ) and signal != UNUSED:
