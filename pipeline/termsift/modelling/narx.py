@@ -70,9 +70,11 @@ class NARX(RegressorMixin, BaseEstimator):
             then the only ones besides the constant, unless you also give lags.
         family: `"polynomial"`, `"rbf"`, `"piecewise"` or `"segments"`.
         algorithm: the name of the search, as for `select`.
-        criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by, committee, bounds: the
+        criterion, constant, n_terms, max_terms, noise, noise_lags, choose_by, committee: the
             settings that every method has, which the reference lists under "Settings". None leaves
             the algorithm's default.
+        bounds: limits on coefficients, by term, as in `{"u[t-1]": (0, None)}`. Equal ones, or one
+            number, fix the coefficient.
         seed: for the algorithms that draw random numbers. `(seed, replication, method name)` draws
             what that method of a study drew.
         options: a dict of any other settings of the method or the family, such as `include`.

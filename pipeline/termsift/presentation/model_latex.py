@@ -85,7 +85,7 @@ def _term(term: Term, names: list[str], time: str) -> str:
             Function.IDENTITY: f"({shifted(factor)})" if factor.at else x,
             Function.SQRT: rf"\sqrt{{{x}}}",
             Function.ABS: f"|{x}|",
-            Function.INVERSE: rf"\frac{{1}}{{{shifted(factor) if factor.at else x}}}",
+            Function.INVERSE: f"(1/({shifted(factor)}))" if factor.at else f"(1/{x})",
         }
         return forms.get(function, rf"\operatorname{{{function.name.lower()}}}({x})")
 
