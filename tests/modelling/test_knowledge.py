@@ -124,6 +124,11 @@ def test_every_member_of_a_committee_keeps_to_them():
         assert found["u[t-1]"] >= 0.25 and found.get("y[t-2]", 0) >= 0 >= found.get("u[t-9]", 0)
 
 
+def test_a_term_at_zero_may_leave_a_model_of_a_given_size():
+    narx = NARX(bounds={"y[t-1]": (0, 0.8), "y[t-2]": (0, None)}, n_terms=6).fit(*saturating(0))
+    assert len(narx.terms_) == 6 and as_model(narx).get("y[t-2]", 0) >= 0
+
+
 def test_they_hold_for_signals_with_large_offsets():
     u, y = record()
     narx = NARX(2, 2, 2, bounds={"y[t-1]*u[t-1]": (None, 0.29)}, committee=False)

@@ -193,8 +193,7 @@ def select(
     settings: dict[str, Any] = {"functions": functions, "algorithm": algorithm}
     settings |= {"criterion": criterion, "constant": constant}
     settings |= {"n_terms": n_terms, "max_terms": max_terms}
-    settings |= {"terms": terms} if terms else {}
-    settings |= {"bounds": dict(map(_bound, bounds))} if bounds else {}
+    settings |= {"terms": terms or None, "bounds": dict(map(_bound, bounds or ())) or None}
     trusting: dict[str, Any] = {
         "replications": trust,
         "out": trust_out,

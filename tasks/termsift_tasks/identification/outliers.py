@@ -15,7 +15,7 @@ from termsift_tasks.recording import whole_rows
 LIMIT = 5.0  # robust standard deviations
 MAD_TO_SD = 1.4826
 NEIGHBOURS = 15  # rows on each side, which tell a spike from a noisy spell
-GROSS = 10.0  # times the width of the middle 90% of a signal's values, beyond them
+GROSS = 10.0  # widths. The model may have bent itself to such a value, and show no error.
 LARGEST_SHARE = 0.1
 LONGEST_BURST = 50
 ROUNDS = 4
@@ -23,9 +23,12 @@ ROUNDS = 4
 
 def set_aside_outliers(estimate: Estimate) -> Estimate:
     task = estimate.task
-    gross = _gross(task)
+    gross = _beyond(task, GROSS)
     suspects = gross.copy()
     suspects[task.output, task.recording.samples[_large(estimate.errors(), estimate)]] = True
+    if suspects.any():  # the model may have bent itself to a first sample, which is only a lag
+        first = slice(task.recording.samples[0])
+        suspects[task.output, first] |= _beyond(task, 0)[task.output, first]
     cleaned = estimate
     for _ in range(ROUNDS):
         if not suspects.any() or (without := _without(task, suspects)) is None:
@@ -33,6 +36,7 @@ def set_aside_outliers(estimate: Estimate) -> Estimate:
         cleaned, set_aside = without.search(), suspects
         suspects = gross & _is_read(cleaned)[:, None]
         suspects[task.output] = gross[task.output] & _is_unexplained(cleaned, task)
+        suspects[task.output] |= _wrong_starts(cleaned.pilot(), task, suspects)
         suspects[task.output] |= _wrong_outputs(cleaned.pilot(), task, suspects)
         if np.array_equal(suspects, set_aside):
             break
@@ -45,13 +49,13 @@ def set_aside_outliers(estimate: Estimate) -> Estimate:
     return cleaned if score < estimate.score else estimate
 
 
-def _gross(task: Task) -> Flags:
-    """(signals, samples). The model may have bent itself to such a value, and show no error."""
+def _beyond(task: Task, widths: float) -> Flags:
+    """(signals, samples): the values that lie so many widths outside the middle 90%."""
     values = task.recording.values
     known = np.sort(values[:, task.recording.samples], axis=1)
     tail = task.recording.rows // 20
     low, high = known[:, tail, None], known[:, -1 - tail, None]
-    return (high > low) & (abs(2 * values - (high + low)) > (1 + 2 * GROSS) * (high - low))
+    return (high > low) & (abs(2 * values - (high + low)) > (1 + 2 * widths) * (high - low))
 
 
 def _is_read(estimate: Estimate) -> Flags:
@@ -104,6 +108,34 @@ def _without(task: Task, outliers: Flags) -> Task | None:
     if outliers.sum() > LARGEST_SHARE * recording.rows or len(kept) < max(recording.rows / 3, 10):
         return None
     return task.on_rows(kept, np.where(outliers, np.nan, recording.values))
+
+
+def _wrong_starts(cleaned: Estimate, task: Task, known: Flags) -> Flags:
+    """By sample, among those that only supply a stretch's lags, and so have no error of their own.
+
+    One is wrong if another value for it would take most of the first rows' large errors away.
+    """
+    recording, output, history = task.recording, task.output, task.recording.history
+    values = np.where(known, np.nan, recording.values)
+    is_wrong = np.zeros(values.shape[1], np.bool_)
+
+    def errors(sample: int = 0, change: float = 0.0) -> Floats:
+        changed = values.copy()
+        changed[output, sample] += change
+        problems = recording.with_values(changed).problems(task.terms, output)
+        return np.nan_to_num(problems.targets[0] - cleaned.fitted(problems))
+
+    now = errors()
+    scale = _scale(now, cleaned)
+    for first in recording.first_rows[:LONGEST_BURST].tolist():
+        rows, gains = slice(first, first + history), {}
+        if (abs(now[rows]) > LIMIT * scale[rows]).any():
+            for sample in range(recording.samples[first] - history, recording.samples[first]):
+                slopes = (errors(sample, scale[first]) - now)[rows]
+                gains[sample] = (slopes * now[rows]).sum() ** 2 / (np.square(slopes).sum() or 1)
+            best = max(gains, key=gains.__getitem__)
+            is_wrong[best] = gains[best] > 0.9 * np.square(now[rows]).sum()
+    return is_wrong
 
 
 def _wrong_outputs(cleaned: Estimate, task: Task, known: Flags) -> Flags:
