@@ -15,7 +15,7 @@ from termsift_tasks.recording import whole_rows
 LIMIT = 5.0  # robust standard deviations
 MAD_TO_SD = 1.4826
 NEIGHBOURS = 15  # rows on each side, which tell a spike from a noisy spell
-GROSS = 10.0  # widths. The model may have bent itself to such a value, and show no error.
+GROSS = 10.0  # times the width of the middle 90% of a signal's values, beyond them
 LARGEST_SHARE = 0.1
 LONGEST_BURST = 50
 ROUNDS = 4
@@ -23,12 +23,11 @@ ROUNDS = 4
 
 def set_aside_outliers(estimate: Estimate) -> Estimate:
     task = estimate.task
-    gross = _beyond(task, GROSS)
+    gross = _gross(task)
     suspects = gross.copy()
     suspects[task.output, task.recording.samples[_large(estimate.errors(), estimate)]] = True
     if suspects.any():  # the model may have bent itself to a first sample, which is only a lag
-        first = slice(task.recording.samples[0])
-        suspects[task.output, first] |= _beyond(task, 0)[task.output, first]
+        suspects[task.output, task.recording.samples[0] - 1] = True
     cleaned = estimate
     for _ in range(ROUNDS):
         if not suspects.any() or (without := _without(task, suspects)) is None:
@@ -49,13 +48,13 @@ def set_aside_outliers(estimate: Estimate) -> Estimate:
     return cleaned if score < estimate.score else estimate
 
 
-def _beyond(task: Task, widths: float) -> Flags:
-    """(signals, samples): the values that lie so many widths outside the middle 90%."""
+def _gross(task: Task) -> Flags:
+    """(signals, samples). The model may have bent itself to such a value, and show no error."""
     values = task.recording.values
     known = np.sort(values[:, task.recording.samples], axis=1)
     tail = task.recording.rows // 20
     low, high = known[:, tail, None], known[:, -1 - tail, None]
-    return (high > low) & (abs(2 * values - (high + low)) > (1 + 2 * widths) * (high - low))
+    return (high > low) & (abs(2 * values - (high + low)) > (1 + 2 * GROSS) * (high - low))
 
 
 def _is_read(estimate: Estimate) -> Flags:
