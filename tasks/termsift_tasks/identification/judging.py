@@ -148,14 +148,15 @@ def _stays(
     """Whether a short winner does as well as the committee, or no free run follows the plant."""
     winner, one_step = election.winner, _one_step(election.winner)
     rival = min(member.one_step_error for member in panel.members if member.weight)
-    if len(winner.chosen) > SHORT or one_step > ONE_STEP_LEAD * rival:
-        return False
     is_plausible = _is_plausible(winner)
+    # Long members fit a few large errors away, which says little against errors without a pattern.
+    if len(winner.chosen) > SHORT or one_step > ONE_STEP_LEAD ** (1 + is_plausible) * rival:
+        return False
     # An unstable or chaotic plant, or one that integrates its noise, must be judged one step ahead.
     if FREE_RUN_LEAD * held_out.model > held_out.mean:
         return (is_plausible and _is_even(winner)) or (error < np.inf and one_step < rival / TRIED)
-    allowed = (
-        FREE_RUN_LEAD * election.best_merit() if is_plausible else ONE_STEP_LEAD * held_out.model
+    allowed = max(
+        is_plausible * FREE_RUN_LEAD * election.best_merit(), ONE_STEP_LEAD * held_out.model
     )
     return is_tried and error <= allowed
 

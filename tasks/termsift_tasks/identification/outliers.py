@@ -26,6 +26,8 @@ def set_aside_outliers(estimate: Estimate) -> Estimate:
     gross = _gross(task)
     suspects = gross.copy()
     suspects[task.output, task.recording.samples[_large(estimate.errors(), estimate)]] = True
+    if suspects.any():  # the model may have bent itself to a first sample, which is only a lag
+        suspects[task.output, task.recording.samples[0] - 1] = True
     cleaned = estimate
     for _ in range(ROUNDS):
         if not suspects.any() or (without := _without(task, suspects)) is None:
@@ -33,6 +35,7 @@ def set_aside_outliers(estimate: Estimate) -> Estimate:
         cleaned, set_aside = without.search(), suspects
         suspects = gross & _is_read(cleaned)[:, None]
         suspects[task.output] = gross[task.output] & _is_unexplained(cleaned, task)
+        suspects[task.output] |= _wrong_starts(cleaned.pilot(), task, suspects)
         suspects[task.output] |= _wrong_outputs(cleaned.pilot(), task, suspects)
         if np.array_equal(suspects, set_aside):
             break
@@ -104,6 +107,34 @@ def _without(task: Task, outliers: Flags) -> Task | None:
     if outliers.sum() > LARGEST_SHARE * recording.rows or len(kept) < max(recording.rows / 3, 10):
         return None
     return task.on_rows(kept, np.where(outliers, np.nan, recording.values))
+
+
+def _wrong_starts(cleaned: Estimate, task: Task, known: Flags) -> Flags:
+    """By sample, among those that only supply a stretch's lags, and so have no error of their own.
+
+    One is wrong if another value for it would take most of the first rows' large errors away.
+    """
+    recording, output, history = task.recording, task.output, task.recording.history
+    values = np.where(known, np.nan, recording.values)
+    is_wrong = np.zeros(values.shape[1], np.bool_)
+
+    def errors(sample: int = 0, change: float = 0.0) -> Floats:
+        changed = values.copy()
+        changed[output, sample] += change
+        problems = recording.with_values(changed).problems(task.terms, output)
+        return np.nan_to_num(problems.targets[0] - cleaned.fitted(problems))
+
+    now = errors()
+    scale = _scale(now, cleaned)
+    for first in recording.first_rows[:LONGEST_BURST].tolist():
+        rows, gains = slice(first, first + history), {}
+        if (abs(now[rows]) > LIMIT * scale[rows]).any():
+            for sample in range(recording.samples[first] - history, recording.samples[first]):
+                slopes = (errors(sample, scale[first]) - now)[rows]
+                gains[sample] = (slopes * now[rows]).sum() ** 2 / (np.square(slopes).sum() or 1)
+            best = max(gains, key=gains.__getitem__)
+            is_wrong[best] = gains[best] > 0.9 * np.square(now[rows]).sum()
+    return is_wrong
 
 
 def _wrong_outputs(cleaned: Estimate, task: Task, known: Flags) -> Flags:
