@@ -96,6 +96,10 @@ def _models() -> None:
         model = termsift.NARX(2, 2, 2, **settings).fit(u, y)
         model.predict(u, y, steps=2)
         model.summary()
+        online = model.online()
+        for sample in zip(u[:5], y[:5], strict=True):
+            online.step(*sample)
+        online.ahead(u[5:7])
     termsift.NARX(6, 6, 3).fit(u, y)  # more candidates than a noise model keeps
 
 
