@@ -7,11 +7,13 @@ from itertools import groupby
 import numpy as np
 
 from termsift.modelling.fitted import DivergenceWarning, FittedModel, PoorFitWarning
+from termsift_tasks.arrays import Floats
 from termsift_tasks.identification.committee import HeldOut
 from termsift_tasks.identification.estimate import Estimate
 from termsift_tasks.identification.feedback import find_controllers
 from termsift_tasks.identification.free_runs import reversals
 from termsift_tasks.identification.judging import LIVELY
+from termsift_tasks.identification.model import Model
 from termsift_tasks.recording import Recording
 from termsift_tasks.rivals.methods import has_last_word
 
@@ -99,15 +101,15 @@ def doubts(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
                 f"{error:.3g}, and their sd is {sd:.3g}.",
                 PoorFitWarning if read else None,
             )
-    yield from _feedback(fitted, training)
+    yield from feedback(fitted.model, fitted.signals, training.values)
     dull = [fitted.signals[s] for s in read if reversals(training.held[s]) < LIVELY]
     if dull:
         yield f"{', '.join(dull)} moved only a few times, so other moves may bring surprises.", None
 
 
-def _feedback(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
-    for signal, output, is_certain, is_excited in find_controllers(training.values, fitted.outputs):
-        u, y = fitted.signals[signal], fitted.signals[output]
+def feedback(model: Model, signals: Sequence[str], values: Floats) -> Iterator[Remark]:
+    for signal, output, is_certain, is_excited in find_controllers(values, model.outputs):
+        u, y = signals[signal], signals[output]
         follows = f"{u} {'follows' if is_certain else 'may follow'} from {y}, as under feedback"
         if is_certain and not is_excited:
             yield (
@@ -116,7 +118,7 @@ def _feedback(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
                 "with the controller in manual.",
                 UserWarning,
             )
-        elif any(factor[:2] == (signal, 0) for factor in fitted.model.factors):
+        elif any(factor[:2] == (signal, 0) for factor in model.factors):
             mend = f"If a controller sets it, give input_lags without 0: {u}[t] is then an effect."
             yield f"{follows}. {mend}", UserWarning if is_certain else None
         elif is_certain:

@@ -236,6 +236,25 @@ class Fit:
     @cached_property
     def remarks(self) -> list[explanation.Remark]:
         """What a user must know, each with the warning that it deserves, if any."""
+        return self._data_remarks() + list(explanation.doubts(self.fitted, self.training))
+
+    def warnings(self) -> list[tuple[str, type[Warning]]]:
+        """Those of the remarks. Most fits are spared the close look at the model that all need."""
+        estimate, *others = self.estimates
+        task, remarks = estimate.task, None
+        if task.can_simulate and not (others or estimate.panel or estimate.is_exact):
+            with np.errstate(all="ignore"):
+                error = np.square(free_run_errors(task, [estimate.subset])).mean()
+            if task.weights is None and error < task.moments[1] / 2:
+                loops = explanation.feedback(
+                    self.identified.model(0), self.signals.names, self.cleaned
+                )
+                remarks = [*self._data_remarks(), *loops]
+        return [
+            (text, kind) for text, kind in (self.remarks if remarks is None else remarks) if kind
+        ]
+
+    def _data_remarks(self) -> list[explanation.Remark]:
         remarks: list[explanation.Remark] = []
         if outliers := sorted({*np.concatenate(self.identified.outliers(0)).tolist()}):
             named = listed(outliers, self.signals.label, 10)
@@ -243,7 +262,7 @@ class Fit:
         if "log" in getattr(self.family, "functions", ()) and self.layout.not_positive:
             names = ", ".join(self.layout.signals[signal] for signal in self.layout.not_positive)
             remarks.append((f"No log was offered of {names}: some values are 0 or less.", None))
-        return remarks + list(explanation.doubts(self.fitted, self.training))
+        return remarks
 
     def explanation(self, output: int) -> str:
         """Why this output's model was chosen."""

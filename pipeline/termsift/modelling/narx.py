@@ -174,9 +174,8 @@ class NARX(RegressorMixin, BaseEstimator):
         )
         for finding in signals.findings:
             warnings.warn(finding, UserWarning, stacklevel=2)
-        for remark, category in fit.remarks if fit.identified.staged else ():
-            if category:
-                warnings.warn(remark, category, stacklevel=2)
+        for remark, category in fit.warnings() if fit.identified.staged else ():
+            warnings.warn(remark, category, stacklevel=2)
         return self
 
     def refit(self, u: Any, y: Any, *, start: int = 0) -> Self:

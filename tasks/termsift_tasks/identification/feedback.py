@@ -48,14 +48,12 @@ def find_controllers(values: Floats, outputs: int) -> list[Controller]:
 
 
 def _may_follow(y: Floats, u: Floats) -> bool:
-    """A quick look, for signals as (lags, rows): an input that nothing predicts follows nothing."""
-    others = np.vstack([y[:2], u[1]])
-    products = np.square(np.einsum("kt,t->k", others, u[0]))
-    return bool(
-        (
-            len(u[0]) * products > EVIDENT * np.square(others).sum(axis=1) * np.square(u[0]).sum()
-        ).any()
-    )
+    """A quick look, for signals as (lags, rows): whether the output says anything more of it."""
+    columns = np.vstack([u[1 : LAW_LAGS + 2], y[: LAW_LAGS + 2], u[0]])
+    products = np.einsum("it,jt->ij", columns, columns)
+    factor = np.linalg.cholesky(products + 1e-12 * np.eye(len(columns)) * (products.max() or 1))
+    left = np.square(factor[-1, LAW_LAGS + 1 :])
+    return bool(left.sum() > left[-1] * math.exp(EVIDENT / len(u[0])))
 
 
 def _traits(y: Floats, u: Floats) -> tuple[bool, bool] | None:

@@ -96,6 +96,7 @@ class Fitter:
         self.expanded: set[bytes] = set()
         self._best: tuple[Trial, Fit, int] | None = None
         self._expected: dict[bytes, float] = {}
+        self._penalties: dict[bytes, float] = {}
 
     def fit(
         self,
@@ -213,6 +214,8 @@ class Fitter:
         return self._descend(trial.subset, trial.noise, Stop(ITERATIONS, TOLERANCE, np.inf))[1:]
 
     def _penalty(self, chosen: Ints) -> float:
+        if (key := chosen.tobytes()) in self._penalties:
+            return self._penalties[key]
         penalty = 0.0
         for output, task in enumerate(self.tasks):
             own = chosen if len(self.tasks) == 1 else self._terms_of(chosen, output)
@@ -221,7 +224,7 @@ class Fitter:
             # Without an input the filter's errors never die away, and a false term could fit them.
             if self.place != "inside" and self.hides and not task.inputs_read:
                 penalty += ROUGH * len(own) * task.terms.is_nonlinear[own].any()
-        return penalty
+        return self._penalties.setdefault(key, penalty)
 
     def _terms_of(self, chosen: Ints, output: int) -> Ints:
         return chosen[chosen // self.candidates == output] % self.candidates

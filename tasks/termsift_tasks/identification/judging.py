@@ -92,7 +92,8 @@ def _can_hold_out(task: Task) -> bool:
 
 
 def is_short_and_white(estimate: Estimate) -> bool:
-    return estimate.noise.name == "white" and size_without_offsets(estimate) <= SHORT // 2
+    is_short = len(estimate.chosen) <= SHORT // 2 or size_without_offsets(estimate) <= SHORT // 2
+    return estimate.noise.name == "white" and is_short
 
 
 def held_out_errors(estimate: Estimate) -> HeldOut | None:

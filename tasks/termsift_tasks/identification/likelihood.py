@@ -34,6 +34,7 @@ LANES = 16  # terms that go through the filter side by side
 UNDERFLOW = 1e-200  # keeps a response from dying away into subnormal numbers, which are slow
 NUISANCE = -1  # in place of a term, for a column of the noise's parameters
 NUDGE, LONGEST_STRIDE = 1e-4, 2.5  # in the logarithm of the two noises' ratio
+UNLIMITED = np.array([[-np.inf], [np.inf]])
 QUIETEST = 1e-12  # as a share of the output's variance. The filter's sums would lose less.
 
 
@@ -134,7 +135,7 @@ def new_fit(
         np.empty(outputs),
         np.empty(outputs),
         np.zeros(len(chosen)),
-        np.repeat([[-np.inf], [np.inf]], len(chosen), axis=1),
+        UNLIMITED.repeat(len(chosen), axis=1),
         np.zeros(rows + outputs + len(chosen)),
         qr.new_basis(len(chosen) + outputs * (HIGHEST_ORDER + 1), rows + outputs + len(chosen)),
         np.empty(rows),

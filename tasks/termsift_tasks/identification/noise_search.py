@@ -186,16 +186,25 @@ class _Search:
             if start.chosen.tobytes() not in self._started:
                 self._started.add(start.chosen.tobytes())
                 lowest = min([self.to_beat, *(trial.score for trial in self.trials)])
-                new = [
-                    own.fit(
-                        start, variance, lowest, FIRST_ITERATIONS // (1 + (own.place == "both"))
-                    )
-                    for own in self.fitters
-                ]
+                new: list[Trial] = []
+                for own in self.fitters:
+                    # Both noises take longest, and need a try only where one alone shows promise.
+                    is_both = own.place == "both"
+                    if not (is_both and self._is_outdone(new, lowest)):
+                        new.append(
+                            own.fit(start, variance, lowest, FIRST_ITERATIONS // (1 + is_both))
+                        )
                 self.trials += new
                 behind = float(min(trial.score for trial in new)) - float(lowest)
                 if are_shrinking and FAR * self.task.rules.rows < behind < np.inf:
                     break
+
+    def _is_outdone(self, trials: list[Trial], lowest: float) -> bool:
+        """Without an input, only both noises together let the filter keep track."""
+        scores = [trial.score for trial in trials]
+        return bool(
+            self.task.inputs_read and scores and lowest < min(scores) <= max(scores) < np.inf
+        )
 
     def _improve(self, trial: Trial) -> None:
         self.trials += _improved(trial, self.fitters, min(self.best.score, self.to_beat))

@@ -168,7 +168,8 @@ def _keeps_digits(estimate: Estimate) -> bool:
 def large_centres(task: Task) -> Floats:
     """By signal: its median, with no more digits than its spread calls for, or 0 if it is small."""
     known = task.recording.held[:, task.recording.samples]
-    means, sds = known.mean(axis=1), known.std(axis=1)
+    means = known.sum(axis=1) / known.shape[1]
+    sds = np.sqrt(np.square(known - means[:, None]).sum(axis=1) / known.shape[1])
     centres = np.zeros(len(known))
     for signal in np.flatnonzero(abs(means) > LARGE_OFFSET * sds):
         low, median, high = np.quantile(known[signal], [0.1, 0.5, 0.9]).tolist()
