@@ -16,11 +16,13 @@ from termsift.cli.compile import EXAMPLES, compile_all
 for name in EXAMPLES:
     compile_all(name)
 modules = pkgutil.walk_packages(termsift_tasks.__path__, "termsift_tasks.")
-values = (v for module in modules for v in vars(importlib.import_module(module.name)).values())
-kernels = {value for value in values if hasattr(value, "py_func")}
-inside_others = {name for kernel in kernels for name in kernel.py_func.__code__.co_names}
+items = (i for module in modules for i in vars(importlib.import_module(module.name)).items())
+named = {(name, value) for name, value in items if hasattr(value, "py_func")}
+kernels = {kernel for _, kernel in named}
+called = {name for kernel in kernels for name in kernel.py_func.__code__.co_names}
+inside_others = {kernel for name, kernel in named if name in called}
 assert len(kernels) > 100
-print(sorted({k.__name__ for k in kernels if not k.signatures} - inside_others))
+print(sorted(kernel.__name__ for kernel in kernels - inside_others if not kernel.signatures))
 """
 
 
