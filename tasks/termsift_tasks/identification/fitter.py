@@ -130,6 +130,15 @@ class Fitter:
                 best = self._improve_output(best, output)
         return best
 
+    def denoised(self, trial: Trial) -> Task:
+        """The task on the outputs as this model's filter estimates them. For one output."""
+        task, trace = self.task, self._linearized(trial)[0].trace
+        values = task.recording.held.copy()
+        values[task.output] = trace.values[task.output]
+        return task._replace(
+            problems=task.recording.with_values(values).problems(task.terms, task.output)
+        )
+
     def grow(self, origin: Trial, count: int, iterations: int) -> Trial | None:
         """With the terms added that promise most, or None if there are none. For one output."""
         if (table := self._table(origin, 0, [])) is None:

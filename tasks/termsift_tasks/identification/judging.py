@@ -156,9 +156,11 @@ def _stays(
     # An unstable or chaotic plant, or one that integrates its noise, must be judged one step ahead.
     if FREE_RUN_LEAD * held_out.model > held_out.mean:
         return (is_plausible and _is_even(winner)) or (error < np.inf and one_step < rival / TRIED)
-    allowed = max(
-        is_plausible * FREE_RUN_LEAD * election.best_merit(), ONE_STEP_LEAD * held_out.model
-    )
+    # The winner's error is on rows that it was fitted to, as a part of the finalists' merit is.
+    merit, unseen = election.best_merit(), held_out.model
+    allowed = ONE_STEP_LEAD * math.sqrt(merit * unseen)
+    if is_plausible:
+        allowed = max(FREE_RUN_LEAD * merit, ONE_STEP_LEAD * unseen)
     return is_tried and error <= allowed
 
 

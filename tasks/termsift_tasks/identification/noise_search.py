@@ -179,6 +179,17 @@ class _Search:
             ]
             if others:
                 self._improve(min(others, key=lambda trial: trial.score))
+        if self.best.fitter.place != "inside" and not self.task.inputs_read:
+            self._fit_denoised(self.best)
+
+    def _fit_denoised(self, best: Trial) -> None:
+        """Many models follow one orbit, and no small step leads from one of them to another."""
+        clean = best.fitter.denoised(best).at_most(min(len(best.chosen), LARGEST_SMALL_START))
+        for start in clean.least_squares(clean.quickly().search().met("by_size")):
+            if not np.array_equal(start.chosen, best.chosen):
+                trial = best.fitter.fit(start, best, best.score)
+                if trial.score < self.best.score:
+                    self._improve(trial)
 
     def _fit(self, subsets: Iterable[Ints], are_shrinking: bool = True) -> None:
         variance = np.array([self.white.rss / self.task.rules.rows / 2])
