@@ -155,9 +155,10 @@ class Fold:
                 lowest = min(lowest, finalist.merit)
 
     def _without_block(self, task: Task) -> Task:
-        """Each run keeps its first row, and so its start."""
+        """Each run keeps its first row, and so its start. Of very many rows, only some count."""
         recording = task.recording
         is_kept = ~np.isin(recording.samples, self.held_out)
+        is_kept &= np.arange(len(is_kept)) % max(is_kept.sum() // (2 * SEARCHED_ROWS), 1) == 0
         is_kept[np.searchsorted(recording.samples, recording.runs(task.inputs_read)[:, 0])] = True
         trained = task.on_rows(np.flatnonzero(is_kept), recording.values)
         return trained.at_most(min(LARGEST, trained.rules.rows // ROWS_PER_TERM))
