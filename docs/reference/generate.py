@@ -190,10 +190,12 @@ def distributions() -> str:
 
 
 def presets() -> str:
-    rows = termsift_studies.presets().items()
-    return table(
-        ("preset", "equation"), ((f"`{n}`", f"`{own['system']['equation']}`") for n, own in rows)
-    )
+    rows = []
+    for name, preset in termsift_studies.presets().items():
+        given = preset["system"]["equation"]
+        equations = [given] if isinstance(given, str) else given
+        rows.append((f"`{name}`", ", ".join(f"`{equation}`" for equation in equations)))
+    return table(("preset", "equation"), rows)
 
 
 def variables() -> str:
