@@ -1,6 +1,7 @@
 """The rules of the layout."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,20 @@ def test_layers_import_one_way(package):
             above = layers[layers.index(path.parts[0].removesuffix(".py")) + 1 :]
             prefixes = tuple(f"{package.__name__}.{layer}." for layer in above)
             assert not [name for name in imported if f"{name}.".startswith(prefixes)], path
+
+
+@pytest.mark.parametrize("package", LAYERS, ids=lambda package: package.__name__)
+def test_no_files_import_in_a_circle(package):
+    imported = {
+        ".".join([package.__name__, *path.with_suffix("").parts]): names
+        for path, names in modules(package)
+    }
+    graph = {
+        module: {m for name in names for m in (name, name.rpartition(".")[0]) if m in imported}
+        for module, names in imported.items()
+    }
+    assert any(graph.values())
+    graphlib.TopologicalSorter(graph).prepare()  # which names any circle
 
 
 def test_the_core_imports_nothing_of_the_pipeline():

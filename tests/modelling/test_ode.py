@@ -70,6 +70,16 @@ def test_uneven_times_may_come_from_an_index():
         np.testing.assert_allclose(np.hstack(found.coef_), np.hstack(given.coef_), rtol=1e-3)
 
 
+def test_a_file_of_uneven_times_may_be_in_any_order(tmp_path, capsys):
+    times = np.sort(np.random.default_rng(1).uniform(0, 5, 400))
+    lorenz(times=times).assign(t=times).sample(frac=1, random_state=0).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    outputs = [word for name in "xyz" for word in ("--output", name)]
+    app(["select", str(tmp_path / "a.csv"), "--ode", "--json", *outputs], standalone_mode=False)
+    assert [own["terms"] for own in json.loads(capsys.readouterr().out)["outputs"]] == LORENZ_TERMS
+
+
 def test_several_short_recordings():
     starts = np.random.default_rng(1).normal([0, 0, 25], 8, (10, 3))
     parts = [solved(lorenz_rates, start, TIMES[:40]) for start in starts]

@@ -146,9 +146,8 @@ class OdeModel:
 
     def digits(self, output: int) -> int:
         """Enough that rounding moves no coefficient by a tenth of its standard error."""
-        ratios = abs(np.array(self.coefficients[output])) / self.standard_errors[output].clip(
-            1e-300
-        )
+        errors = self.standard_errors[output]
+        ratios = abs(np.array(self.coefficients[output])[errors > 0]) / errors[errors > 0]
         return int(np.clip(math.log10(ratios.max(initial=1)) + 2.7, 4, 12))
 
     def __str__(self) -> str:

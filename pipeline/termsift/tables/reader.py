@@ -19,6 +19,7 @@ from termsift.tables.options import TableOptions
 from termsift.tables.roles import VALUE_NAMES, Roles, check_is_no_tag, counts_rows
 from termsift.tables.rows import Skipped, check_no_sum, sample_rows
 from termsift.tables.signals import RowNames, Signals
+from termsift.tables.stamps import is_time
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError, located
 
@@ -63,6 +64,10 @@ def read_data(
             if not columns[place].is_known.any():
                 raise TermsiftError(f"The column {name!r} has no values. Choose another.")
         roles = Roles(columns, [columns[j] for j in places], options, is_series)
+        if not (is_even or roles.best or options.time):
+            # Uneven times in any order show themselves only by their name.
+            named = tuple(column.name for column in roles.free if is_time(column.name))[:1]
+            roles = Roles(columns, roles.named, replace(options, time=named), is_series)
         reading = _Reading(table, roles, skipped, len(outputs), inputs is None, is_even)
         return reading.by_tag(asked) if options.tags else reading.by_column()
 
