@@ -115,6 +115,16 @@ def _committee() -> None:
     model.simulate_band(u, y)
 
 
+def _differential_equations() -> None:
+    import numpy as np
+
+    t = np.arange(100) / 10
+    u, y = np.cos(t), np.cos(t) + np.sin(t) + np.exp(-t)
+    model = termsift.ODE(1).fit(u, y, t)
+    model.simulate(u, y, t)
+    model.simulate_band(u, y, t)
+
+
 def _studies() -> None:
     from termsift.study.study import load_study
     from termsift_studies import bundled_studies
@@ -144,4 +154,5 @@ EXAMPLES: dict[str, Callable[[], None]] = {
     "studies": _studies,
     "models": _models,
     "committee": _committee,
+    "ode": _differential_equations,
 }

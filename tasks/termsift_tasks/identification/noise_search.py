@@ -62,16 +62,28 @@ def search_together(apart: list[Estimate]) -> list[Estimate]:
     if not fitters or any(own.is_exact or len(own.chosen) > LARGEST_JOINT for own in apart):
         return apart
     to_beat = sum(own.score for own in apart) if is_auto else np.inf
-    start = Subset(
-        np.concatenate([i * fitters[0].candidates + own.chosen for i, own in enumerate(apart)]),
-        np.concatenate([own.coefficients for own in apart]),
-    )
-    variances = np.array([own.sized_noise().sd ** 2 for own in apart])
-    trials = [fitter.fit(start, variances) for fitter in fitters]
-    best = min(trials, key=lambda trial: trial.score)
-    if best.score < to_beat + FAR * len(best.fitter.data.samples):
-        trials += _improved(best, fitters, to_beat)
+    variances, trials = np.array([own.sized_noise().sd ** 2 for own in apart]), []
+    # Alone, an output may have traded the others' noisy values for longer lags of its own.
+    starts = [[own.subset for own in apart], [_smaller_start(own) for own in apart]]
+    is_other = any(not np.array_equal(a.chosen, b.chosen) for a, b in zip(*starts, strict=True))
+    for own in starts[: 1 + is_other]:
+        start = Subset(
+            np.concatenate([i * fitters[0].candidates + e.chosen for i, e in enumerate(own)]),
+            np.concatenate([e.coefficients for e in own]),
+        )
+        fitted = [fitter.fit(start, variances) for fitter in fitters]
+        best = min(fitted, key=lambda trial: trial.score)
+        trials += fitted
+        if best.score < to_beat + FAR * len(best.fitter.data.samples):
+            trials += _improved(best, fitters, to_beat)
     return _best_estimates(trials, to_beat) or apart
+
+
+def _smaller_start(own: Estimate) -> Subset:
+    """The best model by least squares that is smaller than this one, if another noise beat it."""
+    met = [terms for white in own.rivals for terms in white.met("by_size")]
+    small = [terms for terms in met if len(terms) < len(own.chosen)][-1:]
+    return [*own.task.least_squares(small), own.subset][0]
 
 
 def refitted(estimate: Estimate, task: Task, iterations: int = FINAL_ITERATIONS) -> Estimate:
