@@ -17,6 +17,7 @@ from termsift_tasks.algebra.problems import stored_columns
 from termsift_tasks.arrays import Flags, Floats
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.committee import Committee, HeldOut
+from termsift_tasks.identification.estimate import Estimate
 from termsift_tasks.identification.model import Equation, Model
 from termsift_tasks.ranges import Count
 from termsift_tasks.recording import Recording, held
@@ -411,7 +412,7 @@ def breaks_of(signals: Signals) -> Flags:
     return breaks
 
 
-def parameters(terms: Sequence[str], equation: Equation) -> tuple[list[str], Floats]:
+def parameters(terms: Sequence[str], equation: Equation | Estimate) -> tuple[list[str], Floats]:
     """The names and coefficients of the terms, and then of those that `noise_lags` asked for."""
     lagged = equation.noise.moving_average
     names = [*terms, *(f"{NOISE}[t-{1 + k}]" for k in range(len(lagged)))]

@@ -168,10 +168,7 @@ class NARX(RegressorMixin, BaseEstimator):
         with compiling_alongside("after-the-search") if models_noise else nullcontext():
             fit = Fit(signals, settings, self.seed, sample_weight, slow_progress())
         self._fit: Fit | FittedModel = fit
-        self._name(
-            parameters(*own)
-            for own in zip(fit.terms, (e.equation for e in fit.estimates), strict=True)
-        )
+        self._name(map(parameters, fit.terms, fit.estimates, strict=True))
         for finding in signals.findings:
             warnings.warn(finding, UserWarning, stacklevel=2)
         for remark, category in fit.warnings() if fit.identified.staged else ():
