@@ -158,7 +158,8 @@ class Fold:
         """Each run keeps its first row, and so its start. Of very many rows, only some count."""
         recording = task.recording
         is_kept = ~np.isin(recording.samples, self.held_out)
-        is_kept &= np.arange(len(is_kept)) % max(is_kept.sum() // (2 * SEARCHED_ROWS), 1) == 0
+        stride = max(int(is_kept.sum()) // (2 * SEARCHED_ROWS), 1)
+        is_kept &= np.arange(len(is_kept)) % stride == 0
         is_kept[np.searchsorted(recording.samples, recording.runs(task.inputs_read)[:, 0])] = True
         trained = task.on_rows(np.flatnonzero(is_kept), recording.values)
         return trained.at_most(min(LARGEST, trained.rules.rows // ROWS_PER_TERM))
