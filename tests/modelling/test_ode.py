@@ -281,6 +281,7 @@ def test_the_command_gives_the_estimators_model(model, tmp_path, monkeypatch, ca
         ({"options": {"noise": "white"}}, TIMES, 1, "leave out the likelihood"),
         ({"degree": 20}, np.random.default_rng(0).normal(size=(50, 4)), 1, "Lower the degree"),
         ({}, np.ones(50), 1, "never changes"),
+        ({}, np.c_[TIMES, TIMES], 1, "'y2' is a copy of 'y1'"),
         ({}, TIMES[:5], 1, "has 5 values"),
         ({}, np.append(TIMES, np.inf), 1, "inf"),
         ({}, TIMES, -1, "t = -1"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -204,6 +205,12 @@ class OdeFit:
 
 
 def _check_signals(signals: Signals, recording: Floats) -> None:
+    if not signals.outputs:
+        raise TermsiftError("y is None. Give the measured outputs as y, after any inputs.")
+    outputs = zip(signals.names[: signals.outputs], recording, strict=False)
+    for (name, one), (other, two) in combinations(outputs, 2):
+        if np.array_equal(one, two, equal_nan=True):
+            raise TermsiftError(f"{other!r} is a copy of {name!r}. Leave it out.")
     for signal, (name, values) in enumerate(zip(signals.names, recording, strict=False)):
         known = values[~np.isnan(values)]
         if len(known) < FEWEST_SAMPLES:
