@@ -73,13 +73,18 @@ def read_points(fitted: FittedModel | OdeModel, inputs: Any) -> Points:
     return Points(np.atleast_2d(values), values.ndim == 1)
 
 
-def read_point(fitted: FittedModel, inputs: Any) -> Floats:
-    """One operating point, with a warning if the data do not reach it."""
+def one_point(fitted: FittedModel | OdeModel, inputs: Any) -> Floats:
     points = read_points(fitted, inputs).values
     if len(points) > 1:
         raise TermsiftError(f"inputs has {len(points)} operating points. Give one.")
-    _warn_if_beyond(fitted, points, np.full((1, fitted.outputs), np.nan))
     return points[0]
+
+
+def read_point(fitted: FittedModel, inputs: Any) -> Floats:
+    """One operating point, with a warning if the data do not reach it."""
+    point = one_point(fitted, inputs)
+    _warn_if_beyond(fitted, point[None], np.full((1, fitted.outputs), np.nan))
+    return point
 
 
 @np.errstate(all="ignore")
@@ -104,7 +109,12 @@ def steady_state(fitted: FittedModel, inputs: Any) -> Any:
             break
     else:
         _warn_if_beyond(fitted, points, outputs)
-    outputs = outputs[:, 0] if fitted.outputs == 1 else outputs
+    return as_asked(outputs, is_one)
+
+
+def as_asked(outputs: Floats, is_one: bool) -> Any:
+    """From (cases, outputs), without the axis of a single output, or of a single case."""
+    outputs = outputs[:, 0] if outputs.shape[1] == 1 else outputs
     return (outputs[0].item() if outputs.ndim == 1 else outputs[0]) if is_one else outputs
 
 
@@ -155,7 +165,7 @@ def dynamics(
     return records
 
 
-def as_table(fitted: FittedModel, records: list[dict[str, Any]]) -> pd.DataFrame:
+def as_table(fitted: FittedModel | OdeModel, records: list[Any]) -> pd.DataFrame:
     table = pd.DataFrame(records, columns=COLUMNS).set_index(list(COLUMNS[:3]))
     return table.droplevel("output") if fitted.outputs == 1 else table
 

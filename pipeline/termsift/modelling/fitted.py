@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -402,6 +402,12 @@ class FittedModel:
         directions = np.exp(1j * np.angle(poles))
         distances = abs(directions[:, None] - directions * np.minimum(abs(poles), 1 - 1e-9))
         return 1 / max(float(distances.prod(axis=1).min()), 1e-100)
+
+
+def one_or_all(by_output: Iterable[Any]) -> Any:
+    """A list, unless there is a single output."""
+    first, *others = by_output
+    return [first, *others] if others else first
 
 
 def breaks_of(signals: Signals) -> Flags:

@@ -19,7 +19,7 @@ from termsift.modelling import dynamics
 from termsift.modelling.bands import USUAL_LEVEL, Band, band
 from termsift.modelling.control_system import control_system
 from termsift.modelling.findings import findings, model_findings
-from termsift.modelling.fitted import FittedModel, parameters
+from termsift.modelling.fitted import FittedModel, one_or_all, parameters
 from termsift.modelling.fitting import Fit
 from termsift.modelling.noise import NoiseModel
 from termsift.modelling.online import Online
@@ -205,10 +205,10 @@ class NARX(RegressorMixin, BaseEstimator):
             0.01
         """
         if y is None:
-            return self._by_row(*run_from_means(self._model, u, start))
+            return Signals.as_outputs(*run_from_means(self._model, u, start))
         signals, recording = self._model.read(u, y, start)
         series = self._model.series(signals, recording, check("steps", steps, Count))
-        return self._by_row(signals, series)
+        return signals.as_outputs(series)
 
     def simulate(
         self, u: Any, y_initial: Any, samples: int | None = None, *, start: int = 0
@@ -228,7 +228,7 @@ class NARX(RegressorMixin, BaseEstimator):
         several, runs = self._several_runs(u, y_initial), []
         for pair in several or [(u, y_initial)]:
             signals, recording = self._model.start_of_run(*pair, samples, start)
-            runs.append(self._by_row(signals, self._model.series(signals, recording, None)))
+            runs.append(signals.as_outputs(self._model.series(signals, recording, None)))
         return runs if several else runs[0]
 
     def predict_band(
@@ -247,7 +247,7 @@ class NARX(RegressorMixin, BaseEstimator):
         """
         signals, recording = self._model.read(u, y, start)
         ends = band(self._model, recording, check("steps", steps, Count), level)
-        return Band(*(self._by_row(signals, end) for end in ends))
+        return Band(*(signals.as_outputs(end) for end in ends))
 
     def simulate_band(
         self,
@@ -268,9 +268,7 @@ class NARX(RegressorMixin, BaseEstimator):
         several, ends = self._several_runs(u, y_initial), []
         for pair in several or [(u, y_initial)]:
             signals, recording = self._model.start_of_run(*pair, samples, start)
-            ends.append(
-                [self._by_row(signals, e) for e in band(self._model, recording, None, level)]
-            )
+            ends.append([signals.as_outputs(e) for e in band(self._model, recording, None, level)])
         return Band(*map(list, zip(*ends, strict=True))) if several else Band(*ends[0])
 
     def rmse(self, u: Any, y: Any, steps: int | None = None, *, start: int = 0) -> Any:
@@ -308,7 +306,7 @@ class NARX(RegressorMixin, BaseEstimator):
             True
         """
         recording, lags = self._model.read(u, y)[1], check("lags", lags, Count)
-        return _one_or_all(ResidualTests(self._model, recording, i, lags) for i in self._outputs)
+        return one_or_all(ResidualTests(self._model, recording, i, lags) for i in self._outputs)
 
     def summary(self) -> pd.DataFrame:
         """The coefficients by term. Their standard errors ignore that the terms were selected.
@@ -535,13 +533,13 @@ class NARX(RegressorMixin, BaseEstimator):
     def noise_(self) -> Any:
         """The `NoiseModel` that was chosen. For a committee it is the leading member's."""
         if isinstance(self._model, FittedModel) and isinstance(self._fit, Fit):
-            return _one_or_all(self._fit.noises)
-        return _one_or_all(NoiseModel.of(own.noise) for own in self._model.model.equations)
+            return one_or_all(self._fit.noises)
+        return one_or_all(NoiseModel.of(own.noise) for own in self._model.model.equations)
 
     @property
     def standard_errors_(self) -> Any:
         """Those of the coefficients, as if the terms had been fixed beforehand, so too small."""
-        return _one_or_all(map(self._model.standard_errors, self._outputs))
+        return one_or_all(map(self._model.standard_errors, self._outputs))
 
     @property
     def stable_(self) -> bool:
@@ -568,7 +566,7 @@ class NARX(RegressorMixin, BaseEstimator):
     @property
     def steps_(self) -> Any:
         """A stepwise search's steps, as in `Selection.path`, or the terms in forward order."""
-        return _one_or_all(self._training.steps(output)[0] for output in self._outputs)
+        return one_or_all(self._training.steps(output)[0] for output in self._outputs)
 
     @property
     def finalists_(self) -> Any:
@@ -577,7 +575,7 @@ class NARX(RegressorMixin, BaseEstimator):
         The columns are `size`, `terms`, `noise`, `score`, `one_step_rmse`, `free_run_rmse` and
         `chosen`.
         """
-        return _one_or_all(map(self._training.finalists, self._outputs))
+        return one_or_all(map(self._training.finalists, self._outputs))
 
     @property
     def choice_(self) -> str:
@@ -645,12 +643,4 @@ class NARX(RegressorMixin, BaseEstimator):
         terms, coefficients = zip(*by_output, strict=True)
         for own in coefficients:
             own.flags.writeable = False
-        self.__dict__.update(terms_=_one_or_all(terms), coef_=_one_or_all(coefficients))
-
-    def _by_row(self, signals: Signals, series: Floats) -> Any:
-        return signals.by_row(series[0] if len(series) == 1 else series)
-
-
-def _one_or_all(by_output: Iterable[Any]) -> Any:
-    first, *others = by_output
-    return [first, *others] if others else first
+        self.__dict__.update(terms_=one_or_all(terms), coef_=one_or_all(coefficients))

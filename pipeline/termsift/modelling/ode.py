@@ -13,7 +13,7 @@ lazy from matplotlib.figure import Figure
 lazy from scipy.signal import StateSpace
 
 from termsift.modelling.bands import USUAL_LEVEL, Band
-from termsift.modelling.fitted import DivergenceWarning, PoorFitWarning
+from termsift.modelling.fitted import DivergenceWarning, PoorFitWarning, one_or_all
 from termsift.modelling.ode_fitting import OdeFit
 from termsift.modelling.ode_model import OdeModel, Run, load_ode
 from termsift.modelling.ode_runs import OdeRuns, ode_findings, on_its_clock
@@ -29,6 +29,7 @@ from termsift_tasks.ranges import Count, Share
 from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
 lazy from termsift.modelling import ode_dynamics
 lazy from termsift.modelling.control_system import ode_control_system
+lazy from termsift.modelling.dynamics import one_point
 
 SOLVERS = ("LSODA", "DOP853", "RK45", "RK23", "Radau", "BDF")
 
@@ -149,7 +150,7 @@ class ODE(BaseEstimator):
         for sample in np.flatnonzero(np.isnan(series[0]))[:1].tolist():
             message = f"The run diverged at {signals.label(sample)}, and is NaN from there on."
             warnings.warn(message, DivergenceWarning, stacklevel=2)
-        return _by_row(signals, series)
+        return signals.as_outputs(series)
 
     def simulate_band(
         self,
@@ -171,7 +172,7 @@ class ODE(BaseEstimator):
         """
         signals, run = self._run(u, y_initial, t, samples)
         ends = self._model.band(run, check("level", level, Share))
-        return Band(*(_by_row(signals, end) for end in ends))
+        return Band(*(signals.as_outputs(end) for end in ends))
 
     def smooth(self, u: Any, y: Any, t: Any = None) -> Any:
         """The true outputs that the equations and these measurements make most likely.
@@ -182,7 +183,7 @@ class ODE(BaseEstimator):
             True
         """
         runs = self._runs(u, y, t)
-        return _by_row(runs.signals, runs.smoothed)
+        return runs.signals.as_outputs(runs.smoothed)
 
     def rmse(self, u: Any, y: Any, t: Any = None) -> Any:
         """The root mean square error of the free run, from the estimate of each recording's start.
@@ -235,7 +236,7 @@ class ODE(BaseEstimator):
             >>> model.linearize().A.round(1).tolist()
             [[0.0, 1.0], [-4.0, -0.2]]
         """
-        point = ode_dynamics.one_point(self._model, inputs)
+        point = one_point(self._model, inputs)
         return StateSpace(*ode_dynamics.linearized(self._model, point))
 
     def dynamics(self, inputs: Any = None, level: float = USUAL_LEVEL) -> pd.DataFrame:
@@ -246,9 +247,7 @@ class ODE(BaseEstimator):
             >>> lag.dynamics().loc["u", "estimate"].round(1).to_dict()
             {'gain': 2.0, 'time constant': 1.0}
         """
-        return ode_dynamics.dynamics(
-            self._model, ode_dynamics.one_point(self._model, inputs), level
-        )
+        return ode_dynamics.dynamics(self._model, one_point(self._model, inputs), level)
 
     def to_control(self, inputs: Any = None) -> Any:
         """A `NonlinearIOSystem` of python-control, or with `inputs` the `StateSpace` there.
@@ -257,7 +256,7 @@ class ODE(BaseEstimator):
             >>> model.to_control().nstates
             2
         """
-        point = None if inputs is None else ode_dynamics.one_point(self._model, inputs)
+        point = None if inputs is None else one_point(self._model, inputs)
         return ode_control_system(self._model, point)
 
     def plot(self, u: Any, y: Any, t: Any = None, figure: Figure | None = None) -> Figure:
@@ -333,22 +332,22 @@ class ODE(BaseEstimator):
     @property
     def terms_(self) -> Any:
         """The chosen terms' names."""
-        return self._by_output(self._model.terms)
+        return one_or_all(self._model.terms)
 
     @property
     def coef_(self) -> Any:
         """Their coefficients."""
-        return self._by_output(map(np.array, self._model.coefficients))
+        return one_or_all(map(np.array, self._model.coefficients))
 
     @property
     def standard_errors_(self) -> Any:
         """Those of the coefficients, as if the terms had been fixed beforehand."""
-        return self._by_output(self._model.standard_errors)
+        return one_or_all(self._model.standard_errors)
 
     @property
     def sensor_sd_(self) -> Any:
         """The standard deviation of the sensor's noise."""
-        return self._by_output(self._model.sensor_sd)
+        return one_or_all(self._model.sensor_sd)
 
     @property
     def sample_time_(self) -> float:
@@ -396,10 +395,6 @@ class ODE(BaseEstimator):
         for doubt in fit.doubts:
             warnings.warn(doubt, PoorFitWarning, stacklevel=3)
         return self
-
-    def _by_output(self, values: Iterable[Any]) -> Any:
-        first, *others = values
-        return [first, *others] if others else first
 
     def _signals(self, u: Any, y: Any, t: Any) -> Signals:
         model = self._model
@@ -453,7 +448,3 @@ class ODE(BaseEstimator):
         if path.grid.samples[0]:
             raise TermsiftError("y_initial begins with a gap. Begin it with a measured sample.")
         return path.states[:, 0]
-
-
-def _by_row(signals: Signals, series: Floats) -> Any:
-    return signals.by_row(series[0] if len(series) == 1 else series)

@@ -9,20 +9,12 @@ from scipy.special import ndtri
 lazy import pandas as pd
 
 from termsift.modelling.bands import Level
-from termsift.modelling.dynamics import COLUMNS, read_points
+from termsift.modelling.dynamics import as_asked, as_table, read_points
 from termsift.modelling.fitted import DivergenceWarning
 from termsift.modelling.ode_model import OdeModel
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
-from termsift_tasks.errors import TermsiftError
 from termsift_tasks.flow import Flow, rates_at, slopes_at
-
-
-def one_point(model: OdeModel, inputs: Any) -> Floats:
-    points = read_points(model, inputs).values
-    if len(points) > 1:
-        raise TermsiftError(f"inputs has {len(points)} operating points. Give one.")
-    return points[0]
 
 
 def steady_state(model: OdeModel, inputs: Any) -> Any:
@@ -35,8 +27,7 @@ def steady_state(model: OdeModel, inputs: Any) -> Any:
     elif any(np.linalg.eigvals(linearized(model, own)[0]).real.max() > 0 for own in points):
         message = "The steady state is unstable, so only feedback can hold the model there."
         warnings.warn(message, DivergenceWarning, stacklevel=3)
-    outputs = states[:, 0] if model.outputs == 1 else states[:, : model.outputs]
-    return (outputs[0].item() if outputs.ndim == 1 else outputs[0]) if is_one else outputs
+    return as_asked(states[:, : model.outputs], is_one)
 
 
 def linearized(model: OdeModel, point: Floats, flow: Flow | None = None) -> list[Floats]:
@@ -79,8 +70,7 @@ def dynamics(model: OdeModel, point: Floats, level: float) -> pd.DataFrame:
         for pair, gain in zip(pairs, gains, strict=True)
         for row in (("gain", *gain, "{} per {}".format(*pair)), *shared)
     ]
-    table = pd.DataFrame(rows, columns=COLUMNS).set_index(list(COLUMNS[:3]))
-    return table.droplevel("output") if model.outputs == 1 else table
+    return as_table(model, rows)
 
 
 def _figures(model: OdeModel, point: Floats, flow: Flow) -> Floats:

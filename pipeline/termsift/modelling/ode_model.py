@@ -92,9 +92,7 @@ class OdeModel:
     def table(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """As plain values for JSON."""
         heading = {"format": FORMAT, "equation": str(self), "settings": dict(settings)}
-        return json.loads(
-            json.dumps(heading | asdict(self), default=lambda v: np.array(v).tolist())
-        )
+        return json.loads(json.dumps(heading | asdict(self)))
 
     @property
     def outputs(self) -> int:

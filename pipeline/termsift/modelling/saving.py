@@ -94,7 +94,9 @@ def save_model(
     path: str | Path, settings: Mapping[str, Any], fitted: FittedModel | OdeModel
 ) -> None:
     table = (
-        fitted.table(settings) if isinstance(fitted, OdeModel) else model_table(settings, fitted)
+        fitted.table(_plain(settings))
+        if isinstance(fitted, OdeModel)
+        else model_table(settings, fitted)
     )
     Path(path).write_text(json.dumps(table, indent=1) + "\n", "utf-8")
 
@@ -119,7 +121,7 @@ def model_table(settings: Mapping[str, Any], fitted: FittedModel) -> dict[str, A
     content = _File(
         format=FORMAT,
         equation=str(fitted),
-        settings=json.loads(_as_json(dict(settings)), parse_constant=lambda infinity: None),
+        settings=_plain(settings),
         signals=fitted.signals,
         has_input_names=fitted.has_input_names,
         **fitted.ranges._asdict(),
@@ -173,6 +175,11 @@ def model_from_table(content: dict[str, Any]) -> tuple[dict[str, Any], FittedMod
         held_out,
         [np.array(own.loudness) for own in outputs],
     )
+
+
+def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON has no infinity, so an open bound becomes null."""
+    return json.loads(_as_json(dict(settings)), parse_constant=lambda infinity: None)
 
 
 def _as_json(table: dict[str, Any]) -> str:

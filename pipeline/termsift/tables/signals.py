@@ -54,6 +54,10 @@ class Signals(NamedTuple):
         rows = series.T if self.places is None else series.T[self.places]
         return rows if self.starts is None else np.split(rows, self.starts[1:])
 
+    def as_outputs(self, series: Floats) -> Any:
+        """`by_row` for (outputs, samples), of which a single output loses its axis."""
+        return self.by_row(series[0] if len(series) == 1 else series)
+
     def label(self, sample: int) -> str:
         """How a message names a sample. A gap is named by the row beside it."""
         row = sample if self.places is None else int(abs(self.places - sample).argmin())

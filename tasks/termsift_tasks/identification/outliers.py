@@ -109,6 +109,12 @@ def _without(task: Task, outliers: Flags) -> Task | None:
     return task.on_rows(kept, np.where(outliers, np.nan, recording.values))
 
 
+def _errors_on(values: Floats, cleaned: Estimate, task: Task) -> Floats:
+    """By row of the task, if its signals had these values. A missing output has none."""
+    problems = task.recording.with_values(values).problems(task.terms, task.output)
+    return np.nan_to_num(problems.targets[0] - cleaned.fitted(problems))
+
+
 def _wrong_starts(cleaned: Estimate, task: Task, known: Flags) -> Flags:
     """By sample, among those that only supply a stretch's lags, and so have no error of their own.
 
@@ -121,8 +127,7 @@ def _wrong_starts(cleaned: Estimate, task: Task, known: Flags) -> Flags:
     def errors(sample: int = 0, change: float = 0.0) -> Floats:
         changed = values.copy()
         changed[output, sample] += change
-        problems = recording.with_values(changed).problems(task.terms, output)
-        return np.nan_to_num(problems.targets[0] - cleaned.fitted(problems))
+        return _errors_on(changed, cleaned, task)
 
     now = errors()
     scale = _scale(now, cleaned)
@@ -146,11 +151,7 @@ def _wrong_outputs(cleaned: Estimate, task: Task, known: Flags) -> Flags:
     recording, output = task.recording, task.output
     values = np.where(known, np.nan, recording.values)
 
-    def errors() -> Floats:
-        problems = recording.with_values(values).problems(task.terms, output)
-        return np.nan_to_num(problems.targets[0] - cleaned.fitted(problems))
-
-    now, roots = errors(), 1.0 if task.roots is None else task.roots
+    now, roots = _errors_on(values, cleaned, task), 1.0 if task.roots is None else task.roots
     scale = _scale(now * roots, cleaned) / roots
     large = np.flatnonzero(abs(now) > LIMIT * scale)
     is_wrong = np.zeros(values.shape[1], np.bool_)
@@ -168,6 +169,6 @@ def _wrong_outputs(cleaned: Estimate, task: Task, known: Flags) -> Flags:
             break
         rows = still[np.diff(cluster[still], prepend=-1) > 0]
         values[output, recording.samples[rows]] -= now[rows]
-        now, turn[rows] = errors(), replacements + 1
+        now, turn[rows] = _errors_on(values, cleaned, task), replacements + 1
     is_wrong[recording.samples] = turn <= np.argmin(costs, axis=0)[cluster]
     return is_wrong
