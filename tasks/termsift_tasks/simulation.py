@@ -150,13 +150,17 @@ def _step(
             signal = terms.signals[term, place]
             if signal == UNUSED:
                 continue
-            is_plain = terms.functions[term, place] == Function.IDENTITY and signal != TIME
-            if not is_plain or terms.at[0, term, place] != 0:
+            function, at = terms.functions[term, place], terms.at[0, term, place]
+            is_plain = function == Function.IDENTITY and at == 0
+            if signal == TIME or is_radial(function) or (len(terms.at) > 1 and not is_plain):
                 _write_by_lane(tile, recursion, term, weights[k], index, t, sample, product)
                 value = product
                 break
             factor = tile[signal, t - terms.lags[term, place]]
-            if value.ctypes.data == product.ctypes.data:
+            if not is_plain:
+                for lane in range(len(product)):
+                    product[lane] = value[lane] * factor_value(function, factor[lane] - at)
+            elif value.ctypes.data == product.ctypes.data:
                 vectors.multiply_by(product, factor)
             else:
                 vectors.multiply(product, value, factor)
@@ -179,7 +183,7 @@ def _write_by_lane(
     sample: int,
     out: Floats,
 ) -> None:
-    """A term that is more than a product of lagged signals."""
+    """A term that is radial, or reads the time, or has other thresholds in each recording."""
     terms, starts = recursion.terms, recursion.starts
     last = terms.functions[term, -1]
     for lane in range(len(out)):

@@ -126,6 +126,23 @@ def dot_rows(out: Floats, rows: Floats, shared: Floats) -> None:
 
 
 @inner_kernel
+def dot_table(out: Floats, left: Floats, right: Floats) -> None:
+    """out = left @ right.T, for as many rows of each as `out` has room for."""
+    height, width = out.shape
+    if min(height, width) < 3:
+        for i in range(height):
+            dot_rows(out[i], right, left[i])
+        return
+    for top in range(0, height, 3):
+        for side in range(0, width, 3):
+            i, j = min(top, height - 3), min(side, width - 3)  # the last blocks overlap
+            block = nine_dots(left[i:], right[j:])
+            for row in range(3):
+                for column in range(3):
+                    out[i + row, j + column] = block[row][column]
+
+
+@inner_kernel
 def add_rows(out: Floats, sign: float, weights: Floats, rows: Floats) -> None:
     """out += sign * weights @ rows, for the first len(weights) rows."""
     grouped = len(weights) - len(weights) % 4

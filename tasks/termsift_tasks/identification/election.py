@@ -34,6 +34,7 @@ from termsift_tasks.identification.uncertainty import covariance
 from termsift_tasks.identification.whitening import HIGHEST_ORDER, NO_COLOUR, Orders, autoregression
 from termsift_tasks.recording import Recording
 from termsift_tasks.terms import Term
+from termsift_tasks.threads import side_by_side
 
 SEATS = 5  # for each fold, besides its best linear model
 SHORT = 15  # terms
@@ -59,22 +60,24 @@ class Election:
 
     def search(self) -> bool:
         """Whether each fold found some model that can be run."""
-        for fold in self.folds:
-            fold.search(self.ladder.dead_times, self.fits_free_runs)
+        dead_times = self.ladder.dead_times
+        side_by_side(lambda fold: fold.search(dead_times, self.fits_free_runs), self.folds)
         return all(map(self._seated, self.folds))
 
     def best_merit(self) -> float:
-        return float(np.mean([fold.ranked()[0].merit for fold in self.folds]))
+        return float(np.mean([fold.ranked[0].merit for fold in self.folds]))
 
     def panel(self) -> tuple[Estimate, Panel, HeldOut]:
         """With its leading member. Each fold's best are fitted again, to all the rows."""
         weights: dict[tuple[Any, ...], float] = {}
-        elected: dict[tuple[Any, ...], Estimate] = {}
+        seats: dict[tuple[Any, ...], tuple[Finalist, Fold]] = {}
         for fold in self.folds:
             for finalist, weight in self._weighted(fold):
-                if (key := (finalist.fits_free_run, *finalist.terms)) not in elected:
-                    elected[key] = self._on_all_rows(finalist, fold)
+                key = finalist.fits_free_run, *finalist.terms
+                seats.setdefault(key, (finalist, fold))
                 weights[key] = weights.get(key, 0.0) + weight
+        refitted = side_by_side(lambda seat: self._on_all_rows(*seat), list(seats.values()))
+        elected = dict(zip(seats, refitted, strict=True))
         ranking = sorted(elected, key=lambda key: self._standing(key[1:], weights[key]))
         estimates = [self.ladder.restore(elected[key]) for key in ranking[1:]]
         estimates.insert(0, self.ladder.restore(_with_covariance(elected[ranking[0]])))
@@ -104,7 +107,7 @@ class Election:
         trial = Recording(other_inputs(whole, task.outputs, task.inputs, SWING), history)
         wanted, choices = vote_in_free_run(panel, trial, output).mean, []
         for fold in self.folds:
-            allowed = [own for own in fold.ranked() if _has_allowed_size(own)]
+            allowed = [own for own in fold.ranked if _has_allowed_size(own)]
             is_sized = task.method.n_terms or task.method.max_terms
             short = [own for own in allowed if is_sized or len(own.subset.chosen) <= SHORT]
             committee = np.square(self._committee_errors(fold)).mean()
@@ -125,7 +128,7 @@ class Election:
         squares = np.zeros(3)
         for fold in self.folds:
             task = fold.tasks[0]
-            linear = next((own.held_out for own in fold.ranked() if own.is_linear), np.nan)
+            linear = next((own.held_out for own in fold.ranked if own.is_linear), np.nan)
             mean = task.recording.values[task.output, fold.held_out] - fold.trained(task).moments[0]
             squares += np.square(errors_of(fold)).mean(), linear, np.square(mean).mean()
         return HeldOut(*(squares / len(self.folds)).tolist())
@@ -136,7 +139,7 @@ class Election:
 
     def _seated(self, fold: Fold) -> list[Finalist]:
         """No set of candidates gets more than two seats for one way of fitting."""
-        ranked = fold.ranked()
+        ranked = fold.ranked
         if not any(map(_has_allowed_size, ranked)):
             return []
         varied = first_of_each(ranked, lambda own: (id(own.task), own.fits_free_run), 2)

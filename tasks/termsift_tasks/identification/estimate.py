@@ -17,7 +17,7 @@ from termsift_tasks.algebra.problems import (
 )
 from termsift_tasks.algebra.qr import SMALLEST_RSS
 from termsift_tasks.arrays import Flags, Floats, Ints
-from termsift_tasks.candidates.automatic import KEYS, OTHER
+from termsift_tasks.candidates.automatic import OTHER
 from termsift_tasks.candidates.family import Candidates
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.identification.committee import HeldOut, Panel
@@ -25,7 +25,7 @@ from termsift_tasks.identification.model import Equation, Noise
 from termsift_tasks.identification.shifts import without_shifts
 from termsift_tasks.recording import Recording, whole_rows
 from termsift_tasks.search.criteria import size_penalties
-from termsift_tasks.search.exchange import BUDGET, SMALL, Exchange
+from termsift_tasks.search.exchange import Exchange
 from termsift_tasks.search.limited import Search, fit_within_limits, search_within_limits
 from termsift_tasks.search.method import Method
 from termsift_tasks.search.results import (
@@ -42,7 +42,6 @@ from termsift_tasks.terms import Factor, Sum, term_name
 
 EXACT_FIT = 1e-20  # the RSS, as a share of the output's squares
 PILOT_TERMS = 5
-QUICK_STEPS, QUICK_RUNNERS_UP = 150, 3
 
 
 class Subset(NamedTuple):
@@ -142,7 +141,7 @@ class Task(NamedTuple):
 
     def quickly(self) -> Task:
         """With a search that is one of many, and need not be thorough."""
-        return self._replace(method=quick_method(self.method, int(self.rules.free.sum())))
+        return self._replace(method=self.method.quick)
 
     def among(self, allowed: Flags) -> Task | None:
         """With only these free candidates, or None if they are too few."""
@@ -375,18 +374,3 @@ def weighted(problems: Problems, roots: Floats | None) -> Problems:
     offsets[is_constant] = offsets[is_constant, ::-1]
     values = np.hstack([problems.values, np.broadcast_to(roots, (count, rows))])
     return window_problems(values, offsets, problems.targets * roots)
-
-
-def quick_method(method: Method, candidates: int) -> Method:
-    if not isinstance(method, Exchange):
-        return method
-    # A method's own lags are in its candidates by now, and as lists they cannot be hashed.
-    given: dict[str, Any] = {key: None for key in KEYS if getattr(method, key) is not None}
-    return _quick_exchange(dataclasses.replace(method, **given) if given else method, candidates)
-
-
-@functools.lru_cache(maxsize=256)
-def _quick_exchange(method: Exchange, candidates: int) -> Exchange:
-    usual_steps = BUDGET * max(SMALL / max(candidates, 30), 1) ** 3
-    effort = method.effort * QUICK_STEPS / usual_steps
-    return dataclasses.replace(method, effort=effort, runners_up=QUICK_RUNNERS_UP)

@@ -5,6 +5,7 @@ that block. Least squares gives models of many sizes, and the best are fitted ag
 runs. Linear models of rising order are fitted so too, and others are grown from them on that error.
 """
 
+import bisect
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from termsift_tasks.identification.whitening import NO_COLOUR
 from termsift_tasks.search.forward import LOWEST_SCORE, Stop, select_forward
 from termsift_tasks.search.results import NO_TERM
 from termsift_tasks.terms import Term
+from termsift_tasks.threads import stop_if_abandoned
 
 FOLDS = 3
 HELD_OUT_SHARE = 0.6  # of the merit's logarithm. One block alone would be a noisy judge.
@@ -65,13 +67,9 @@ class Fold:
     ) -> None:
         self.tasks, self.shared, self.held_out = tasks, shared, held_out
         self.is_held_out = np.isin(shared, held_out)
-        self.finalists: list[Finalist] = []
+        self.ranked: list[Finalist] = []  # the best first, without those that diverge
         self._restarted = {id(t): with_smooth_starts(t, start_map, held_out) for t in tasks}
         self._trained = {id(task): self._without_block(task) for task in tasks}
-
-    def ranked(self) -> list[Finalist]:
-        """The best first."""
-        return _by_merit(self.finalists)
 
     def search(self, dead_times: Sequence[int], fits_free_runs: bool) -> None:
         for task in self.tasks:
@@ -79,12 +77,12 @@ class Fold:
             self.rate(task, trained.least_squares(_forward_steps(trained)), False)
         if not fits_free_runs:
             return
-        plain = self.ranked()
+        plain = self.ranked.copy()
         self.fit_linear_models(dead_times)
         for finalist in first_of_each(plain, _kind_and_size)[:REFITTED]:
             trial = fit_free_run(self._fitter(finalist.task), finalist.subset)
             self.rate(finalist.task, [trial.subset], True)
-        for finalist in first_of_each(self.ranked(), lambda own: _shape(own.task)):
+        for finalist in first_of_each(self.ranked, lambda own: _shape(own.task)):
             self._grow(finalist.task)
 
     def fit_linear_models(self, dead_times: Sequence[int]) -> None:
@@ -105,6 +103,7 @@ class Fold:
 
     def rate(self, task: Task, subsets: list[Subset], fits_free_run: bool) -> list[Finalist]:
         """By a run that passes through the block, and by one that starts there."""
+        stop_if_abandoned()
         if not subsets:
             return []
         limits = limits_of(task, not task.terms.is_nonlinear.any())
@@ -120,12 +119,14 @@ class Fold:
             Finalist(task, subset, fits_free_run, *own)
             for subset, own in zip(subsets, figures, strict=True)
         ]
-        self.finalists += rated
+        for finalist in rated:
+            if finalist.merit < np.inf:
+                bisect.insort(self.ranked, finalist, key=lambda other: other.merit)
         return rated
 
     def ridge(self, task: Task) -> float:
         """The less the best model explains, the more `Fitter` holds a nonlinear term back."""
-        noise = min((own.long_run for own in self.ranked()[:1]), default=0.0)
+        noise = min((own.long_run for own in self.ranked[:1]), default=0.0)
         return float(np.sqrt(noise / (task.moments[1] or 1)) / PRIOR)
 
     def _fitter(self, task: Task) -> Fitter:
@@ -137,7 +138,7 @@ class Fold:
         largest = max(SIZES, 3 * len(task.recording.values))
         seeds = (
             own
-            for own in self.ranked()
+            for own in self.ranked
             if own.is_linear and own.fits_free_run and len(own.subset.chosen) <= largest
         )
         seed = next((own for own in seeds if all(term in places for term in own.terms)), None)
@@ -240,10 +241,6 @@ def _linear_terms(task: Task, order: int, dead_times: Sequence[int]) -> Ints:
         own = np.flatnonzero(is_linear & (signals == signal) & (lags >= first))
         chosen.append(own[: order + (len(own) > 0 and lags[own[0]] == 0)])
     return np.unique(np.concatenate(chosen))
-
-
-def _by_merit(finalists: list[Finalist]) -> list[Finalist]:
-    return sorted((f for f in finalists if f.merit < np.inf), key=lambda finalist: finalist.merit)
 
 
 def _kind_and_size(finalist: Finalist) -> Hashable:

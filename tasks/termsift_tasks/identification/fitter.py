@@ -95,6 +95,7 @@ class Fitter:
         self.terms = (self.task.terms if self.hides else NO_TERMS).arrays
         self.expanded: set[bytes] = set()
         self._best: tuple[Trial, Fit, int] | None = None
+        self._latest = self._best
         self._expected: dict[bytes, float] = {}
         self._penalties: dict[bytes, float] = {}
 
@@ -107,7 +108,7 @@ class Fitter:
     ) -> Trial:
         """It sets out with the noise of another trial, or with noise of a given variance.
 
-        A fit gives up early if it cannot come near `to_beat`.
+        A fit gives up early if it cannot reach the score `to_beat`.
         """
         noise = np.empty((2, len(self.tasks)))
         noise[:] = like.noise if isinstance(like, Trial) else [0 * like, like]
@@ -115,7 +116,7 @@ class Fitter:
             noise[0] = noise[0].clip(*NEAR_ENDS) if np.isinf(noise[0, 0]) else noise[0]
         else:
             noise[0] = -np.inf if self.place == "sensor" else np.inf
-        hopeless = to_beat - self._penalty(subset.chosen) + HOPELESS
+        hopeless = to_beat - self._penalty(subset.chosen)
         return self._descend(subset, noise, Stop(iterations, TOLERANCE, hopeless))[0]
 
     def improve(self, best: Trial, rounds: int = ROUNDS) -> Trial:
@@ -161,7 +162,7 @@ class Fitter:
         """By output: the trial, fitted to the end, with its noise and covariance."""
         fit, stop = self._linearized(trial)[0], Stop(iterations, FINAL_TOLERANCE, np.inf)
         criterion, size = likelihood.descend(self.data, fit, self.orders, stop)
-        self._best, count = None, len(trial.chosen)
+        self._best, self._latest, count = None, None, len(trial.chosen)
         if criterion == np.inf:
             return None
         # A gain that lasts depends on the coefficients, which the sensitivities leave out.
@@ -180,9 +181,10 @@ class Fitter:
             key = subset.chosen.tobytes()
             # A model that was tried may have started badly.
             if promised < min(best.score + NEAR, self._expected.get(key, np.inf) - NEAR / 2):
-                trial = self.fit(subset, origin, best.score)
+                to_beat = best.score + HOPELESS
+                trial = self.fit(subset, origin, to_beat)
                 if trial.score == np.inf:
-                    trial = self.fit(origin.subset.carried_to(subset.chosen), origin, best.score)
+                    trial = self.fit(origin.subset.carried_to(subset.chosen), origin, to_beat)
                 self._expected[key] = min(trial.score, promised)
                 best = trial if trial.score < best.score else best
         return best
@@ -214,12 +216,14 @@ class Fitter:
         result = Trial(score, self, fitted, noise, int(fit.orders.max()), is_filtered), fit, size
         if self._best is None or score < self._best[0].score:
             self._best = result
+        self._latest = result
         return result
 
     def _linearized(self, trial: Trial) -> tuple[Fit, int]:
-        """A fit takes memory for every row, so only the best one is kept."""
-        if self._best and self._best[0] is trial:
-            return self._best[1:]
+        """A fit takes memory for every row, so only the best and the latest are kept."""
+        for kept in (self._best, self._latest):
+            if kept and kept[0] is trial:
+                return kept[1:]
         return self._descend(trial.subset, trial.noise, Stop(ITERATIONS, TOLERANCE, np.inf))[1:]
 
     def _penalty(self, chosen: Ints) -> float:

@@ -12,7 +12,7 @@ from termsift_tasks.candidates.rates import RateTable
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.collocation import HIDDEN
-from termsift_tasks.identification.estimate import Estimate, Task, quick_method
+from termsift_tasks.identification.estimate import Estimate, Task
 from termsift_tasks.identification.flow_search import FoundFlow, search_flow
 from termsift_tasks.identification.model import Noise
 from termsift_tasks.identification.procedure import Identification, Procedure
@@ -57,7 +57,7 @@ class FlowProcedure(Procedure):
             return self.search(batch), []
         layout = Layout(tuple(self.signals), self.samples, self.outputs)
         quick = FlowProcedure(
-            self.catalogue, quick_method(self.method, len(self.catalogue)), layout
+            self.catalogue, self.method.quick, layout
         )
         identified, flows = quick.search(batch)._replace(procedure=self), []
         for index, recording in enumerate(batch.recordings):

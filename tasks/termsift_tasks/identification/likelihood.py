@@ -189,17 +189,17 @@ def descend(data: Observations, fit: Fit, orders: Orders, stop: Stop) -> tuple[f
 def promises(data: Observations, fit: Fit, size: int, output: int, candidates: Ints) -> Floats:
     """Roughly what each candidate would gain the criterion, in one output's equation."""
     basis, rows = fit.basis, len(fit.whitened)
-    columns, coordinates = np.empty((LANES, rows)), np.empty(size)
+    columns, coordinates = np.empty((LANES, rows)), np.empty((LANES, size))
     rss, gains = vectors.dot(basis.residual, basis.residual), np.zeros(len(candidates))
     owners = np.zeros(LANES, np.int64)
     vectors.fill(owners, output)
     for first in range(0, len(candidates), LANES):
         some = candidates[first : first + LANES]
         _write_sensitivities(data, fit, some, owners, columns)
+        vectors.dot_table(coordinates[: len(some)], columns, basis.vectors)
         for lane, column in enumerate(columns[: len(some)]):
-            squares = vectors.dot(column, column)
-            vectors.dot_rows(coordinates, basis.vectors, column)
-            new = max(squares - vectors.dot(coordinates, coordinates), 1e-14 * squares)
+            squares, along = vectors.dot(column, column), coordinates[lane]
+            new = max(squares - vectors.dot(along, along), 1e-14 * squares)
             gain = rows * vectors.dot(column, basis.residual) ** 2 / (new * rss)
             is_usable = 0 < new < LARGEST
             gains[first + lane] = (

@@ -13,7 +13,7 @@ import numpy as np
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.estimate import Estimate, Subset, Task
-from termsift_tasks.identification.fitter import FINAL_ITERATIONS, NEAR, PLACES, Fitter, Trial
+from termsift_tasks.identification.fitter import FINAL_ITERATIONS, HOPELESS, NEAR, PLACES, Fitter, Trial
 from termsift_tasks.identification.model import NOISE_MODELS
 from termsift_tasks.identification.row_order import order_counts
 from termsift_tasks.identification.starts import lower_degrees, without_common_factors
@@ -127,9 +127,9 @@ def _improved(trial: Trial, fitters: list[Fitter], to_beat: float) -> list[Trial
     trials = [best := trial.fitter.improve(trial)]
     for other in fitters:
         if best.chosen.tobytes() not in other.expanded and best.score < np.inf:
-            moved = other.fit(best.subset, best, best.score)
-            is_near = moved.score < min(best.score, to_beat) + NEAR / 2
-            trials.append(other.improve(moved) if is_near else moved)
+            near = min(best.score, to_beat) + NEAR / 2
+            moved = other.fit(best.subset, best, best.score + NEAR / 2)
+            trials.append(other.improve(moved) if moved.score < near else moved)
             best = min(trials, key=lambda trial: trial.score)
     return trials
 
@@ -199,7 +199,7 @@ class _Search:
         clean = best.fitter.denoised(best).at_most(min(len(best.chosen), LARGEST_SMALL_START))
         for start in clean.least_squares(clean.quickly().search().met("by_size")):
             if not np.array_equal(start.chosen, best.chosen):
-                trial = best.fitter.fit(start, best, best.score)
+                trial = best.fitter.fit(start, best, best.score + HOPELESS)
                 if trial.score < self.best.score:
                     self._improve(trial)
 
@@ -210,17 +210,23 @@ class _Search:
                 self._started.add(start.chosen.tobytes())
                 lowest = min([self.to_beat, *(trial.score for trial in self.trials)])
                 new: list[Trial] = []
-                for own in self.fitters:
+                for own in self._contenders():
                     # Both noises take longest, and need a try only where one alone shows promise.
                     is_both = own.place == "both"
                     if not (is_both and self._is_outdone(new, lowest)):
                         new.append(
-                            own.fit(start, variance, lowest, FIRST_ITERATIONS // (1 + is_both))
+                            own.fit(start, variance, lowest + HOPELESS, FIRST_ITERATIONS // (1 + is_both))
                         )
                 self.trials += new
                 behind = float(min(trial.score for trial in new)) - float(lowest)
                 if are_shrinking and FAR * self.task.rules.rows < behind < np.inf:
                     break
+
+    def _contenders(self) -> list[Fitter]:
+        """Once some noise beats white noise, it alone compares the starts."""
+        if self.trials and self.task.inputs_read and self.best.score < self.to_beat < np.inf:
+            return [self.best.fitter]
+        return self.fitters
 
     def _is_outdone(self, trials: list[Trial], lowest: float) -> bool:
         """Without an input, only both noises together let the filter keep track."""

@@ -103,11 +103,16 @@ class Procedure:
         context = Context(self.catalogue.names, self.signals, batch.recordings, is_series, fresh)
         context = context._replace(catalogue=self.catalogue)
         problems = [batch.problems, *(self.problems_of(batch, i) for i in range(1, self.outputs))]
+        method = self._searching(self.method, batch)
         found = [
-            first_search(self.method, weighted(own, batch.roots), rules, batch.streams, context)
+            first_search(method, weighted(own, batch.roots), rules, batch.streams, context)
             for own, rules in zip(problems, self._rules, strict=True)
         ]
         return Identification(self, batch, found, [])
+
+    def _searching(self, method: Method, batch: Batch) -> Method:
+        """The noise stage questions any winner that is in doubt, and searches on from there."""
+        return method.quick if self.models_noise and _is_dynamic(batch) else method
 
     def problems_of(self, batch: Batch, output: int) -> Problems:
         assert batch.candidates is not None
@@ -130,7 +135,7 @@ class Procedure:
             candidates and candidates.of(index),
             problems._replace(targets=recording.target(output)[None]) if output else problems,
             self.catalogue,
-            self._methods[output],
+            self._searching(self._methods[output], batch),
             self._rules[output],
             batch.streams.of(slice(index, index + 1)),
             output,

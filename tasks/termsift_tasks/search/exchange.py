@@ -1,7 +1,8 @@
 """The exchange search: a tabu search over additions, removals and swaps."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ BUDGET = 400  # steps, at an effort of 1
 SMALL = 85  # with fewer candidates the optimum is within reach, and the budget grows to find it
 PATIENCE = 15  # steps for each candidate
 WIDE, BRIEF_PATIENCE = 250, 15  # candidates, and steps
+QUICK_BUDGET, QUICK_PATIENCE, QUICK_RUNNERS_UP = 150, 30, 3  # steps, steps and models
 CLEAR_SIGNS = 4
 OVERTIME = 20  # steps for each runner-up
 SURVEYED_FOR_PRESS = 8  # moves are ranked by their RSS, and PRESS may prefer another
@@ -91,6 +93,11 @@ class Exchange(Method):
             chosen, runners_up, by_size = self._search(problems, rules, streams, first_terms)
         alternatives = {"runners_up": runners_up, "by_size": by_size}
         return SearchResult(fit_subsets(problems, rules, chosen), alternatives=alternatives)
+
+    @cached_property
+    def quick(self) -> Method:
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        return _QuickExchange(**settings | {"runners_up": QUICK_RUNNERS_UP})
 
     def search_revision(self) -> int:
         return 2
@@ -153,10 +160,11 @@ class Exchange(Method):
     def _limits(self, rules: Rules) -> Limits:
         candidates = max(int(rules.free.sum()), 1)
         width = SURVEYED_FOR_PRESS if rules.leave_one_out else 1
-        brief = BRIEF_PATIENCE if candidates > WIDE else PATIENCE * candidates
-        budget = 1 + int(self.effort * BUDGET * max(SMALL / max(candidates, 30), 1) ** 3)
+        budget, patience = self._budget_and_patience(candidates)
+        brief = min(BRIEF_PATIENCE, patience) if candidates > WIDE else patience
+        budget = 1 + int(self.effort * budget)
         return Limits(
-            patience=1 + int(self.effort * PATIENCE * candidates),
+            patience=1 + int(self.effort * patience),
             brief_patience=1 + int(self.effort * brief),
             budget=budget,
             first_excursion=3 * (rules.max_size + OVERSHOOT),
@@ -165,6 +173,21 @@ class Exchange(Method):
             surveyed_additions=max(width, min(self.runners_up, 10)),
             surveyed_swaps=width,
         )
+
+    def _budget_and_patience(self, candidates: int) -> tuple[float, float]:
+        """The steps that `Limits` allows at an effort of 1."""
+        return BUDGET * max(SMALL / max(candidates, 30), 1) ** 3, PATIENCE * candidates
+
+
+class _QuickExchange(Exchange):
+    """It stops soon after it has ceased to meet new models that come near its best."""
+
+    @cached_property
+    def quick(self) -> Method:
+        return self
+
+    def _budget_and_patience(self, candidates: int) -> tuple[float, float]:
+        return QUICK_BUDGET, QUICK_PATIENCE
 
 
 def _signs_for_all(rules: Rules, budget: int) -> int:

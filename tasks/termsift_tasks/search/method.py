@@ -121,6 +121,11 @@ class Method(ABC):
         return bool(self.include or self.exclude or self.bounds or self.constant == "absent")
 
     @property
+    def quick(self) -> Method:
+        """The same method for a search that is one of many, and so need not be thorough."""
+        return self
+
+    @property
     def revision(self) -> int:
         """Raised with any change that alters its stored numbers."""
         is_staged = self.noise != "white" or self.choose_by == "simulation"
