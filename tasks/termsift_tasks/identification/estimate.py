@@ -78,6 +78,7 @@ class Task(NamedTuple):
     outputs: int = 1  # of the recording, whose other signals are inputs
     groups: Ints | None = None  # this and the next are as in `Batch`
     has_clock: bool = False
+    is_quick: bool = False  # whether it searches with `Method.quick`
 
     @property
     def terms(self) -> TermSet:
@@ -127,7 +128,8 @@ class Task(NamedTuple):
 
     def search(self, start: Ints | None = None) -> Estimate:
         """By least squares. Only `exchange` can set out from given terms."""
-        problems, method = weighted(self.problems, self.roots), self.method
+        problems = weighted(self.problems, self.roots)
+        method = self.method.quick if self.is_quick else self.method
         first: Search = method.search
         if start is not None and isinstance(method, Exchange):
             first = functools.partial(method.search, starts=padded_lists([start.tolist()]))
@@ -141,7 +143,7 @@ class Task(NamedTuple):
 
     def quickly(self) -> Task:
         """With a search that is one of many, and need not be thorough."""
-        return self._replace(method=self.method.quick)
+        return self._replace(is_quick=True)
 
     def among(self, allowed: Flags) -> Task | None:
         """With only these free candidates, or None if they are too few."""

@@ -34,7 +34,7 @@ NEAR = 10.0  # a proposal that promises to come this near to the best model is f
 HOPELESS = 30.0
 
 ITERATIONS, FINAL_ITERATIONS = 15, 50
-ROUNDS = 8
+ROUNDS, RUNNERS_UP = 8, 3
 SHORTLISTS = (30, 200)  # the fewest and the most candidates in a linearized table
 TABLE_VALUES = 2**22
 NUDGE = 1e-4  # of a standard error
@@ -249,9 +249,10 @@ class Fitter:
         if (table := self._table(origin, output, deflated)) is None:
             return
         listed, problems, rules, rss = table
-        narrow = task._replace(problems=problems, rules=rules, roots=None).quickly()
+        # Delayed copies of a term may stand in for other dynamics, which lie many moves away.
+        narrow = task._replace(problems=problems, rules=rules, roots=None, is_quick=not deflated)
         found = narrow.search()
-        subsets = [found.chosen, *found.met("runners_up")]
+        subsets = [found.chosen, *found.met("runners_up")[:RUNNERS_UP]]
         # Where the gain lasts it depends on the terms, and a smaller model may do better than
         # the table promises. That is also so for a model with another order of dynamics.
         doubted = [np.searchsorted(listed, chosen) for chosen in deflated]

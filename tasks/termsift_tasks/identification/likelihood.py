@@ -222,13 +222,15 @@ def linearized_table(
     for owner in fit.filter.equations.owners:
         others -= owner == owners[0]
     nuisance = basis.scratch[:others]
-    _write_sensitivities(data, fit, listed, owners, table)
     for k, column in enumerate(table):
+        if k % LANES == 0:  # few at a time stay in the cache
+            _write_sensitivities(data, fit, listed[k : k + LANES], owners, table[k:])
         vectors.dot_rows(nuisance, basis.vectors, column)
         vectors.add_rows(column, -1.0, nuisance, basis.vectors)
         if not SMALLEST < vectors.dot(column, column) < LARGEST:
             vectors.fill(column, 0.0)
-        vectors.add_multiple(target, coefficients[k], column)
+        if coefficients[k]:
+            vectors.add_multiple(target, coefficients[k], column)
     vectors.add_rows(target, 1.0, basis.coordinates[others:size], basis.vectors[others:])
     return table, target
 
@@ -243,8 +245,13 @@ def _write_sensitivities(
         if len(runs) and k % LANES == 0:
             _propagate(fit, terms[k : k + LANES], owners[k:], runs)
         for output in range(len(fit.scales) if len(runs) else 0):
-            moved = trace.changes[output, k % LANES]
-            for row in range(np.uint64(data.first_rows[output]), data.first_rows[output + 1]):
+            moved, first = trace.changes[output, k % LANES], data.first_rows[output]
+            end = data.first_rows[output + 1]
+            if data.depths[end - 1] == end - first - 1:  # without a gap
+                unbroken = moved[data.samples[first] :]
+                vectors.multiply(column[first:end], unbroken, fit.row_scales[first:])
+                continue
+            for row in range(np.uint64(first), np.uint64(end)):
                 column[row] = moved[np.uint64(data.samples[row])] * fit.row_scales[row]
         if not len(runs):
             write_column(data.problem, term, column)
@@ -319,40 +326,71 @@ def _evaluate(data: Observations, fit: Fit, orders: Orders) -> float:
 
 @inner_kernel
 def _run_filter(data: Observations, fit: Fit, is_traced: bool) -> None:
-    own, trace, measured = fit.filter, fit.trace, data.measured
-    outputs, signals, tracked = len(fit.scales), len(measured.values), np.uint64(own.tracked)
+    """Write the innovations and their variances, and if asked the rest of the trace."""
+    filtering, trace, measured = fit.filter, fit.trace, data.measured
+    outputs, equations = len(fit.scales), filtering.equations
     for output in range(outputs):
         scale = max(fit.scales[output], QUIETEST * measured.variances[output], 1e-200)
-        own.equations.inside[output] = scale / (1 + math.exp(-fit.log_ratios[output]))
-        own.equations.sensor[output] = scale / (1 + math.exp(fit.log_ratios[output]))
+        equations.inside[output] = scale / (1 + math.exp(-fit.log_ratios[output]))
+        equations.sensor[output] = scale / (1 + math.exp(fit.log_ratios[output]))
     if is_traced:
-        kalman.prepare(own)
+        kalman.prepare(filtering)
     for first, end in measured.runs:
-        kalman.begin(own, first)
-        for t in range(first, end):
-            now = np.uint64(t)
-            for a in range(tracked * np.uint64(is_traced)):
-                oldest = np.uint64(t * outputs) - tracked
-                trace.values[np.uint64(signals) + a, now] = own.states[oldest + a]
-            kalman.advance(own, t)
-            has_gain = own.is_uncertain[0] and is_traced
-            trace.has_gain[now] = has_gain if is_traced else trace.has_gain[now]
-            for output in range(outputs):
-                i = np.uint64(output)
-                innovation = measured.values[np.uint64(measured.first + output), now]
-                innovation -= own.states[np.uint64(t * outputs + output)]
-                variance, is_known = kalman.weigh(own, output, t), not math.isnan(innovation)
-                trace.innovations[i, now], trace.variances[i, now] = innovation, variance
-                for read in range(np.uint64(len(own.reach) * is_traced)):
-                    trace.slopes[now, i, read] = own.slopes[i, read]
-                for a in range(tracked * np.uint64(has_gain)):
-                    trace.gains[now, i, a] = own.gain[a] * is_known
-                if is_known:
-                    kalman.observe(own, output, t, innovation, variance)
+        kalman.begin(filtering, first)
+        t = first
+        while t < end and filtering.is_uncertain[0]:
+            _filter_sample(filtering, trace, t, is_traced)
+            t += 1
+        _run_freely(filtering, trace, t, end, is_traced)
     for output in range(outputs * is_traced):
-        for t in range(np.uint64(trace.values.shape[1])):
-            estimate = own.states[t * np.uint64(outputs) + np.uint64(output)]
-            trace.values[measured.first + output, t] = estimate
+        for sample in range(np.uint64(trace.values.shape[1])):
+            estimate = filtering.states[sample * np.uint64(outputs) + np.uint64(output)]
+            trace.values[measured.first + output, sample] = estimate
+
+
+@inner_kernel
+def _filter_sample(filtering: Filter, trace: Trace, t: int, is_traced: bool) -> None:
+    measured, outputs, now = filtering.measured, len(filtering.drive), np.uint64(t)
+    tracked, signals = np.uint64(filtering.tracked * is_traced), np.uint64(len(measured.values))
+    for slot in range(tracked):
+        trace.values[signals + slot, now] = filtering.states[np.uint64(t * outputs) - tracked + slot]
+    kalman.advance(filtering, t)
+    trace.has_gain[now] |= is_traced
+    for output in range(outputs):
+        i = np.uint64(output)
+        innovation = measured.values[np.uint64(measured.first + output), now]
+        innovation -= filtering.states[np.uint64(t * outputs + output)]
+        variance, is_known = kalman.weigh(filtering, output, t), not math.isnan(innovation)
+        trace.innovations[i, now], trace.variances[i, now] = innovation, variance
+        for read in range(np.uint64(len(filtering.reach) * is_traced)):
+            trace.slopes[now, i, read] = filtering.slopes[i, read]
+        for slot in range(tracked):
+            trace.gains[now, i, slot] = filtering.gain[slot] * is_known
+        if is_known:
+            kalman.observe(filtering, output, t, innovation, variance)
+
+
+@inner_kernel
+def _run_freely(filtering: Filter, trace: Trace, first: int, end: int, is_traced: bool) -> None:
+    """Once the state is certain no measurement moves it, so the rest of a run needs no gain."""
+    measured, outputs, states = filtering.measured, len(filtering.drive), filtering.states
+    for t in range(first, end):
+        kalman.extrapolate(filtering, t, False)
+        for output in range(np.uint64(outputs * is_traced)):
+            for read in range(np.uint64(len(filtering.reach))):
+                trace.slopes[np.uint64(t), output, read] = filtering.slopes[output, read]
+    for output in range(outputs):
+        sensor, signal = filtering.equations.sensor[output], measured.values[measured.first + output]
+        for now in range(np.uint64(first), np.uint64(end)):
+            place = now * np.uint64(outputs) + np.uint64(output)
+            trace.innovations[output, now] = signal[now] - states[place]
+            trace.variances[output, now] = sensor * measured.loudness[output, now]
+    vectors.fill(trace.has_gain[first : end * is_traced], False)
+    for slot in range(filtering.tracked * is_traced):
+        lagged = trace.values[len(measured.values) + slot, first:end]
+        earlier = states[first * outputs - filtering.tracked + slot :]
+        for row in range(np.uint64(len(lagged))):
+            lagged[row] = earlier[row * np.uint64(outputs)]
 
 
 @inner_kernel

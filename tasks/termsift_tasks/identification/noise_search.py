@@ -223,10 +223,12 @@ class _Search:
                     break
 
     def _contenders(self) -> list[Fitter]:
-        """Once some noise beats white noise, it alone compares the starts."""
-        if self.trials and self.task.inputs_read and self.best.score < self.to_beat < np.inf:
-            return [self.best.fitter]
-        return self.fitters
+        """Once some noise beats white noise, those far behind it compare no more starts."""
+        if not (self.trials and self.task.inputs_read and self.best.score < self.to_beat < np.inf):
+            return self.fitters
+        best = self.best
+        near = {trial.fitter for trial in self.trials if trial.score < best.score + HOPELESS}
+        return [f for f in self.fitters if f is best.fitter or (f in near and f.place != "both")]
 
     def _is_outdone(self, trials: list[Trial], lowest: float) -> bool:
         """Without an input, only both noises together let the filter keep track."""

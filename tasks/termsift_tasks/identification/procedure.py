@@ -103,16 +103,16 @@ class Procedure:
         context = Context(self.catalogue.names, self.signals, batch.recordings, is_series, fresh)
         context = context._replace(catalogue=self.catalogue)
         problems = [batch.problems, *(self.problems_of(batch, i) for i in range(1, self.outputs))]
-        method = self._searching(self.method, batch)
+        method = self.method.quick if self._searches_quickly(batch) else self.method
         found = [
             first_search(method, weighted(own, batch.roots), rules, batch.streams, context)
             for own, rules in zip(problems, self._rules, strict=True)
         ]
         return Identification(self, batch, found, [])
 
-    def _searching(self, method: Method, batch: Batch) -> Method:
+    def _searches_quickly(self, batch: Batch) -> bool:
         """The noise stage questions any winner that is in doubt, and searches on from there."""
-        return method.quick if self.models_noise and _is_dynamic(batch) else method
+        return self.models_noise and _is_dynamic(batch)
 
     def problems_of(self, batch: Batch, output: int) -> Problems:
         assert batch.candidates is not None
@@ -135,7 +135,7 @@ class Procedure:
             candidates and candidates.of(index),
             problems._replace(targets=recording.target(output)[None]) if output else problems,
             self.catalogue,
-            self._searching(self._methods[output], batch),
+            self._methods[output],
             self._rules[output],
             batch.streams.of(slice(index, index + 1)),
             output,
@@ -144,6 +144,7 @@ class Procedure:
             self.outputs,
             batch.groups,
             batch.has_clock,
+            self._searches_quickly(batch),
         )
 
     def refine(self, estimates: list[Estimate]) -> list[Estimate]:

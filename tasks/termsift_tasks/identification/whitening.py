@@ -106,16 +106,19 @@ def fit_whitener(whitener: Whitener, errors: Floats, orders: Orders) -> float:
 @inner_kernel
 def whiten(whitener: Whitener, column: Floats, out: Floats) -> None:
     order, depths = whitener.order[0], whitener.depths
+    if not order:
+        vectors.multiply(out, column, whitener.roots)
+        return
     vectors.copy(out, column)
     for lag in range(order):
         vectors.add_multiple(out[lag + 1 :], -whitener.predictors[order, lag], column)
-    for row in range(len(out) if order else 0):
+    for row in range(len(out)):
         if depths[row] < order:
             error = column[row]
             for lag in range(depths[row]):
                 error -= whitener.predictors[depths[row], lag] * column[row - 1 - lag]
             out[row] = whitener.gains[depths[row]] * error
-    vectors.multiply_by(out, whitener.coloured_roots if order else whitener.roots)
+    vectors.multiply_by(out, whitener.coloured_roots)
 
 
 @sum_kernel

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from termsift_tasks.algebra import vectors
 from termsift_tasks.arrays import Floats, Ints, Words
-from termsift_tasks.jit import inner_kernel
+from termsift_tasks.jit import inner_kernel, kernel
 from termsift_tasks.search.results import NO_TERM
 from termsift_tasks.search.rules import Rules
 
@@ -141,10 +141,18 @@ def lists_by_size(by_size: Archive, rules: Rules) -> Ints:
 
 def term_lists(members: NDArray[np.uint8]) -> Ints:
     """Some of an archive's models as padded lists, whose terms lie along the last axis."""
-    selected = np.unpackbits(members, axis=-1, bitorder="little").view(np.bool_)
-    models, terms = np.divmod(selected.ravel().nonzero()[0], selected.shape[-1])
-    places = np.arange(len(models)) - np.searchsorted(models, models)
-    width = places.max(initial=0) + 1
+    width = np.bitwise_count(members).sum(axis=-1).max(initial=1)
     lists = np.full((*members.shape[:-1], width), NO_TERM)
-    lists.reshape(-1, width)[models, places] = terms
+    _list_members(members.reshape(-1, members.shape[-1]).copy(), lists.reshape(-1, width))
     return lists
+
+
+@kernel
+def _list_members(members: NDArray[np.uint8], lists: Ints) -> None:
+    for model in range(len(members)):
+        size = 0
+        for byte in range(members.shape[1]):
+            for bit in range(8 if members[model, byte] else 0):
+                if members[model, byte] >> bit & 1:
+                    lists[model, size] = 8 * byte + bit
+                    size += 1
