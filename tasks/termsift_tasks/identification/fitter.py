@@ -30,7 +30,7 @@ from termsift_tasks.term_set import TermArrays, TermSet
 SENSOR_PENALTY = 3.0  # so that white noise wins where the two cannot be told apart
 ROUGH = 4.0  # for each term, where only a second-order filter follows a nonlinear model
 TOLERANCE, FINAL_TOLERANCE = 0.05, 1e-6
-NEAR = 10.0  # a proposal that promises to come this near to the best model is fitted
+NEAR = 10.0  # of the best model. A proposal that promises to come twice as near is fitted.
 HOPELESS = 30.0
 
 ITERATIONS, FINAL_ITERATIONS = 15, 50
@@ -180,7 +180,7 @@ class Fitter:
         for subset, promised in self._proposals(origin, output):
             key = subset.chosen.tobytes()
             # A model that was tried may have started badly.
-            if promised < min(best.score + NEAR, self._expected.get(key, np.inf) - NEAR / 2):
+            if promised < min(best.score + NEAR / 2, self._expected.get(key, np.inf) - NEAR / 2):
                 to_beat = best.score + HOPELESS
                 trial = self.fit(subset, origin, to_beat)
                 if trial.score == np.inf:

@@ -56,9 +56,7 @@ class FlowProcedure(Procedure):
         if not self.models_noise:
             return self.search(batch), []
         layout = Layout(tuple(self.signals), self.samples, self.outputs)
-        quick = FlowProcedure(
-            self.catalogue, self.method.quick, layout
-        )
+        quick = FlowProcedure(self.catalogue, self.method.quick, layout)
         identified, flows = quick.search(batch)._replace(procedure=self), []
         for index, recording in enumerate(batch.recordings):
             estimates = identified.first_estimates(index)

@@ -353,7 +353,9 @@ def _filter_sample(filtering: Filter, trace: Trace, t: int, is_traced: bool) -> 
     measured, outputs, now = filtering.measured, len(filtering.drive), np.uint64(t)
     tracked, signals = np.uint64(filtering.tracked * is_traced), np.uint64(len(measured.values))
     for slot in range(tracked):
-        trace.values[signals + slot, now] = filtering.states[np.uint64(t * outputs) - tracked + slot]
+        trace.values[signals + slot, now] = filtering.states[
+            np.uint64(t * outputs) - tracked + slot
+        ]
     kalman.advance(filtering, t)
     trace.has_gain[now] |= is_traced
     for output in range(outputs):
@@ -380,7 +382,10 @@ def _run_freely(filtering: Filter, trace: Trace, first: int, end: int, is_traced
             for read in range(np.uint64(len(filtering.reach))):
                 trace.slopes[np.uint64(t), output, read] = filtering.slopes[output, read]
     for output in range(outputs):
-        sensor, signal = filtering.equations.sensor[output], measured.values[measured.first + output]
+        sensor, signal = (
+            filtering.equations.sensor[output],
+            measured.values[measured.first + output],
+        )
         for now in range(np.uint64(first), np.uint64(end)):
             place = now * np.uint64(outputs) + np.uint64(output)
             trace.innovations[output, now] = signal[now] - states[place]

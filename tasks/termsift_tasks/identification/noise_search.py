@@ -13,7 +13,14 @@ import numpy as np
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.estimate import Estimate, Subset, Task
-from termsift_tasks.identification.fitter import FINAL_ITERATIONS, HOPELESS, NEAR, PLACES, Fitter, Trial
+from termsift_tasks.identification.fitter import (
+    FINAL_ITERATIONS,
+    HOPELESS,
+    NEAR,
+    PLACES,
+    Fitter,
+    Trial,
+)
 from termsift_tasks.identification.model import NOISE_MODELS
 from termsift_tasks.identification.row_order import order_counts
 from termsift_tasks.identification.starts import lower_degrees, without_common_factors
@@ -170,7 +177,7 @@ class _Search:
     def improve(self) -> None:
         """The best start, and a second one if the result may still be a stand-in for the truth."""
         if self.best.score == np.inf:
-            self._fit(lower_degrees(self.task), are_shrinking=False)
+            self._fit(lower_degrees(self.task, self.white.chosen), are_shrinking=False)
         if self.best.score == np.inf:
             return
         self._improve(self.best)
@@ -180,7 +187,7 @@ class _Search:
             or self.best.is_filtered
             or without_common_factors(self.task, self.best.chosen)
         ):
-            self._fit(lower_degrees(self.task), are_shrinking=False)
+            self._fit(lower_degrees(self.task, self.white.chosen), are_shrinking=False)
             best, terms = self.best, set(self.best.chosen.tolist())
             others = [
                 trial
@@ -215,7 +222,12 @@ class _Search:
                     is_both = own.place == "both"
                     if not (is_both and self._is_outdone(new, lowest)):
                         new.append(
-                            own.fit(start, variance, lowest + HOPELESS, FIRST_ITERATIONS // (1 + is_both))
+                            own.fit(
+                                start,
+                                variance,
+                                lowest + HOPELESS,
+                                FIRST_ITERATIONS // (1 + is_both),
+                            )
                         )
                 self.trials += new
                 behind = float(min(trial.score for trial in new)) - float(lowest)

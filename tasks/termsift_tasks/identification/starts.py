@@ -38,10 +38,10 @@ def without_common_factors(task: Task, chosen: Ints) -> list[Ints]:
     return models
 
 
-def lower_degrees(task: Task) -> Iterator[Ints]:
-    """The winner among the candidates of each lower degree."""
+def lower_degrees(task: Task, winner: Ints) -> Iterator[Ints]:
+    """The best model by least squares for each degree below that of the winner among them all."""
     degrees = np.resize(task.catalogue.degrees, len(task.rules.free))
-    for degree in range(1, degrees.max()):
+    for degree in range(1, degrees[winner].max(initial=0)):
         if lower := task.among(degrees <= degree):
             yield lower.quickly().search().chosen
 
