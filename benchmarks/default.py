@@ -25,9 +25,16 @@ STUDIED = ("samad", "S2", "S4")
 def measure():
     study = noise_study()
     systems, experiments = list(study["sweep"]["system"]), load_study(study).experiments
-    drawn = [own.source.record(Streams(3, np.arange(RECORDINGS))).recordings for own in experiments]
+    drawn = [
+        experiment.source.record(Streams(3, np.arange(RECORDINGS))).recordings
+        for experiment in experiments
+    ]
     by_kind = dict(
-        zip(KINDS, np.split(np.array([own[:, :2] for own in drawn]), len(KINDS)), strict=True)
+        zip(
+            KINDS,
+            np.split(np.array([records[:, :2] for records in drawn]), len(KINDS)),
+            strict=True,
+        )
     )
     for kind, recordings in list(by_kind.items())[:7]:
         ours, theirs = _mean_seconds(np.concatenate(recordings))
@@ -63,4 +70,6 @@ def _mean_seconds(recordings):
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         for recording in recordings:  # loads whichever kernels these need
             fits[0](*recording)
-        return np.mean([[seconds(fit, own) for fit in fits] for own in recordings], axis=0)
+        return np.mean(
+            [[seconds(fit, recording) for fit in fits] for recording in recordings], axis=0
+        )

@@ -64,7 +64,7 @@ def _solved(equations, start, step, samples=SAMPLES):
         return rates_at(flow, state[:, None].copy())[:, 0]
 
     path = solve_ivp(rates, (0, times[-1]), start, "DOP853", times, rtol=1e-10, atol=1e-12).y
-    terms = [{rate_term_name(term, names) for term in own} for own in sums]
+    terms = [{rate_term_name(term, names) for term in equation} for equation in sums]
     return pd.DataFrame(path.T, times, names), terms
 
 

@@ -129,7 +129,9 @@ def outcomes(seed):
     for name, training, ((u, y), (wide_u, wide_y)) in records(seed):
         model = termsift.NARX().fit(*training)
         errors = (model.simulate(u, y) - y, linear_model(*training)(u) - y)
-        ours, linear = (np.sqrt(np.mean(own[model.max_lag_ :] ** 2)) for own in errors)
+        ours, linear = (
+            np.sqrt(np.mean(run_errors[model.max_lag_ :] ** 2)) for run_errors in errors
+        )
         strays = abs(model.simulate(wide_u, wide_y) - wide_y).max()
         yield name, np.nan_to_num(ours / linear, nan=np.inf), not strays < FAR * np.ptp(wide_y)
 
@@ -137,7 +139,7 @@ def outcomes(seed):
 def measure():
     with warnings.catch_warnings(action="ignore"):
         _, ratios, diverged = zip(
-            *(own for seed in (11, 12, 13) for own in outcomes(seed)), strict=True
+            *(outcome for seed in (11, 12, 13) for outcome in outcomes(seed)), strict=True
         )
     count, mean = len(ratios), float(np.exp(np.mean(np.log(ratios))))
     yield within("free-run error, geometric mean", mean, "linear model", 1, 1, "{:.2f}".format)

@@ -84,7 +84,9 @@ def bundled(name, **tables):
 def noise_study(systems=None, **tables):
     study = bundled("noise-benchmarks", **tables)
     kinds = {name: {"inside": inside, "sensor": sensor} for name, (inside, sensor) in KINDS.items()}
-    systems = systems or {k: own for k, own in study["sweep"]["system"].items() if k not in MAPS}
+    systems = systems or {
+        k: system for k, system in study["sweep"]["system"].items() if k not in MAPS
+    }
     return study | {"sweep": {"noise": kinds, "system": systems}}
 
 
@@ -120,9 +122,9 @@ def intervals():
     study["sweep"]["noise"] = {"sensor": study["sweep"]["noise"]["sensor, 20 dB"]}
     results = termsift.run(study, replications=500, seed=1, workers=1).squeeze(drop=True)
     for system in results.system.to_numpy():
-        own = results.sel(system=system)
-        right = own.isel(replication=own.recovered.to_numpy() == 1)
-        errors = (right.coefficient - own.true_coefficient).where(own.true_coefficient != 0)
+        cell = results.sel(system=system)
+        right = cell.isel(replication=cell.recovered.to_numpy() == 1)
+        errors = (right.coefficient - cell.true_coefficient).where(cell.true_coefficient != 0)
         bias = abs(errors.mean("replication")) / errors.std("replication")
         rows[system] = {
             "largest bias, % of its SE": 100 * float(bias.max()),

@@ -49,7 +49,7 @@ def _row(name, method, directly):
         return run_replications(experiment, 0, range(REPLICATIONS))["selected"][0, :, 1:].sum(1)
 
     def bare():
-        return [directly(method, *own) for own in data]
+        return [directly(method, *problem) for problem in data]
 
     work = f"{name} as a method, {REPLICATIONS} replications of 496 × 165"
     same_answer(ours().tolist() == bare(), work)

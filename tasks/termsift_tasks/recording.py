@@ -21,7 +21,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, signals: tuple[str, ...], values: Floats, outputs: int) -> Layout:
-        """Of measured values, as (signals, samples)."""
+        """Describe measured values, which have the shape (signals, samples)."""
         not_positive = np.flatnonzero((values <= 0).any(axis=1))
         return cls(signals, values.shape[1], outputs, tuple(not_positive.tolist()))
 
@@ -33,7 +33,7 @@ def whole_rows(values: Floats, history: int) -> Ints:
 
 
 def held(values: Floats) -> Floats:
-    """With each missing value replaced by the last one known, or at the start by the first."""
+    """Replace each missing value by the last one known, or at the start by the first."""
     is_known = ~np.isnan(values)
     if is_known.all():
         return values
@@ -65,7 +65,7 @@ class Recording:
 
     @cached_property
     def breaks(self) -> Flags:
-        """By sample: where time does not run on. By default that is wherever nothing is known."""
+        """The samples where time does not run on: by default, those where nothing is known."""
         return (
             np.logical_and.reduce(np.isnan(self.values)) if self._breaks is None else self._breaks
         )
@@ -91,7 +91,7 @@ class Recording:
         return whole_rows(np.vstack([marks, self.values[list(inputs)]]), self.history)
 
     def runs(self, inputs: Sequence[int]) -> Ints:
-        """(runs, 2): the first and the end samples of rows that missing outputs do not part."""
+        """Return the first and end sample of each run of rows. Missing outputs end no run."""
         samples = self.samples
         if self.rows == samples[-1] - samples[0] + 1:
             return np.array([[samples[0], samples[-1] + 1]])
@@ -128,7 +128,7 @@ class Recording:
         return Recording(self.values, history, samples - history, self.start, self.breaks)
 
     def by_sample(self, by_row: Floats) -> Floats:
-        """Along the last axis, with zero outside the rows."""
+        """Spread the last axis over all the samples, with zero outside the rows."""
         spread = np.zeros((*by_row.shape[:-1], self.values.shape[1]))
         spread[..., self.samples] = by_row
         return spread

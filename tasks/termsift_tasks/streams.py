@@ -42,7 +42,7 @@ class Streams:
         return Streams(self.seed, self.replications, f"{self.scope}/{scope}")
 
     def unscoped(self) -> Streams:
-        """For what all of a replication's data and methods share."""
+        """Return the streams that all of a replication's data and methods share."""
         return Streams(self.seed, self.replications)
 
 

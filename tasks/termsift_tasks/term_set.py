@@ -53,7 +53,7 @@ class TermSet:
 
     @cached_property
     def is_nonlinear(self) -> Flags:
-        """By term."""
+        """Whether each term is a product, or some function of a signal."""
         signals, _, functions, *_ = self.arrays
         return ((signals != UNUSED).sum(axis=1) > 1) | functions.any(axis=1)
 
@@ -62,7 +62,7 @@ class TermSet:
         return {term: place for place, term in enumerate(self.terms)}
 
     def from_time(self, start: int) -> TermArrays:
-        """For kernels that count the samples from 0, in a recording that begins at this time."""
+        """Adjust for kernels that count samples from 0, in a recording that begins then."""
         return self.arrays._replace(at=self.arrays.at - start * self._is_time)
 
     def placed(self, at: Floats, widths: Floats | None = None) -> Self:
@@ -73,7 +73,7 @@ class TermSet:
         return placed
 
     def of(self, index: int) -> Self:
-        """For one recording of the batch."""
+        """Return the terms as they are placed for one recording of the batch."""
         at, widths = self.arrays.at, self.arrays.widths
         return self if len(at) == 1 else self.placed(at[index, None], widths[index, None])
 
@@ -145,7 +145,7 @@ class TermSet:
 
 @inner_kernel
 def factor_value(function: int, x: float) -> float:
-    """For a radial factor, its part of the squared distance."""
+    """A radial factor's value is its part of the squared distance."""
     if function == Function.ABOVE:
         return 1.0 * (x > 0)
     if function == Function.AT_LEAST:

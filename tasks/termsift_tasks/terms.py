@@ -85,7 +85,7 @@ def add_term(terms: Sum, term: Term, weight: float) -> None:
 
 
 def term_name(term: Term, signals: Sequence[str]) -> str:
-    """Its formula, such as `y[t-1]*u[t-2]^2`, `(y[t-1]>0.2)*u[t-2]`, `1/u[t]` or `(t>=200)`."""
+    """Return a formula such as `y[t-1]*u[t-2]^2`, `(y[t-1]>0.2)*u[t-2]` or `(t>=200)`."""
     if term and term[0].function in RADIAL:
         squares = "+".join(f"{_shifted_name(factor, signals)}^2" for factor in term)
         root = "sqrt" if term[0].function == Function.EXPONENTIAL else ""

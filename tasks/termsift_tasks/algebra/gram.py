@@ -40,7 +40,7 @@ class Gram(NamedTuple):
 
 @kernel
 def new_gram(capacity: int, candidates: int, rows: int) -> Gram:
-    """For subsets of up to `capacity` terms."""
+    """Make room for subsets of up to `capacity` terms."""
     slots = 1 + min(candidates, 2 * capacity + SPARE_SLOTS)
     return Gram(
         np.empty((slots, rows)),
@@ -94,16 +94,16 @@ def _factorize(products: Floats, subset: Ints, triangle: Floats, known: Floats) 
     """Cholesky, a column at a time. Returns the last pivot, which is the target's."""
     count = len(subset)
     for k in range(count):
-        own = products[subset[k]]
+        with_term = products[subset[k]]
         vectors.dot_rows(known[: count - k], triangle[k:], triangle[k, :k])
-        pivot = own[subset[k]] - known[0]
+        pivot = with_term[subset[k]] - known[0]
         if k == count - 1:
             return pivot
-        if pivot <= SMALLEST_PIVOT * own[subset[k]]:
+        if pivot <= SMALLEST_PIVOT * with_term[subset[k]]:
             break
         inverse = 1 / math.sqrt(pivot)
         for i in range(k, count):
-            triangle[i, k] = (own[subset[i]] - known[i - k]) * inverse
+            triangle[i, k] = (with_term[subset[i]] - known[i - k]) * inverse
     return IN_DOUBT
 
 

@@ -44,7 +44,7 @@ def least_squares(columns: Floats, target: Floats) -> Regression:
 
 
 def inverse_gram(basis: Basis, terms: slice) -> Floats:
-    """Its block for the last terms of a basis: their covariance, if the errors' variance is 1."""
+    """Return the covariance of a basis's last terms, if the errors' variance is 1."""
     inverse = inverse_triangle(basis, terms)
     return np.einsum("ki,kj->ij", inverse, inverse)
 
@@ -117,7 +117,7 @@ def reduce_small(problems: Problems, allowed: Flags) -> Problems:
 
 @kernel
 def _modified_gram_schmidt(problems: Problems, allowed: Flags) -> tuple[Floats, Floats]:
-    """Its triangle is as accurate as Householder's, with no second pass (Björck, 1967)."""
+    """The triangle is as accurate as Householder's, with no second pass (Björck, 1967)."""
     (count, rows), last = problems.targets.shape, len(allowed)
     triangles, targets = np.zeros((count, last, last + 1)), np.zeros((count, last + 1))
     columns, triangle = _aligned_zeros(last + 3, rows), np.zeros((last + 3, last + 2))

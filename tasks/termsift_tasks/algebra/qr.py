@@ -232,7 +232,7 @@ def swap_with_next(basis: Basis, duals: Floats, size: int, k: int) -> tuple[floa
 
 @inner_kernel
 def rotate(first: Floats, second: Floats, cosine: float, sine: float) -> None:
-    """Its own inverse, and keeps the diagonal of the triangle positive."""
+    """This rotation is its own inverse, and keeps the diagonal of the triangle positive."""
     for i in range(len(first)):
         first[i], second[i] = (
             cosine * first[i] + sine * second[i],

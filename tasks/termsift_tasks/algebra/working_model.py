@@ -88,7 +88,7 @@ def start_working_model(model: WorkingModel, gram: GramRows, problem: Problem) -
 
 @inner_kernel
 def add_term(model: WorkingModel, gram: GramRows, problem: Problem, candidate: int) -> bool:
-    """False if the candidate depends on the model, which then stays as it is."""
+    """Add a candidate, or return False if it depends on the model, which then stays as it is."""
     basis, projection, position = model.basis, model.projection, model.size[0]
     if qr.try_column(basis, position, problem, candidate) == 0:
         mark_dependent(projection, candidate)
@@ -125,7 +125,7 @@ def drop_term(model: WorkingModel, term: int) -> None:
 
 @inner_kernel
 def copy_model(out: WorkingModel, source: WorkingModel) -> None:
-    """Between two models that are copied to no third one."""
+    """Copy only what has changed, which needs that neither is copied to a third model."""
     size, basis, projection = source.size[0], source.basis, source.projection
     out.size[0], out.rss[0] = size, source.rss[0]
     out.basis.target_length[0] = basis.target_length[0]
@@ -150,11 +150,11 @@ def copy_model(out: WorkingModel, source: WorkingModel) -> None:
 @inner_kernel
 def _write_newest_coordinates(model: WorkingModel, gram: GramRows, problem: Problem) -> None:
     basis, projection, newest = model.basis, model.projection, model.size[0] - 1
-    along, own = projection.coordinates[newest], basis.triangle[newest]
+    along, of_term = projection.coordinates[newest], basis.triangle[newest]
     variance = basis.lengths[newest] ** 2
     for k in range(newest):
-        variance += (own[k] * model.errors[k]) ** 2
-    model.errors[newest] = math.sqrt(variance) / own[newest]
+        variance += (of_term[k] * model.errors[k]) ** 2
+    model.errors[newest] = math.sqrt(variance) / of_term[newest]
     if model.errors[newest] > LARGEST_ERROR:
         model.errors[newest] = 1.0
         vector = basis.vectors[newest]
@@ -164,8 +164,8 @@ def _write_newest_coordinates(model: WorkingModel, gram: GramRows, problem: Prob
     if gram.slots[candidate] == UNCACHED:
         _compute_rows(gram, projection, problem, candidate)
     vectors.copy(along, gram.rows[gram.slots[candidate]])
-    vectors.add_rows(along, -1.0, own[:newest], projection.coordinates)
-    vectors.scale(along, 1 / own[newest])
+    vectors.add_rows(along, -1.0, of_term[:newest], projection.coordinates)
+    vectors.scale(along, 1 / of_term[newest])
 
 
 @inner_kernel

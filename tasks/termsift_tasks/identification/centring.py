@@ -16,11 +16,11 @@ from termsift_tasks.terms import Term, term_name
 
 
 def centres_of(values: Floats) -> Floats:
-    """By signal: a median that is one of its values, and so has no more digits than they have."""
+    """Return a median of each signal that is one of its values, and so has no more digits."""
     return np.nan_to_num(
         [
-            np.nanquantile(own, 0.5, method="lower") if not np.isnan(own).all() else 0
-            for own in values
+            np.nanquantile(signal, 0.5, method="lower") if not np.isnan(signal).all() else 0
+            for signal in values
         ]
     )
 
@@ -29,7 +29,7 @@ def uncentred(
     estimate: Estimate, centres: Floats, signals: Sequence[int], whole: Task, names: Sequence[str]
 ) -> Estimate:
     """`whole` has the recording as it was, with the centred signals at the places `signals`."""
-    own, old = estimate.task, estimate.task.terms.placed_terms(estimate.chosen)
+    centred, old = estimate.task, estimate.task.terms.placed_terms(estimate.chosen)
     terms: list[Term] = [(), *(term for term in old if term)]
     change = np.zeros((len(terms), len(old)))  # from the old coefficients to the new
     for place, term in enumerate(old):
@@ -43,14 +43,14 @@ def uncentred(
             f._replace(signal=signals[f.signal], at=at) for f, at in zip(term, places, strict=True)
         )
     coefficients = np.einsum("ij,j->i", change, estimate.coefficients)
-    coefficients[0] += centres[own.output]
-    history = own.recording.history
+    coefficients[0] += centres[centred.output]
+    history = centred.recording.history
     candidates = TermSet(terms, history)
-    recording = whole.recording.with_samples(own.recording.samples, history)
+    recording = whole.recording.with_samples(centred.recording.samples, history)
     catalogue = Catalogue(
         tuple(term_name(t, names) for t in terms), tuple(map(len, terms)), recording.rows
     )
-    task = whole.with_candidates(recording, candidates, catalogue, own.roots)
+    task = whole.with_candidates(recording, candidates, catalogue, centred.roots)
     covariance = estimate.covariance
     if covariance is not None:
         covariance = np.einsum("ik,kj->ij", change, np.einsum("kl,jl->kj", covariance, change))

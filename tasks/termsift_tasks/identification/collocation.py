@@ -37,7 +37,7 @@ class Steps(NamedTuple):
 
 
 def subdivided(flow: Flow, grid: Grid, path: Floats, parts: Ints) -> tuple[Grid, Floats]:
-    """With each step in so many equal parts, and the path's cubic at the new nodes."""
+    """Divide each step into so many equal parts, with the path's cubic at the new nodes."""
     old = np.repeat(np.arange(len(parts)), parts)
     part, count = np.arange(len(old)) - (np.cumsum(parts) - parts)[old], parts[old]
     share, h, stages = part / count, grid.steps[old], grid.inputs[..., old]
@@ -53,7 +53,7 @@ def subdivided(flow: Flow, grid: Grid, path: Floats, parts: Ints) -> tuple[Grid,
 
 
 def rule_errors(flow: Flow, grid: Grid, path: Floats) -> Floats:
-    """(states, steps): how far from each step's end two steps of half the length would lead."""
+    """Return how far from each step's end two half steps would lead, as (states, steps)."""
     halves = linearize(flow, *subdivided(flow, grid, path, np.full(len(grid.steps), 2)))
     carried = np.einsum("abk,bk->ak", halves.transitions[..., 1::2], halves.defects[:, ::2])
     return carried + halves.defects[:, 1::2] - linearize(flow, grid, path).defects
@@ -91,7 +91,7 @@ def linearize(flow: Flow, grid: Grid, path: Floats) -> Steps:
 
 @kernel
 def forcings(flow: Flow, grid: Grid, steps: Steps, terms: Ints) -> Floats:
-    """(terms, 2, steps): each term's integral and its change, for `Steps.responses`."""
+    """Return each term's integral and its change, as (terms, 2, steps)."""
     h = grid.steps
     out, values = np.empty((len(terms), 2, len(h))), np.empty((3, len(h)))
     for j, term in enumerate(terms):
@@ -109,16 +109,16 @@ def _by_end(slopes: Floats, middle: Floats, h: Floats, sign: float) -> Floats:
     out = _product(middle, slopes, len(slopes))
     for i in range(len(out)):
         for j in range(len(out)):
-            own, at_end, at_middle = out[i, j], slopes[i, j], middle[i, j]
+            jacobian, at_end, at_middle = out[i, j], slopes[i, j], middle[i, j]
             for k in range(len(h)):
                 first_order = sign * (at_end[k] + 2 * at_middle[k]) / 6
-                own[k] = (i == j) + h[k] * (first_order + h[k] / 12 * own[k])
+                jacobian[k] = (i == j) + h[k] * (first_order + h[k] / 12 * jacobian[k])
     return out
 
 
 @kernel
 def _product(left: Floats, right: Floats, columns: int) -> Floats:
-    """Of matrices that have the steps along their last axis."""
+    """Multiply matrices that have the steps along their last axis."""
     out = np.zeros((len(left), columns, left.shape[2]))
     for i in range(len(left)):
         for j in range(columns):
@@ -129,7 +129,7 @@ def _product(left: Floats, right: Floats, columns: int) -> Floats:
 
 @kernel
 def _inverse(matrices: Floats) -> Floats:
-    """In place, by Gauss-Jordan steps. A short step's matrix needs no pivoting."""
+    """Invert in place, by Gauss-Jordan steps. A short step's matrix needs no pivoting."""
     size, factor = len(matrices), np.empty(matrices.shape[2])
     for pivot in range(size):
         for k in range(len(factor)):

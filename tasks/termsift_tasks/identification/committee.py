@@ -53,18 +53,18 @@ class Panel(NamedTuple):
 
     @property
     def free_run_errors(self) -> Floats:
-        """By member: the mean square that its weight stands for."""
+        """The mean squared error that each member's weight stands for."""
         return self.held_out / np.sqrt([member.weight + 1e-300 for member in self.members]) + 1e-300
 
     def errors_ahead(self, steps: int, one_step: Floats | None = None) -> Floats:
-        """By member: a mean square, which grows with the horizon until it is the free run's."""
+        """Return each member's mean squared error, which grows up to that of its free run."""
         if one_step is None:
             one_step = np.array([member.one_step_error for member in self.members])
         return np.minimum(float(steps) ** 2 * one_step + 1e-300, self.free_run_errors)
 
 
 class Vote(NamedTuple):
-    """By row."""
+    """What a committee says of each row."""
 
     mean: Floats
     variance: Floats  # of the members about that mean
@@ -72,7 +72,7 @@ class Vote(NamedTuple):
 
 
 class Committee(Model):
-    """Its `equations` are those of the leading members."""
+    """A model of several equations for each output. `equations` has the leading ones."""
 
     def __init__(self, panels: Sequence[Panel]) -> None:
         super().__init__([panel.members[0].equation for panel in panels])
@@ -84,7 +84,7 @@ class Committee(Model):
         ]
 
     def members(self) -> list[Model]:
-        """With several outputs, the k-th has each one's k-th member, or else its leading one."""
+        """With several outputs, the k-th model has each one's k-th member, or its leader."""
         return [
             Model([p.members[k * (k < len(p.members))].equation for p in self.panels])
             for k in range(self.size)
@@ -97,25 +97,27 @@ class Committee(Model):
         panel, history = self.panels[output], recording.history
         if steps is None:
             return vote_in_free_run(panel, recording, output)
-        predicted = np.array([own.predict(recording, steps)[output] for own in self.alone[output]])
+        predicted = np.array(
+            [model.predict(recording, steps)[output] for model in self.alone[output]]
+        )
         expected = panel.errors_ahead(steps)
         weights = weights_by(recent_errors(predicted, recording.target(output), expected, steps))
-        for own, member in zip(weights, panel.members, strict=True):
+        for weight, member in zip(weights, panel.members, strict=True):
             terms = TermSet(member.equation.terms or [()], history)
             runs = (
                 (recording.held[:, part], recording.start + part.start)
                 for part in recording.stretches
             )
             says = np.hstack([_says(member, terms, values, output, time) for values, time in runs])
-            own[steps - 1 :] *= says[: max(len(says) - steps + 1, 0)]  # as it was known then
+            weight[steps - 1 :] *= says[: max(len(says) - steps + 1, 0)]  # as it was known then
         return Vote(*middle_half(predicted, weights))
 
     def complex_poles(self, point: Floats, scales: Floats) -> np.ndarray:
-        """Those of the member whose slowest pole is the weighted median, for each output."""
+        """For each output, take the member whose slowest pole is the weighted median."""
         poles = []
         for panel, models in zip(self.panels, self.alone, strict=True):
-            own = [model.complex_poles(point, scales) for model in models]
-            order = np.argsort([abs(each).max() for each in own], kind="stable")
+            by_member = [model.complex_poles(point, scales) for model in models]
+            order = np.argsort([abs(each).max() for each in by_member], kind="stable")
             weights = np.cumsum([panel.members[k].weight for k in order])
             poles.append(own[order[np.searchsorted(weights, weights[-1] / 2)]])
         return np.concatenate(poles)
@@ -141,7 +143,7 @@ def vote_in_free_run(panel: Panel, recording: Recording, output: int) -> Vote:
 
 
 def leverages(terms: TermSet, spread: Floats, values: Floats, time: int = 0) -> Floats:
-    """By sample after the history: how unusual the terms' values are. In training it averages 1."""
+    """Return how unusual the terms' values are at each row. In training that averages 1."""
     return _leverages(terms.from_time(time), spread, np.ascontiguousarray(values), terms.history)
 
 
@@ -149,10 +151,10 @@ def member_leverages(
     member: Member, terms: TermSet, values: Floats, output: int, time: int = 0
 ) -> Floats:
     """`leverages`, which are at their highest while the output stands at one of its limits."""
-    own, (low, high) = leverages(terms, member.spread, values, time), member.limits
+    by_sample, (low, high) = leverages(terms, member.spread, values, time), member.limits
     latest = values[output, terms.history - 1 : -1] if terms.history else np.nan
-    own[~(own < LOST) | (latest <= low) | (latest >= high)] = LOST
-    return own
+    by_sample[~(by_sample < LOST) | (latest <= low) | (latest >= high)] = LOST
+    return by_sample
 
 
 def followed(recent: Any, newest: Any) -> Any:
@@ -166,12 +168,12 @@ def say_at(recent_leverage: Floats) -> Floats:
 
 
 def weights_by(errors: Floats) -> Floats:
-    """In a prediction, from the members' mean squared errors along the first axis."""
+    """Weigh members in a prediction, by their mean squared errors along the first axis."""
     return (errors.min(axis=0) / errors) ** SHARPNESS
 
 
 def _says(member: Member, terms: TermSet, values: Floats, output: int, time: int) -> Floats:
-    """By sample after the history."""
+    """Return the share of its weight that its leverage leaves a member at each row."""
     return say_at(_running_means(member_leverages(member, terms, values, output, time)))
 
 
@@ -183,13 +185,13 @@ def _leverages(terms: TermArrays, spread: Floats, values: Floats, history: int) 
     result = np.zeros(values.shape[1] - history)
     columns, combined = np.empty((len(spread), ROWS_AT_ONCE)), np.empty(ROWS_AT_ONCE)
     for first in range(0, len(result), ROWS_AT_ONCE):
-        own = result[first : first + ROWS_AT_ONCE]
+        block = result[first : first + ROWS_AT_ONCE]
         for k in range(len(spread)):
-            write_term(terms, 0, k, values, history + first, columns[k, : len(own)])
+            write_term(terms, 0, k, values, history + first, columns[k, : len(block)])
             vectors.fill(combined, 0.0)
-            vectors.add_rows(combined[: len(own)], 1.0, spread[k, : k + 1], columns)
-            for row in range(len(own)):
-                own[row] += combined[row] * combined[row]
+            vectors.add_rows(combined[: len(block)], 1.0, spread[k, : k + 1], columns)
+            for row in range(len(block)):
+                block[row] += combined[row] * combined[row]
     return result
 
 
@@ -203,7 +205,7 @@ def _running_means(by_sample: Floats) -> Floats:
 
 @kernel
 def recent_errors(predicted: Floats, measured: Floats, expected: Floats, steps: int) -> Floats:
-    """(members, rows): the running mean square of the errors that were known at each prediction."""
+    """Return each member's running mean square of the errors known at each prediction."""
     errors = np.empty(predicted.shape)
     for k, recent in enumerate(expected):
         for t in range(len(measured)):
@@ -216,7 +218,7 @@ def recent_errors(predicted: Floats, measured: Floats, expected: Floats, steps: 
 
 @kernel
 def middle_half(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """By sample: that mean, the variance about it, and the sum of the weights."""
+    """Return each sample's mean of the middle half, its variance, and the sum of weights."""
     members, samples = values.shape
     means, variances, totals = np.zeros(samples), np.zeros(samples), np.zeros(samples)
     order = np.zeros(members, np.int64)

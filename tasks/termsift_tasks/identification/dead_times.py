@@ -90,18 +90,18 @@ def by_free_run(task: Task, firsts: Sequence[int]) -> list[int]:
         measured_start_map(task.recording, task.output, SMOOTHED_LAGS, noise),
     )
     fitter, places = Fitter([task], "sensor", NO_COLOUR, ridge=0.0), task.terms.places
-    own = [0, *(places[(Factor(task.output, lag),)] for lag in (1, 2))]
+    autoregressive = [0, *(places[(Factor(task.output, lag),)] for lag in (1, 2))]
 
     def fitted(lags: list[int], last: Trial | None) -> Trial | None:
         inputs = (places[(Factor(s, lag),)] for s, lag in zip(task.inputs, lags, strict=True))
-        chosen = np.array([*own, *inputs])
+        chosen = np.array([*autoregressive, *inputs])
         return fit_linear_model(fitter, chosen, last and last.subset._replace(chosen=chosen))
 
     lags = [first + 1 for first in firsts]
     best = fitted(lags, None)
     for i, first in enumerate(firsts):
         stride = first // 2 if first >= SHORT_DEAD_TIME else 0
-        while best and len(best.chosen) == len(own) + len(lags) and stride:
+        while best and len(best.chosen) == len(autoregressive) + len(lags) and stride:
             tried = [max(lag - stride, 1) if j == i else lag for j, lag in enumerate(lags)]
             if tried != lags and (trial := fitted(tried, best)) and trial.score < best.score:
                 lags, best = tried, trial

@@ -68,7 +68,7 @@ class Election:
         return float(np.mean([fold.ranked[0].merit for fold in self.folds]))
 
     def panel(self) -> tuple[Estimate, Panel, HeldOut]:
-        """With its leading member. Each fold's best are fitted again, to all the rows."""
+        """Fit each fold's best again to all the rows. Return their leader, panel and errors."""
         weights: dict[tuple[Any, ...], float] = {}
         seats: dict[tuple[Any, ...], tuple[Finalist, Fold]] = {}
         for fold in self.folds:
@@ -88,7 +88,7 @@ class Election:
         # The criterion's winner is the best judge of the next step, whatever its free run does.
         if not self.winner.reads_other_outputs:
             members.append(_member(self.winner, 0.0))
-        lag = max(own.task.recording.history for own in estimates)
+        lag = max(estimate.task.recording.history for estimate in estimates)
         lag = (
             min(max(f.lag for m in members for term in m.equation.terms for f in term), lag)
             if any(any(m.equation.terms) for m in members)
@@ -102,16 +102,18 @@ class Election:
     def one_equation(self, panel: Panel, held_out: HeldOut) -> tuple[Estimate, HeldOut]:
         """The short finalist that keeps nearest to the data, and to the panel on other inputs."""
         task, output = self.winner.task, self.winner.task.output
-        history = max(own.recording.history for own in (task, *self.ladder.tasks))
+        history = max(other.recording.history for other in (task, *self.ladder.tasks))
         whole = task.recording.with_samples(self.folds[0].shared, history)
         trial = Recording(other_inputs(whole, task.outputs, task.inputs, SWING), history)
         wanted, choices = vote_in_free_run(panel, trial, output).mean, []
         for fold in self.folds:
-            allowed = [own for own in fold.ranked if _has_allowed_size(own)]
+            allowed = [finalist for finalist in fold.ranked if _has_allowed_size(finalist)]
             is_sized = task.method.n_terms or task.method.max_terms
-            short = [own for own in allowed if is_sized or len(own.subset.chosen) <= SHORT]
+            short = [
+                finalist for finalist in allowed if is_sized or len(finalist.subset.chosen) <= SHORT
+            ]
             committee = np.square(self._committee_errors(fold)).mean()
-            linear = [own for own in allowed if own.is_linear][:1]
+            linear = [finalist for finalist in allowed if finalist.is_linear][:1]
             for finalist in [*(short or allowed)[:SEATS], *linear]:
                 estimate = self._on_all_rows(finalist, fold)
                 run = Model.of_one(self.ladder.restore(estimate).equation, output, task.outputs)
@@ -124,11 +126,13 @@ class Election:
         return self.ladder.restore(_with_covariance(best)), errors
 
     def held_out(self, errors_of: Callable[[Fold], Floats]) -> HeldOut:
-        """Of some model, beside each fold's best linear model and its mean."""
+        """Set a model's held-out errors beside those of the best linear model and the mean."""
         squares = np.zeros(3)
         for fold in self.folds:
             task = fold.tasks[0]
-            linear = next((own.held_out for own in fold.ranked if own.is_linear), np.nan)
+            linear = next(
+                (finalist.held_out for finalist in fold.ranked if finalist.is_linear), np.nan
+            )
             mean = task.recording.values[task.output, fold.held_out] - fold.trained(task).moments[0]
             squares += np.square(errors_of(fold)).mean(), linear, np.square(mean).mean()
         return HeldOut(*(squares / len(self.folds)).tolist())
@@ -142,27 +146,34 @@ class Election:
         ranked = fold.ranked
         if not any(map(_has_allowed_size, ranked)):
             return []
-        varied = first_of_each(ranked, lambda own: (id(own.task), own.fits_free_run), 2)
+        varied = first_of_each(
+            ranked, lambda finalist: (id(finalist.task), finalist.fits_free_run), 2
+        )
         seated = (varied if len(fold.tasks) > 1 else ranked)[:SEATS]
-        linear = [own for own in ranked if own.is_linear][:1]
-        return seated if any(own.is_linear for own in seated) else seated + linear
+        linear = [finalist for finalist in ranked if finalist.is_linear][:1]
+        return seated if any(finalist.is_linear for finalist in seated) else seated + linear
 
     def _weighted(self, fold: Fold) -> list[tuple[Finalist, float]]:
         """Blocks differ in difficulty, so each finalist is weighed against the best of its fold."""
         seated = self._seated(fold)
-        return [(own, ((seated[0].merit + 1e-300) / (own.merit + 1e-300)) ** 2) for own in seated]
+        return [
+            (finalist, ((seated[0].merit + 1e-300) / (finalist.merit + 1e-300)) ** 2)
+            for finalist in seated
+        ]
 
     def _committee_errors(self, fold: Fold) -> Floats:
-        """Of one fold's members as they are, on the block that they have not seen."""
+        """Run one fold's members as they are, on the block that they have not seen."""
         members = tuple(
             _member(
-                Estimate(fold.trained(own.task), *own.subset, 0.0, 0.0, noise=Noise(sd=0.0)),
+                Estimate(
+                    fold.trained(finalist.task), *finalist.subset, 0.0, 0.0, noise=Noise(sd=0.0)
+                ),
                 weight,
                 False,
             )
-            for own, weight in self._weighted(fold)
+            for finalist, weight in self._weighted(fold)
         )
-        task = max(fold.tasks, key=lambda own: own.recording.history)
+        task = max(fold.tasks, key=lambda other: other.recording.history)
         history = task.recording.history
         runs = task.recording.with_samples(fold.held_out).runs(task.inputs_read)
         block = task.recording.with_samples(np.concatenate([np.arange(*run) for run in runs]))
@@ -182,7 +193,7 @@ class Election:
 
 
 def spread_of(estimate: Estimate) -> Floats:
-    """As in `Member`."""
+    """Return the matrix `Member.spread`, from which the leverages of its terms follow."""
     columns = stored_columns(estimate.task.problems, 0, estimate.chosen)
     return inverse_factor(columns) * math.sqrt(columns.shape[1] / max(len(columns), 1))
 
@@ -212,7 +223,7 @@ def _with_noise(task: Task, subset: Subset, limits: Floats) -> Estimate:
 
 
 def _with_covariance(estimate: Estimate) -> Estimate:
-    """That of a fit to the free run, widened for the memory of its errors."""
+    """Add the covariance of a fit to the free run, widened for the memory of its errors."""
     fitter = Fitter([estimate.task], "sensor", NO_COLOUR, ridge=0.0)
     trial = fitter.fit(estimate.subset, np.ones(1), iterations=0)
     if trial.score == np.inf or not (found := fitter.estimates(trial, 0)):

@@ -55,7 +55,7 @@ class Subset(NamedTuple):
         return Subset(chosen, (self.coefficients * (chosen[:, None] == self.chosen)).sum(axis=1))
 
     def replacing(self, candidates: range, others: Subset) -> Subset:
-        """With other terms in place of those among some candidates."""
+        """Put other terms in place of those that lie in a range of candidates."""
         before, after = np.searchsorted(self.chosen, (candidates.start, candidates.stop))
         pairs = zip(self, others, strict=True)
         parts: list[Any] = [np.concatenate([old[:before], new, old[after:]]) for old, new in pairs]
@@ -63,7 +63,7 @@ class Subset(NamedTuple):
 
 
 class Task(NamedTuple):
-    """To explain one output of one recording."""
+    """One output of one recording, with the candidates and the rules to explain it by."""
 
     recording: Recording
     candidates: Candidates | None
@@ -127,7 +127,7 @@ class Task(NamedTuple):
         return self.can_simulate and bool((self.terms.arrays.signals[chosen] == self.output).any())
 
     def search(self, start: Ints | None = None) -> Estimate:
-        """By least squares. Only `exchange` can set out from given terms."""
+        """Search by least squares. Only `exchange` can set out from given terms."""
         problems = weighted(self.problems, self.roots)
         method = self.method.quick if self.is_quick else self.method
         first: Search = method.search
@@ -142,11 +142,11 @@ class Task(NamedTuple):
         return criterion_value(self.rules, max(rss, SMALLEST_RSS), len(chosen), penalty)
 
     def quickly(self) -> Task:
-        """With a search that is one of many, and need not be thorough."""
+        """Return the task for a search that is one of many, and need not be thorough."""
         return self._replace(is_quick=True)
 
     def among(self, allowed: Flags) -> Task | None:
-        """With only these free candidates, or None if they are too few."""
+        """Return the task with only these free candidates, or None if they are too few."""
         free = self.rules.free & allowed
         offered = free | (self.rules.offered & ~self.rules.free)
         count = int(offered.sum())
@@ -159,7 +159,7 @@ class Task(NamedTuple):
         return self._replace(rules=rules) if free.any() and count >= rules.min_size else None
 
     def at_most(self, size: int) -> Task:
-        """With models of no more terms, unless the user asked for more."""
+        """Allow no larger models than this, unless the user asked for them."""
         rules = self.rules
         largest = max(min(rules.max_size, size), rules.min_size, len(rules.forced), 1)
         return self._replace(rules=rules._replace(max_size=largest))
@@ -174,7 +174,7 @@ class Task(NamedTuple):
     def with_candidates(
         self, recording: Recording, candidates: TermSet, catalogue: Catalogue, roots: Floats | None
     ) -> Task:
-        """For a model whose terms are settled, so that no rule applies to them any more."""
+        """Move a settled model to other candidates, where no rule on its terms applies."""
         free = dataclasses.replace(
             self.method, include=(), exclude=(), n_terms=None, max_terms=None
         )
@@ -188,13 +188,13 @@ class Task(NamedTuple):
         )
 
     def on_rows(self, kept: Ints, values: Floats) -> Task:
-        """On some of its rows, of a recording that may lack more values."""
+        """Keep only some rows, of a recording that may now lack more values."""
         recording = self.recording.with_values(values).with_samples(self.recording.samples[kept])
         roots = None if self.roots is None else self.roots[kept]
         return self._on(recording, take_rows(self.problems, kept[None]), roots)
 
     def with_hidden_lags(self) -> Task:
-        """With the rows too that lack nothing but lags of the output, which a filter can supply."""
+        """Add the rows that lack nothing but lags of the output, which a filter can supply."""
         recording, history = self.recording, self.recording.history
         if not (self.feeds_back() and self.lacks_outputs):
             return self
@@ -223,7 +223,7 @@ class Task(NamedTuple):
         return self._replace(recording=recording, problems=problems, roots=roots, rules=rules)
 
     def least_squares(self, subsets: Iterable[Ints]) -> list[Subset]:
-        """For each distinct subset of an allowed size."""
+        """Fit each distinct subset that has an allowed size."""
         sizes = range(self.rules.min_size, self.rules.max_size + 1)
         distinct = dict.fromkeys(tuple(sorted(s.tolist())) for s in subsets if len(s) in sizes)
         if not distinct:
@@ -234,10 +234,10 @@ class Task(NamedTuple):
         pairs = zip(models.selected, models.coefficients, strict=True)
         found = (Subset(np.flatnonzero(chosen), values[chosen]) for chosen, values in pairs)
         return [
-            Subset(*fit_within_limits(problems, self.rules, own.chosen)[:2])
-            if self.rules.limits.size and self.rules.at_limits(*own).any()
-            else own
-            for own in found
+            Subset(*fit_within_limits(problems, self.rules, subset.chosen)[:2])
+            if self.rules.limits.size and self.rules.at_limits(*subset).any()
+            else subset
+            for subset in found
         ]
 
 
@@ -289,7 +289,7 @@ class Estimate(NamedTuple):
         return bool(self.rss <= max(EXACT_FIT * np.square(target).sum(), SMALLEST_RSS))
 
     def sized_noise(self) -> Noise:
-        """With the standard deviations that its errors show."""
+        """Return the noise model with the standard deviations that the errors show."""
         if not math.isnan(self.noise.sd):
             return self.noise
         errors = self.errors() if self.task.roots is None else self.errors() / self.task.roots
@@ -299,13 +299,13 @@ class Estimate(NamedTuple):
         return self.noise._replace(sd=sd, white_sd=white_sd)
 
     def plain_sum(self) -> Sum:
-        """Its terms and coefficients, multiplied out if its products keep their centres."""
+        """Return the terms and coefficients, multiplied out if the products keep centres."""
         terms = self.task.terms.placed_terms(self.chosen)
         total = dict(zip(terms, self.coefficients.tolist(), strict=True))
         return without_shifts(total) if self.task.keeps_centres else total
 
     def subset_in(self, catalogue: Catalogue, signals: Sequence[str]) -> Subset:
-        """As a study records it. A term that the catalogue lacks is `OTHER`, or else left out."""
+        """Number the terms as a study does. One that its catalogue lacks is `OTHER`, or goes."""
         if catalogue is self.task.catalogue:
             return self.subset
         names, values = self.names, self.coefficients
@@ -324,12 +324,12 @@ class Estimate(NamedTuple):
         return [terms for terms in lists if len(terms)]
 
     def lead(self) -> float:
-        """By how much its score beats the next model that the search met and that is no larger."""
-        met, own = (
+        """Return how far the score beats the next model that the search met, if no larger."""
+        met, terms = (
             [*self.met("runners_up"), *self.met("by_size")[len(self.chosen) - 2 :]],
             set(self.chosen.tolist()),
         )
-        others = [t.tolist() for t in met if len(t) <= len(own) and set(t.tolist()) != own]
+        others = [t.tolist() for t in met if len(t) <= len(terms) and set(t.tolist()) != terms]
         if not others:
             return np.inf
         problems = weighted(self.task.problems, self.task.roots)
@@ -349,7 +349,7 @@ class Estimate(NamedTuple):
         return predictions(narrow, self.coefficients[None])[0]
 
     def errors(self) -> Floats:
-        """By row, whitened and weighted."""
+        """Return the errors by row, whitened and weighted."""
         if self.whitened is not None:
             return self.whitened
         errors = self.task.problems.targets[0] - self.fitted()
@@ -357,7 +357,7 @@ class Estimate(NamedTuple):
 
 
 def estimate_of(task: Task, found: SearchResult, index: int) -> Estimate:
-    """From the search of a batch, for one of its problems."""
+    """Take one problem's result out of the search of a batch."""
     selected, coefficients, _, rss, score = (values[index] for values in found.models)
     chosen = np.flatnonzero(selected)
     met = {kind: lists[index] for kind, lists in found.alternatives.items()}
@@ -365,7 +365,7 @@ def estimate_of(task: Task, found: SearchResult, index: int) -> Estimate:
 
 
 def weighted(problems: Problems, roots: Floats | None) -> Problems:
-    """With the roots of the weights as one more factor of each candidate."""
+    """Make the roots of the weights one more factor of each candidate."""
     if roots is None:
         return problems
     count, rows = problems.targets.shape

@@ -57,9 +57,9 @@ def _may_follow(y: Floats, u: Floats) -> bool:
 
 
 def _traits(y: Floats, u: Floats) -> tuple[bool, bool] | None:
-    """Those of a `Controller`, or None unless the input follows the output."""
+    """Return whether a controller is certain and excited, or None if there is none."""
     # In the signals' changes, the setpoint shows only where it moves.
-    dy, du = (-np.diff(own[: LAW_LAGS + 2], axis=0) for own in (y, u))
+    dy, du = (-np.diff(signal[: LAW_LAGS + 2], axis=0) for signal in (y, u))
     surprises = _robust_fit(du[1:], du[0])[1]
     law, left = _robust_fit(np.vstack([du[1:], dy]), du[0])
     is_exact = np.median(abs(left)) < NEARLY_EXACT * np.median(abs(surprises)) > 1e-9 * u[0].std()

@@ -47,7 +47,7 @@ class Finalist(NamedTuple):
 
     @property
     def merit(self) -> float:
-        """Lower is better."""
+        """A mean of its errors on unseen and on fitted rows, so that lower is better."""
         return self.held_out**HELD_OUT_SHARE * self.fitted ** (1 - HELD_OUT_SHARE)
 
     @property
@@ -82,12 +82,12 @@ class Fold:
         for finalist in first_of_each(plain, _kind_and_size)[:REFITTED]:
             trial = fit_free_run(self._fitter(finalist.task), finalist.subset)
             self.rate(finalist.task, [trial.subset], True)
-        for finalist in first_of_each(self.ranked, lambda own: _shape(own.task)):
+        for finalist in first_of_each(self.ranked, lambda other: _shape(other.task)):
             self._grow(finalist.task)
 
     def fit_linear_models(self, dead_times: Sequence[int]) -> None:
-        """Of rising order, each from least squares and from the last one."""
-        task = min(self.tasks, key=lambda own: (_shape(own), -own.recording.history))
+        """Fit and rate linear models of rising order, from least squares and the last one."""
+        task = min(self.tasks, key=lambda other: (_shape(other), -other.recording.history))
         trained, best = self.trained(task), None
         for order in ORDERS:
             chosen = _linear_terms(trained, order, dead_times)
@@ -102,7 +102,7 @@ class Fold:
         return self._trained[id(task)]
 
     def rate(self, task: Task, subsets: list[Subset], fits_free_run: bool) -> list[Finalist]:
-        """By a run that passes through the block, and by one that starts there."""
+        """Rate models by a run that passes through the block, and by one that starts there."""
         stop_if_abandoned()
         if not subsets:
             return []
@@ -116,8 +116,8 @@ class Fold:
             held_out, np.square(others).mean(axis=1), long_run_variance(others), strict=True
         )
         rated = [
-            Finalist(task, subset, fits_free_run, *own)
-            for subset, own in zip(subsets, figures, strict=True)
+            Finalist(task, subset, fits_free_run, *rating)
+            for subset, rating in zip(subsets, figures, strict=True)
         ]
         for finalist in rated:
             if finalist.merit < np.inf:
@@ -126,22 +126,22 @@ class Fold:
 
     def ridge(self, task: Task) -> float:
         """The less the best model explains, the more `Fitter` holds a nonlinear term back."""
-        noise = min((own.long_run for own in self.ranked[:1]), default=0.0)
+        noise = min((best.long_run for best in self.ranked[:1]), default=0.0)
         return float(np.sqrt(noise / (task.moments[1] or 1)) / PRIOR)
 
     def _fitter(self, task: Task) -> Fitter:
         return Fitter([self.trained(task)], "sensor", NO_COLOUR, ridge=self.ridge(task))
 
     def _grow(self, task: Task) -> None:
-        """From the best small linear model, which is stable and has the dominant dynamics."""
+        """Add terms to the best small linear model, which is stable and has the main dynamics."""
         places, fitter = task.terms.places, self._fitter(task)
         largest = max(SIZES, 3 * len(task.recording.values))
         seeds = (
-            own
-            for own in self.ranked
-            if own.is_linear and own.fits_free_run and len(own.subset.chosen) <= largest
+            other
+            for other in self.ranked
+            if other.is_linear and other.fits_free_run and len(other.subset.chosen) <= largest
         )
-        seed = next((own for own in seeds if all(term in places for term in own.terms)), None)
+        seed = next((other for other in seeds if all(term in places for term in other.terms)), None)
         if seed is None:
             return
         chosen = np.array([places[term] for term in seed.terms], np.int64)
@@ -238,8 +238,8 @@ def _linear_terms(task: Task, order: int, dead_times: Sequence[int]) -> Ints:
     chosen = [task.rules.forced, np.flatnonzero(is_linear[:1])]
     for signal in task.terms.signals_read:
         first = dead_times[signal - task.outputs] if dead_times and signal >= task.outputs else 0
-        own = np.flatnonzero(is_linear & (signals == signal) & (lags >= first))
-        chosen.append(own[: order + (len(own) > 0 and lags[own[0]] == 0)])
+        lagged = np.flatnonzero(is_linear & (signals == signal) & (lags >= first))
+        chosen.append(lagged[: order + (len(lagged) > 0 and lags[lagged[0]] == 0)])
     return np.unique(np.concatenate(chosen))
 
 

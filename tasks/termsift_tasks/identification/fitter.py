@@ -65,7 +65,7 @@ class Trial(NamedTuple):
 
 
 class Fitter:
-    """For the outputs of some tasks together, which are neighbours and have the same candidates.
+    """Fits the outputs of some tasks together, which are neighbours with the same candidates.
 
     Candidate j of the i-th task has the number i × candidates + j. Each fit chooses the order of
     its colour from `orders`. With a `ridge`, noise at the sensor leaves a plain free run from the
@@ -141,14 +141,17 @@ class Fitter:
         )
 
     def grow(self, origin: Trial, count: int, iterations: int) -> Trial | None:
-        """With the terms added that promise most, or None if there are none. For one output."""
+        """Add the terms that promise most to one output, or return None if there are none."""
         if (table := self._table(origin, 0, [])) is None:
             return None
         listed, problems, rules = table[:3]
-        is_own = np.isin(listed, origin.chosen)
+        is_present = np.isin(listed, origin.chosen)
         size = min(len(origin.chosen) + count, rules.max_size)
         adding = rules._replace(
-            forced=np.flatnonzero(is_own), free=rules.free & ~is_own, min_size=size, max_size=size
+            forced=np.flatnonzero(is_present),
+            free=rules.free & ~is_present,
+            min_size=size,
+            max_size=size,
         )
         chosen = listed[
             select_forward(problems, adding, ForwardStop(LOWEST_SCORE, False))[0].selected[0]
@@ -159,7 +162,7 @@ class Fitter:
         return grown if grown.score < np.inf else None
 
     def estimates(self, trial: Trial, iterations: int = FINAL_ITERATIONS) -> list[Estimate] | None:
-        """By output: the trial, fitted to the end, with its noise and covariance."""
+        """Fit a model to the end. Return each output's part, with its noise and covariance."""
         fit, stop = self._linearized(trial)[0], Stop(iterations, FINAL_TOLERANCE, np.inf)
         criterion, size = likelihood.descend(self.data, fit, self.orders, stop)
         self._best, self._latest, count = None, None, len(trial.chosen)
@@ -231,19 +234,21 @@ class Fitter:
             return self._penalties[key]
         penalty = 0.0
         for output, task in enumerate(self.tasks):
-            own = chosen if len(self.tasks) == 1 else self._terms_of(chosen, output)
-            penalty += task.score(own, task.rules.rows) + SENSOR_PENALTY * (self.place != "inside")
+            terms = chosen if len(self.tasks) == 1 else self._terms_of(chosen, output)
+            penalty += task.score(terms, task.rules.rows) + SENSOR_PENALTY * (
+                self.place != "inside"
+            )
             penalty += math.log(task.rules.rows) * (self.place == "both")
             # Without an input the filter's errors never die away, and a false term could fit them.
             if self.place != "inside" and self.hides and not task.inputs_read:
-                penalty += ROUGH * len(own) * task.terms.is_nonlinear[own].any()
+                penalty += ROUGH * len(terms) * task.terms.is_nonlinear[terms].any()
         return self._penalties.setdefault(key, penalty)
 
     def _terms_of(self, chosen: Ints, output: int) -> Ints:
         return chosen[chosen // self.candidates == output] % self.candidates
 
     def _proposals(self, origin: Trial, output: int) -> Iterator[tuple[Subset, float]]:
-        """For one output's terms, each with the score that the linearization promises."""
+        """Propose terms for one output, each set with the score that the table promises."""
         task, shift = self.tasks[output], output * self.candidates
         deflated = without_common_factors(task, self._terms_of(origin.chosen, output))
         if (table := self._table(origin, output, deflated)) is None:
@@ -257,9 +262,11 @@ class Fitter:
         # the table promises. That is also so for a model with another order of dynamics.
         doubted = [np.searchsorted(listed, chosen) for chosen in deflated]
         if origin.is_filtered:
-            doubted += [own for own in found.met("by_size") if len(own) < len(found.chosen)][-2:]
+            doubted += [terms for terms in found.met("by_size") if len(terms) < len(found.chosen)][
+                -2:
+            ]
         subsets += doubted
-        models = fit_subsets(problems, rules, padded_lists([own.tolist() for own in subsets]))
+        models = fit_subsets(problems, rules, padded_lists([terms.tolist() for terms in subsets]))
         base = origin.score - self._penalty(origin.chosen)
         for place, selected in enumerate(models.selected):
             if rules.limits.size:
@@ -289,8 +296,8 @@ class Fitter:
         if size < len(origin.chosen):
             return None
         equations, is_listed = fit.filter.equations, np.zeros(self.candidates, np.bool_)
-        own = equations.owners == output
-        is_listed[np.concatenate([equations.chosen[own], *wanted])] = True
+        is_for_output = equations.owners == output
+        is_listed[np.concatenate([equations.chosen[is_for_output], *wanted])] = True
         others = np.flatnonzero(rules.free & ~is_listed)
         width = min(max(TABLE_VALUES // rows, SHORTLISTS[0]), SHORTLISTS[1])
         if len(others) > width:
@@ -298,7 +305,9 @@ class Fitter:
             others = others[np.argsort(rules.term_penalties[others] - gains, kind="stable")[:width]]
         is_listed[others] = True
         listed = np.flatnonzero(is_listed)
-        present = Subset(equations.chosen[own], equations.coefficients[own]).carried_to(listed)
+        present = Subset(
+            equations.chosen[is_for_output], equations.coefficients[is_for_output]
+        ).carried_to(listed)
         table, target = likelihood.linearized_table(
             self.data, fit, size, listed, np.full(len(listed), output), present.coefficients
         )
@@ -329,7 +338,7 @@ class Fitter:
         fit.limits[:] = [[-np.inf], [np.inf]]  # a slope at a limit is taken across it
         lowest, errors = errors_at(parameters)
         for _ in range(ITERATIONS):
-            nudged = [errors_at(parameters + NUDGE * own)[1] for own in directions]
+            nudged = [errors_at(parameters + NUDGE * direction)[1] for direction in directions]
             slopes = np.nan_to_num(errors - np.reshape(nudged, (len(kept), len(errors)))) / NUDGE
             slopes[:, rows : rows + free] = directions[:, :free] / LONGEST_STRIDE
             step, before = least_squares(slopes, errors), lowest
@@ -346,19 +355,21 @@ class Fitter:
             if before - lowest < TOLERANCE / 10:
                 break
         errors_at(parameters)
-        own = directions[:, free:]
-        return lowest, np.einsum("ki,kl,lj->ij", own, np.nan_to_num(step.covariance), own)
+        by_coefficient = directions[:, free:]
+        return lowest, np.einsum(
+            "ki,kl,lj->ij", by_coefficient, np.nan_to_num(step.covariance), by_coefficient
+        )
 
     def _estimate(self, fit: Fit, output: int, score: float, covariance: Floats) -> Estimate:
         task, equations, data = self.tasks[output], fit.filter.equations, self.data
-        is_own, order = equations.owners == output, fit.orders[output]
+        is_present, order = equations.owners == output, fit.orders[output]
         rows = slice(*data.first_rows[output : output + 2])
         whitened, errors, roots = fit.whitened[rows], fit.errors[rows], data.roots[rows]
         whitened = whitened / fit.norms[output]
         # The errors are as large as typical innovations, which also hold the doubt about the state.
         typical = max(np.square(errors * roots).mean(), SMALLEST_RSS)
         share = fit.found_scales[output] / typical if self.hides else 1.0
-        freedom = max(len(errors) - is_own.sum() - order, 1)
+        freedom = max(len(errors) - is_present.sum() - order, 1)
         noise = Noise(
             autoregression=fit.predictors[output, order, :order].copy(),
             sensor_share=1 / (1 + math.exp(fit.log_ratios[output])),
@@ -380,19 +391,19 @@ class Fitter:
             task = task._replace(problems=problems)
         return Estimate(
             task,
-            equations.chosen[is_own],
-            equations.coefficients[is_own],
+            equations.chosen[is_present],
+            equations.coefficients[is_present],
             rss,
             score,
             noise=noise.smoothing(states[:, data.samples[rows]]) if self.hides else noise,
             whitened=whitened,
-            covariance=covariance[np.ix_(is_own, is_own)],
+            covariance=covariance[np.ix_(is_present, is_present)],
         )
 
 
 @functools.lru_cache(maxsize=64)
 def _hidden_lags(terms: TermSet, first: int, outputs: int) -> Ints:
-    """By term and factor: the lag of a hidden output, or else 0."""
+    """Return each factor's lag if it is a hidden output, or else 0, as (terms, degree)."""
     signals = terms.arrays.signals
     return np.where((signals >= first) & (signals < first + outputs), terms.arrays.lags, 0)
 
@@ -421,7 +432,7 @@ def _observations(tasks: Sequence[Task], hides: bool) -> Observations:
         Problem(values[0], offsets, stride, targets[0]),
         np.concatenate(samples),
         roots,
-        np.concatenate([depths_of(own) for own in samples]),
+        np.concatenate([depths_of(of_output) for of_output in samples]),
         roots,
         np.cumsum([0, *map(len, samples)]),
         np.maximum(EXACT_FIT * squares, SMALLEST_RSS),
@@ -434,10 +445,12 @@ def _measurements(tasks: Sequence[Task]) -> Measurements:
     values, loudness = np.array(recording.values), np.ones((len(tasks), recording.values.shape[1]))
     if first.outputs > len(tasks):
         values[: first.outputs] = recording.held[: first.outputs]
-    for task, own in zip(tasks, loudness, strict=True):
+    for task, by_sample in zip(tasks, loudness, strict=True):
         values[task.output] = task.recording.values[task.output]
         if task.roots is not None:
-            own[:] = np.interp(np.arange(len(own)), task.recording.samples, task.roots**-2.0)
+            by_sample[:] = np.interp(
+                np.arange(len(by_sample)), task.recording.samples, task.roots**-2.0
+            )
     if len(tasks) > 1:
         values[first.outputs :] = np.max(
             [t.recording.values[first.outputs :] for t in tasks], axis=0

@@ -128,7 +128,7 @@ class FlowFitter:
         return Linearized(path, steps, gains, listed, forcings, terms, columns, reduced.targets[0])
 
     def step(self, linearized: Linearized, chosen: Ints, holds_sensor: bool = False) -> Path:
-        """To the best coefficients of some of the listed candidates."""
+        """Move to the best coefficients of some of the listed candidates."""
         path, steps, gains, listed, forcings, terms, columns, _ = linearized
         places, target = np.searchsorted(listed, chosen), linearized.target
         subset = path.subset
@@ -152,7 +152,7 @@ class FlowFitter:
         return Path(score, subset, path.grid, smoothed.path, variances, smoothed.surprises)
 
     def refined(self, path: Path) -> Path | None:
-        """With hidden nodes where the rule's own error could pass for a term, if anywhere."""
+        """Add hidden nodes where the rule's own error could pass for a term, if anywhere."""
         flow, steps = self.flow(path.subset), path.grid.steps
         errors = collocation.rule_errors(flow, path.grid, path.states)
         hidden = np.tile(
@@ -178,7 +178,7 @@ class FlowFitter:
         return sharp if sharp.score < np.inf else path
 
     def covariance(self, path: Path) -> Floats:
-        """Of its coefficients."""
+        """Return the covariance of a path's coefficients."""
         linearized = self.linearize(path, path.chosen)
         if not linearized:
             return np.full((len(path.chosen),) * 2, np.nan)
@@ -213,5 +213,5 @@ class FlowFitter:
 
 
 def squared_rates(grid: Grid, states: Floats) -> Floats:
-    """By state: the integral over time."""
+    """The integral of each state's squared rate over time."""
     return (np.square(np.diff(states)) / np.where(grid.steps > 0, grid.steps, np.inf)).sum(axis=1)

@@ -49,7 +49,7 @@ class FlowProcedure(Procedure):
     def follow(
         self, batch: Batch, kept: Sequence[Ints] = ()
     ) -> tuple[Identification, list[FoundFlow]]:
-        """With each recording's hidden path, if the method fits the likelihood.
+        """Identify each recording, with its hidden path if the method fits the likelihood.
 
         `kept` has each equation's terms, if they are settled.
         """
@@ -63,7 +63,9 @@ class FlowProcedure(Procedure):
             if kept:
                 estimates = list(map(_settled, estimates, kept, strict=True))
             flows.append(search_flow(estimates, recording))
-            identified.staged.append([_estimate(own.task, flows[-1]) for own in estimates])
+            identified.staged.append(
+                [_estimate(estimate.task, flows[-1]) for estimate in estimates]
+            )
         return identified, flows
 
     def problems_of(self, batch: Batch, output: int) -> Problems:
@@ -85,19 +87,19 @@ def _settled(estimate: Estimate, chosen: Ints) -> Estimate:
 
 
 def _estimate(task: Task, found: FoundFlow) -> Estimate:
-    """One equation. Its errors are the measurements' about the path, and outliers become gaps."""
+    """Return one equation. Its errors are about the path, and its outliers become gaps."""
     path, output = found.path, task.output
     owners, chosen = np.divmod(path.chosen, len(task.catalogue))
-    own, is_sample = owners == output, path.grid.samples != HIDDEN
+    is_for_output, is_sample = owners == output, path.grid.samples != HIDDEN
     values = task.recording.values.copy()
     values[output, path.grid.samples[is_sample]] = path.grid.measured[output, is_sample]
     sd = math.sqrt(path.variances.sensor[output])
     return Estimate(
         task._replace(recording=task.recording.with_values(values)),
-        chosen[own],
-        path.subset.coefficients[own],
+        chosen[is_for_output],
+        path.subset.coefficients[is_for_output],
         float(np.nansum(np.square(path.grid.measured[output] - path.states[output]))),
         path.score / task.outputs,
         noise=Noise(sensor_share=1.0, sd=sd, white_sd=sd),
-        covariance=found.covariance[np.ix_(own, own)],
+        covariance=found.covariance[np.ix_(is_for_output, is_for_output)],
     )

@@ -39,21 +39,21 @@ class FoundFlow(NamedTuple):
 
 
 def search_flow(estimates: list[Estimate], recording: Floats) -> FoundFlow:
-    """From each equation's winner in the regression. The recording's last signal is its time."""
+    """Search on from each equation's winner in the regression. The last signal is time."""
     task = estimates[0].task
     assert isinstance(task.candidates, RateTable)
     shifts = range(0, len(estimates) * len(task.catalogue), len(task.catalogue))
     start = np.concatenate(
-        [shift + own.chosen for shift, own in zip(shifts, estimates, strict=True)]
+        [shift + estimate.chosen for shift, estimate in zip(shifts, estimates, strict=True)]
     )
     found = []
     # Only the data can tell whether the inputs were held between their samples.
     for holds_inputs in (True, False)[: 1 + (len(recording) > len(estimates) + 1)]:
         grid = grid_of(recording, len(estimates), holds_inputs)
-        search = _Search([own.task for own in estimates], task.candidates, grid)
+        search = _Search([estimate.task for estimate in estimates], task.candidates, grid)
         with np.errstate(all="ignore"):
             found.append((search.run(start), search, holds_inputs))
-    path, search, holds_inputs = min(found, key=lambda own: own[0].score)
+    path, search, holds_inputs = min(found, key=lambda outcome: outcome[0].score)
     if path.score == np.inf:
         raise TermsiftError("No equation can be fitted. Rescale the signals, or give more data.")
     with np.errstate(all="ignore"):
@@ -66,7 +66,7 @@ def search_flow(estimates: list[Estimate], recording: Floats) -> FoundFlow:
 
 
 def joint_rules(tasks: list[Task], rows: int) -> Rules:
-    """For the equations' candidates side by side. Sizes count the terms of all."""
+    """Join the rules of all the equations, so that sizes count the terms of all."""
     method, extra = tasks[0].method, np.maximum(np.array(tasks[0].catalogue.degrees) - 1.0, 0)
     by_output, everything = [task.rules for task in tasks], np.arange(len(extra))
 
@@ -136,11 +136,11 @@ class _Search:
         return self._polish(self._refined(path)) if path.score < np.inf else best
 
     def with_faint_terms(self, rough: Path) -> Path:
-        """Those below the rough resolution count only if they explain nearly all that is left."""
+        """Terms below the rough resolution count only if they explain nearly all that is left."""
         sharp = self.fitter.sharpened(rough)
         fuller = self._descend(sharp, sharp)
         rates = squared_rates(sharp.grid, sharp.states)
-        left, before = ((own.variances.inside / rates).max() for own in (fuller, sharp))
+        left, before = ((compared.variances.inside / rates).max() for compared in (fuller, sharp))
         is_extension = np.isin(sharp.chosen, fuller.chosen).all() and fuller.score < sharp.score
         return fuller if is_extension and left < NEARLY_ALL * before else sharp
 
@@ -202,9 +202,11 @@ class _Search:
             return self.fitter.linearize(path, offered)
         listed = kept = np.union1d(path.chosen, self.rules.forced)
         for output in range(self.fitter.outputs):
-            for first in range(0, len(own := offered[offered // count == output]), WIDEST):
+            for first in range(0, len(for_output := offered[offered // count == output]), WIDEST):
                 if not (
-                    part := self.fitter.linearize(path, np.union1d(kept, own[first:][:WIDEST]))
+                    part := self.fitter.linearize(
+                        path, np.union1d(kept, for_output[first:][:WIDEST])
+                    )
                 ):
                     return None
                 proposed = [chosen for chosen, _ in self._proposals(part)]
@@ -223,14 +225,14 @@ class _Search:
         if not rules.free.any():
             yield listed, path.score
             return
-        own = np.searchsorted(listed, path.chosen)
+        present = np.searchsorted(listed, path.chosen)
         narrow = self.task._replace(problems=problems, rules=rules).quickly()
-        found = narrow.search(own if len(own) <= rules.max_size else None)
+        found = narrow.search(present if len(present) <= rules.max_size else None)
         smaller = [terms for terms in found.met("by_size") if len(terms) < len(found.chosen)]
         subsets = [found.chosen, *found.met("runners_up"), *smaller[-2:]]
         subsets = subsets[:1] + [terms for terms in subsets[1:] if len(terms) >= rules.min_size]
         scores = fit_subsets(
-            problems, rules, padded_lists([t.tolist() for t in (own, *subsets)])
+            problems, rules, padded_lists([t.tolist() for t in (present, *subsets)])
         ).score
         for terms, score in zip(subsets, scores[1:], strict=True):
             yield listed[np.sort(terms)], path.score + score - scores[0]

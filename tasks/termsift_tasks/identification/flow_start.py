@@ -43,9 +43,11 @@ def grid_of(recording: Floats, outputs: int, holds_inputs: bool) -> Grid:
 
 
 def first_path(grid: Grid, order: int) -> Path:
-    """Without any term, so that each output wanders freely."""
+    """Return a path without any term, on which each output wanders freely."""
     step, spreads = np.median(grid.steps[grid.steps > 0]), np.nanvar(grid.measured, axis=1)
-    sensor = np.maximum([_sensor_variance(grid, own) for own in grid.measured], QUIETEST * spreads)
+    sensor = np.maximum(
+        [_sensor_variance(grid, signal) for signal in grid.measured], QUIETEST * spreads
+    )
     states = np.pad(interpolated(grid.measured), [(0, (order - 1) * len(spreads)), (0, 0)])
     start = np.concatenate([spreads, spreads / step**2][:order])
     inside = np.concatenate(
@@ -56,11 +58,13 @@ def first_path(grid: Grid, order: int) -> Path:
 
 def hidden_path(equations: Sequence[Sum], order: int, grid: Grid) -> Path:
     """The true path that known equations and the measurements make most likely."""
-    terms = TermSet([(), *dict.fromkeys(term for own in equations for term in own if term)], 0)
+    terms = TermSet(
+        [(), *dict.fromkeys(term for equation in equations for term in equation if term)], 0
+    )
     numbered = sorted(
         (output * len(terms.terms) + terms.places[term], value)
-        for output, own in enumerate(equations)
-        for term, value in own.items()
+        for output, equation in enumerate(equations)
+        for term, value in equation.items()
     )
     subset = Subset(
         np.array([j for j, _ in numbered], np.int64), np.array([c for _, c in numbered])
@@ -74,7 +78,7 @@ def hidden_path(equations: Sequence[Sum], order: int, grid: Grid) -> Path:
 
 
 def spikes(grid: Grid) -> Flags:
-    """(outputs, nodes): the values that stand far out from their neighbours."""
+    """Mark the values that stand far out from their neighbours, as (outputs, nodes)."""
     found = np.zeros(grid.measured.shape, np.bool_)
     for values, marks in zip(grid.measured, found, strict=True):
         known, width = np.flatnonzero(~np.isnan(values)), 2 * NEIGHBOURS + 1
@@ -87,15 +91,17 @@ def spikes(grid: Grid) -> Flags:
 
 
 def _sensor_variance(grid: Grid, values: Floats) -> float:
-    """From divided differences within the runs. The largest tenth may be the signal's own."""
+    """Estimate it from divided differences. The largest tenth may be the signal's own."""
     known = np.flatnonzero(~np.isnan(values))
-    times, runs = (np.cumsum(np.append(0, own))[known] for own in (grid.steps, grid.steps == 0))
+    times, runs = (
+        np.cumsum(np.append(0, lengths))[known] for lengths in (grid.steps, grid.steps == 0)
+    )
     order = min(DIFFERENCES, int(np.bincount(runs).max()) - 1)
     first = np.flatnonzero(runs[order:] == runs[: len(runs) - order])
     windows = np.arange(order + 1)[:, None] + first
     places = (times[windows] - times[first]) / np.median(grid.steps[grid.steps > 0])
     weights = np.array(
-        [1 / np.delete(own - places, j, 0).prod(axis=0) for j, own in enumerate(places)]
+        [1 / np.delete(place - places, j, 0).prod(axis=0) for j, place in enumerate(places)]
     )
     differences = (weights * (values[known][windows] - values[known][first])).sum(axis=0)
     squares = np.sort(differences**2 / np.square(weights).sum(axis=0))

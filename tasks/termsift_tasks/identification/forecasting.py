@@ -22,7 +22,7 @@ NUDGE = 1e-3  # of an error's standard deviation, to see how far it carries
 
 
 class Colours(NamedTuple):
-    """By output, as in `Noise`, and padded with zeros."""
+    """The colour of each output's noise, as in `Noise` and padded with zeros."""
 
     autoregression: Floats
     moving_average: Floats
@@ -50,18 +50,24 @@ class Forecaster(NamedTuple):
     pushes: Floats  # by output: how much of an error moves the state
 
 
-def new_forecaster(own: Filter, colours: Colours) -> Forecaster:
-    result = Forecast(*np.full((len(Forecast._fields), *own.drive.shape), np.nan))
-    return Forecaster(own, colours, result, np.zeros((2, len(own.drive))), np.zeros(len(own.drive)))
+def new_forecaster(filtering: Filter, colours: Colours) -> Forecaster:
+    result = Forecast(*np.full((len(Forecast._fields), *filtering.drive.shape), np.nan))
+    return Forecaster(
+        filtering,
+        colours,
+        result,
+        np.zeros((2, len(filtering.drive))),
+        np.zeros(len(filtering.drive)),
+    )
 
 
 @kernel
 def forecast(forecaster: Forecaster, steps: int, with_variance: bool) -> None:
-    """From outputs that are at least `steps` samples old, or else from the start of the run."""
-    own, result = forecaster.filter, forecaster.result
-    outputs, paths = len(own.drive), np.empty((2, steps, len(own.drive)))
-    kalman.prepare(own)
-    for first, end in own.measured.runs:
+    """Predict from outputs at least `steps` samples old, or else from the run's start."""
+    filtering, result = forecaster.filter, forecaster.result
+    outputs, paths = len(filtering.drive), np.empty((2, steps, len(filtering.drive)))
+    kalman.prepare(filtering)
+    for first, end in filtering.measured.runs:
         _begin(forecaster, first)
         for output in range(outputs * with_variance):
             vectors.fill(result.carried[output, first:end], 0.0)
@@ -78,27 +84,27 @@ def forecast(forecaster: Forecaster, steps: int, with_variance: bool) -> None:
                 if with_variance and variance > 0:
                     _carry(forecaster, first, output, t, variance, paths, min(steps, end - t) - 1)
         for output in range(outputs):
-            for t in range(first - own.measured.history, end):
-                result.states[output, t] = own.states[t * outputs + output]
+            for t in range(first - filtering.measured.history, end):
+                result.states[output, t] = filtering.states[t * outputs + output]
 
 
 @kernel
 def forecast_newest(forecaster: Forecaster, sample: Floats, age: int) -> None:
-    """For a recording that holds only the latest samples. They move back to make room for this one.
+    """Predict one more sample of a window, whose others move back to make room for it.
 
     `age` is how many samples of the run came before it, and is negative if no run is under way.
     """
-    own, result = forecaster.filter, forecaster.result
-    (outputs, length), values = own.drive.shape, own.measured.values
+    filtering, result = forecaster.filter, forecaster.result
+    (outputs, length), values = filtering.drive.shape, filtering.measured.values
     for signal in range(len(values)):
         _shift(values[signal], 1)
         values[signal, length - 1] = sample[signal]
-    _shift(own.states, outputs)
+    _shift(filtering.states, outputs)
     for output in range(outputs):
         _shift(result.errors[output], 1)
         _shift(result.disturbances[output], 1)
     if age >= 0:
-        kalman.prepare(own)
+        kalman.prepare(filtering)
         if not age:
             _begin(forecaster, length - 1)
         _predict(forecaster, length - 1 - age, length - 1, True)
@@ -108,7 +114,7 @@ def forecast_newest(forecaster: Forecaster, sample: Floats, age: int) -> None:
 
 @kernel
 def forecast_rest(forecaster: Forecaster, now: int, age: int, path: Floats) -> None:
-    """From sample `now` to the end of the recording, as `forecast_newest` left the filter."""
+    """Predict from sample `now` to the end, as `forecast_newest` left the filter."""
     kalman.prepare(forecaster.filter)
     if not age:
         _begin(forecaster, now)
@@ -126,27 +132,27 @@ def _shift(values: Floats, places: int) -> None:
 
 @inner_kernel
 def _begin(forecaster: Forecaster, first: int) -> None:
-    own, recent = forecaster.filter, forecaster.recent
-    kalman.begin(own, first)
-    _smooth_start(own, forecaster.colours.start_maps, first)
-    for output, inside in enumerate(own.equations.inside):
+    filtering, recent = forecaster.filter, forecaster.recent
+    kalman.begin(filtering, first)
+    _smooth_start(filtering, forecaster.colours.start_maps, first)
+    for output, inside in enumerate(filtering.equations.inside):
         recent[0, output] = recent[1, output] = 0.0
-        forecaster.pushes[output] = inside / (inside + own.equations.sensor[output])
+        forecaster.pushes[output] = inside / (inside + filtering.equations.sensor[output])
 
 
 @inner_kernel
-def _smooth_start(own: Filter, maps: Floats, first: int) -> None:
+def _smooth_start(filtering: Filter, maps: Floats, first: int) -> None:
     """The start, and the doubt about it, given how smoothly the true output moves."""
     outputs, depth = len(maps), maps.shape[1]
     for output in range(outputs):
-        oldest, sensor = (first - depth) * outputs + output, own.equations.sensor[output]
+        oldest, sensor = (first - depth) * outputs + output, filtering.equations.sensor[output]
         for a in range(depth):
-            own.gain[a] = own.states[oldest + a * outputs]
+            filtering.gain[a] = filtering.states[oldest + a * outputs]
         for a in range(depth):
-            own.states[oldest + a * outputs] = vectors.dot(maps[output, a], own.gain)
+            filtering.states[oldest + a * outputs] = vectors.dot(maps[output, a], filtering.gain)
             for b in range(depth):
                 change = sensor * (maps[output, a, b] - (a == b))
-                own.covariance[a * outputs + output, b * outputs + output] += change
+                filtering.covariance[a * outputs + output, b * outputs + output] += change
 
 
 @inner_kernel
@@ -161,12 +167,17 @@ def _colour(colours: Colours, result: Forecast, first: int, output: int, t: int)
 
 @inner_kernel
 def _predict(forecaster: Forecaster, first: int, t: int, is_kept: bool) -> None:
-    own, colours, result = forecaster.filter, forecaster.colours, forecaster.result
-    kalman.advance(own, t)
-    for output in range(len(own.drive)):
-        colour, plain = _colour(colours, result, first, output, t), kalman.expected(own, output, t)
-        value = own.measured.values[output, t]
-        result.variances[output, t] = kalman.weigh(own, output, t) * colours.white_shares[output]
+    filtering, colours, result = forecaster.filter, forecaster.colours, forecaster.result
+    kalman.advance(filtering, t)
+    for output in range(len(filtering.drive)):
+        colour, plain = (
+            _colour(colours, result, first, output, t),
+            kalman.expected(filtering, output, t),
+        )
+        value = filtering.measured.values[output, t]
+        result.variances[output, t] = (
+            kalman.weigh(filtering, output, t) * colours.white_shares[output]
+        )
         result.errors[output, t] = 0.0 if math.isnan(value) else value - (plain + colour)
         result.disturbances[output, t] = colour if math.isnan(value) else value - plain
         if is_kept:
@@ -176,49 +187,53 @@ def _predict(forecaster: Forecaster, first: int, t: int, is_kept: bool) -> None:
 @inner_kernel
 def _take_in(forecaster: Forecaster, first: int, output: int, t: int) -> float:
     """Returns the variance of the measurement's error, or 0 if there is no measurement."""
-    own, result = forecaster.filter, forecaster.result
-    innovation = own.measured.values[output, t] - kalman.expected(own, output, t)
+    filtering, result = forecaster.filter, forecaster.result
+    innovation = filtering.measured.values[output, t] - kalman.expected(filtering, output, t)
     if math.isnan(innovation):
-        variance = 0 * kalman.weigh(own, output, t)
-        kalman.correct(own, t, result.disturbances[output, t])
+        variance = 0 * kalman.weigh(filtering, output, t)
+        kalman.correct(filtering, t, result.disturbances[output, t])
     else:
         _forget_if_surprised(forecaster, output, t, innovation)
-        variance = kalman.weigh(own, output, t)
-        kalman.observe(own, output, t, innovation, variance)
-    result.levels[output, t] = own.levels[output]
-    if t > first + own.measured.history and own.is_uncertain[0]:
-        forecaster.pushes[output] = own.gain[own.tracked - len(own.drive) + output]
+        variance = kalman.weigh(filtering, output, t)
+        kalman.observe(filtering, output, t, innovation, variance)
+    result.levels[output, t] = filtering.levels[output]
+    if t > first + filtering.measured.history and filtering.is_uncertain[0]:
+        forecaster.pushes[output] = filtering.gain[
+            filtering.tracked - len(filtering.drive) + output
+        ]
     return variance * forecaster.colours.white_shares[output]
 
 
 @inner_kernel
 def _forget_if_surprised(forecaster: Forecaster, output: int, t: int, innovation: float) -> None:
-    own, result, recent = forecaster.filter, forecaster.result, forecaster.recent
+    filtering, result, recent = forecaster.filter, forecaster.result, forecaster.recent
     error = result.errors[output, t] / math.sqrt(result.variances[output, t])
     mean = MEMORY * recent[0, output] + (1 - MEMORY) * min(max(error, -SURPRISE), SURPRISE)
     is_surprise = abs(mean) > SURPRISE * math.sqrt((1 - MEMORY) / (1 + MEMORY))
     is_surprise |= min(abs(error), abs(recent[1, output])) > SURPRISE
     recent[0, output], recent[1, output] = mean * (not is_surprise), error
-    if is_surprise and own.equations.sensor[output] > 0:
-        if not own.is_uncertain[0]:
-            for row in own.covariance:
+    if is_surprise and filtering.equations.sensor[output] > 0:
+        if not filtering.is_uncertain[0]:
+            for row in filtering.covariance:
                 vectors.fill(row, 0.0)
-        own.is_uncertain[0], newest = True, own.tracked - len(own.levels) + output
-        own.covariance[newest, newest] += innovation**2
-        own.covariance[own.tracked + output, own.tracked + output] += innovation**2
+        filtering.is_uncertain[0], newest = True, filtering.tracked - len(filtering.levels) + output
+        filtering.covariance[newest, newest] += innovation**2
+        filtering.covariance[filtering.tracked + output, filtering.tracked + output] += (
+            innovation**2
+        )
 
 
 @inner_kernel
 def _look_ahead(forecaster: Forecaster, first: int, now: int, path: Floats) -> None:
     """Run on without measurements, in the places of samples that are yet to come."""
-    own, result, outputs = forecaster.filter, forecaster.result, path.shape[1]
+    filtering, result, outputs = forecaster.filter, forecaster.result, path.shape[1]
     for t in range(now, now + len(path)):
-        kalman.extrapolate(own, t, False)
+        kalman.extrapolate(filtering, t, False)
         for output in range(outputs):
             colour = _colour(forecaster.colours, result, first, output, t)
             result.disturbances[output, t], result.errors[output, t] = colour, 0.0
-            path[t - now, output] = kalman.expected(own, output, t) + colour
-            own.states[t * outputs + output] += forecaster.pushes[output] * colour
+            path[t - now, output] = kalman.expected(filtering, output, t) + colour
+            filtering.states[t * outputs + output] += forecaster.pushes[output] * colour
 
 
 @inner_kernel

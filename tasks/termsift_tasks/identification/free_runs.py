@@ -26,14 +26,14 @@ PIECES = (5, 2, 7, 0, 4, 1, 6, 3)  # no piece keeps a neighbour
 def free_run_errors(
     task: Task, subsets: Sequence[Subset], samples: Ints | None = None, limits: Floats = NO_LIMITS
 ) -> Floats:
-    """(models, samples), weighted, and infinite for a model that runs away.
+    """Return weighted errors as (models, samples), infinite for a model that runs away.
 
     A run starts at the first of the samples, and again after each gap in the inputs.
     """
     recording = task.recording if samples is None else task.recording.with_samples(samples)
     coefficients = np.zeros((len(subsets), len(task.catalogue)))
-    for own, subset in zip(coefficients, subsets, strict=True):
-        own[subset.chosen] = subset.coefficients
+    for row, subset in zip(coefficients, subsets, strict=True):
+        row[subset.chosen] = subset.coefficients
     simulated, history = np.empty((len(subsets), recording.values.shape[1])), recording.history
     for first, end in recording.runs(task.inputs_read):
         values = np.tile(task.recording.held[:, first - history : end], (len(subsets), 1, 1))
@@ -55,7 +55,7 @@ def measured_start_map(recording: Recording, output: int, lags: int, noise: floa
 
 
 def with_smooth_starts(task: Task, start_map: Floats, samples: Ints | None = None) -> Task:
-    """With estimates in place of the outputs that start each run on these samples."""
+    """Put estimates in place of the outputs that start each run on these samples."""
     recording = task.recording if samples is None else task.recording.with_samples(samples)
     values, held = task.recording.values.copy(), task.recording.held[task.output]
     for first, end in recording.runs(task.inputs_read):
@@ -69,7 +69,7 @@ def with_smooth_starts(task: Task, start_map: Floats, samples: Ints | None = Non
 
 
 def other_inputs(recording: Recording, outputs: int, inputs: Sequence[int], swing: float) -> Floats:
-    """Its longest run, with the inputs cut into pieces and shuffled. The first outputs stay.
+    """Return the longest run with its inputs cut up and shuffled. The first outputs stay.
 
     With a swing they go so many times as far, and then step between their middle and their ends.
     """
@@ -102,7 +102,7 @@ def reversals(values: Floats) -> int:
 
 
 def long_run_variance(errors: Floats) -> Floats:
-    """Along the last axis: their mean square, times the number of rows that err together."""
+    """Return the last axis's mean square, times the number of rows that err together."""
     rows = errors.shape[-1]
     length = min(2 * math.isqrt(rows), rows)
     blocks = errors[..., : rows - rows % length].reshape(*errors.shape[:-1], -1, length)

@@ -34,14 +34,14 @@ def allow_for_groups(estimate: Estimate) -> Estimate:
     found = [estimate]
     # False terms may have taken up the shared errors, so one start has no terms.
     for chosen in (task.rules.forced, estimate.chosen):
-        own = groups.fit(chosen)
+        fitted = groups.fit(chosen)
         for _ in range(ROUNDS):
-            better = groups.fit(groups.search(own))
-            is_settled, own = np.array_equal(own.chosen, better.chosen), better
-            found.append(own)
+            better = groups.fit(groups.search(fitted))
+            is_settled, fitted = np.array_equal(fitted.chosen, better.chosen), better
+            found.append(fitted)
             if is_settled:
                 break
-    best = min(found, key=lambda own: own.score)
+    best = min(found, key=lambda model: model.score)
     return best._replace(alternatives=estimate.alternatives)
 
 
@@ -56,7 +56,7 @@ class _Groups:
         self.directions = roots / np.sqrt(weights)[self.groups]  # of length 1 in each group
 
     def fit(self, chosen: Ints) -> Estimate:
-        """By maximum likelihood, in turns over the coefficients and the ratio of the variances."""
+        """Maximise the likelihood, in turns over the coefficients and the variances' ratio."""
         task, rows, target = self.task, self.task.rules.rows, self.problems.targets[0]
         columns, ratio = stored_columns(self.problems, 0, chosen), 1.0
         for _ in range(4 * ROUNDS):
@@ -125,16 +125,16 @@ class _Groups:
         return float(RATIOS[np.argmin(costs)])
 
     def _whitened(self, series: Floats, ratio: float) -> Floats:
-        """Along the last axis."""
+        """Take what each group shares out of the values along the last axis."""
         shares, whitened = 1 - (1 + ratio * self.weights) ** -0.5, series.copy()
-        for own in np.atleast_2d(whitened):
-            between = np.bincount(self.groups, self.directions * own)
-            own -= self.directions * (shares * between)[self.groups]
+        for column in np.atleast_2d(whitened):
+            between = np.bincount(self.groups, self.directions * column)
+            column -= self.directions * (shares * between)[self.groups]
         return whitened
 
 
 def group_means(table: Floats, labels: Ints) -> Floats:
-    """In place of each value, its signal's mean over the rows with the same label."""
+    """Replace each value by its signal's mean over the rows with the same label."""
     groups = np.unique(labels, return_inverse=True)[1]
-    sums = np.array([np.bincount(groups, own) for own in table]).reshape(-1, groups.max() + 1)
+    sums = np.array([np.bincount(groups, column) for column in table]).reshape(-1, groups.max() + 1)
     return (sums / np.bincount(groups))[:, groups]

@@ -34,53 +34,57 @@ FREE_RUN_LEAD, ONE_STEP_LEAD = 1.5, 1.06
 
 
 def judge(winners: list[Estimate], ladder_for: Callable[[Estimate], Ladder]) -> list[Estimate]:
-    """By output. Either all the winners stay, or no equation reads another output."""
+    """Return each output's final model. All winners stay, or none reads another output."""
     if is_singled_out(winners):
         reason = "adequate" if winners[0].is_exact or _can_hold_out(winners[0].task) else "untested"
-        return [own._replace(reason=reason) for own in winners]
+        return [winner._replace(reason=reason) for winner in winners]
     with np.errstate(all="ignore"):
-        model = Model([own.equation for own in winners])
+        model = Model([winner.equation for winner in winners])
         errors = _free_run_errors(model, winners)
         if not winners[0].task.inputs and (len(winners) > 1 or np.isfinite(errors).all()):
-            return [own._replace(reason="undriven") for own in winners]
+            return [winner._replace(reason="undriven") for winner in winners]
         found = find_controllers(winners[0].task.recording.values, len(winners))
-        if controllers := [own for own in found if own.is_certain]:
+        if controllers := [controller for controller in found if controller.is_certain]:
             # Under feedback the inputs carry the noise, which biases a free run but no likelihood.
             is_sound = all(map(_is_plausible, winners)) and _holds_elsewhere(model, winners, SWING)
-            if is_sound or not all(own.is_excited for own in controllers):
-                return [own._replace(reason="controlled") for own in winners]
-        elections = [Election(own, ladder_for(own)) for own in winners]
+            if is_sound or not all(controller.is_excited for controller in controllers):
+                return [winner._replace(reason="controlled") for winner in winners]
+        elections = [Election(winner, ladder_for(winner)) for winner in winners]
         if not all(election.search() for election in elections):
-            return [own._replace(reason="unbounded") for own in winners]
+            return [winner._replace(reason="unbounded") for winner in winners]
         panels = [election.panel() for election in elections]
         is_tried = _is_lively(winners) or _holds_elsewhere(model, winners, SWING)
         rated = zip(elections, panels, errors, strict=True)
-        stays = (_stays(election, *own[1:], error, is_tried) for election, own, error in rated)
+        stays = (
+            _stays(election, *elected[1:], error, is_tried) for election, elected, error in rated
+        )
         if all(stays):
-            return [own._replace(reason="kept") for own in winners]
-        return [_outcome(*own) for own in zip(elections, panels, strict=True)]
+            return [winner._replace(reason="kept") for winner in winners]
+        return [_outcome(*pair) for pair in zip(elections, panels, strict=True)]
 
 
 def is_singled_out(winners: list[Estimate]) -> bool:
     """Whether nothing speaks against them, although the data could have shown them wrong."""
     task = winners[0].task
-    if all(own.is_exact for own in winners) or not _can_hold_out(task):
+    if all(winner.is_exact for winner in winners) or not _can_hold_out(task):
         return True
-    if not all(own.is_exact or (_is_plausible(own) and _is_even(own)) for own in winners):
+    if not all(
+        winner.is_exact or (_is_plausible(winner) and _is_even(winner)) for winner in winners
+    ):
         return False
     is_lively = _is_lively(winners)
-    if not any(factor.signal >= task.outputs for own in winners for factor in own.factors):
+    if not any(factor.signal >= task.outputs for winner in winners for factor in winner.factors):
         return is_lively
     # Under white noise inside it, the truth itself may drift or diverge in a free run.
     if is_lively and all(map(is_short_and_white, winners)):
         return True
     with np.errstate(all="ignore"):
-        model = Model([own.equation for own in winners])
+        model = Model([winner.equation for winner in winners])
         errors = np.array(_free_run_errors(model, winners))
-        excess = (errors / [_one_step(own) for own in winners]).max()
+        excess = (errors / [_one_step(winner) for winner in winners]).max()
         # What a plant does slowly is easily taken for noise inside it, above all on a dull input.
         if is_lively:
-            follows = all(FREE_RUN_LEAD * errors < [own.task.moments[1] for own in winners])
+            follows = all(FREE_RUN_LEAD * errors < [winner.task.moments[1] for winner in winners])
             is_doubted = excess > CLOSE and model.is_curved
             return follows and _holds_elsewhere(model, winners, SWING * is_doubted)
         return bool(excess < FREE_RUN_LEAD) and _holds_elsewhere(model, winners, SWING)
@@ -97,13 +101,13 @@ def is_short_and_white(estimate: Estimate) -> bool:
 
 
 def held_out_errors(estimate: Estimate) -> HeldOut | None:
-    """For an equation that stood alone: its terms are kept, and fitted again without each block."""
+    """Rate an equation that stood alone, by fitting its terms again without each block."""
     task = estimate.task
     if estimate.held_out or task.recording.rows < FEWEST_ROWS or estimate.reads_other_outputs:
         return estimate.held_out
     with np.errstate(all="ignore"):
         election = Election(estimate, Ladder([unweighted(task).at_least(0)]))
-        own = {}
+        rmses = {}
         for fold in election.folds:
             fold.fit_linear_models(())
             (whole,), subset = fold.tasks, estimate.subset
@@ -112,8 +116,8 @@ def held_out_errors(estimate: Estimate) -> HeldOut | None:
                 subset = fit_free_run(fitter, subset).subset
             else:
                 subset = [*fold.trained(whole).least_squares([subset.chosen]), subset][0]
-            own[id(fold)] = math.sqrt(fold.rate(whole, [subset], False)[0].held_out)
-        return election.held_out(lambda fold: np.array([own[id(fold)]]))
+            rmses[id(fold)] = math.sqrt(fold.rate(whole, [subset], False)[0].held_out)
+        return election.held_out(lambda fold: np.array([rmses[id(fold)]]))
 
 
 def unweighted(task: Task) -> Task:
@@ -166,8 +170,8 @@ def _stays(
 
 def _is_lively(winners: list[Estimate]) -> bool:
     task = winners[0].task
-    read = {factor.signal for own in winners for factor in own.factors} & set(task.inputs)
-    needed = max(LIVELY, LIVELY_BY_TERM * max(len(own.chosen) for own in winners))
+    read = {factor.signal for winner in winners for factor in winner.factors} & set(task.inputs)
+    needed = max(LIVELY, LIVELY_BY_TERM * max(len(winner.chosen) for winner in winners))
     return all(reversals(task.recording.held[s]) >= needed for s in read or task.inputs_read)
 
 
@@ -195,10 +199,12 @@ def _is_even(estimate: Estimate) -> bool:
 
 
 def _free_run_errors(model: Model, winners: list[Estimate]) -> list[float]:
-    """By output: the mean square on the training data, which is not finite if the run diverges."""
-    own = winners[0].task.recording
+    """Return each output's mean squared error in training, not finite if it diverges."""
+    training = winners[0].task.recording
     recording = model.recording(
-        own.values[:, : own.samples[-1] + 1], 0, own.breaks[: own.samples[-1] + 1]
+        training.values[:, : training.samples[-1] + 1],
+        0,
+        training.breaks[: training.samples[-1] + 1],
     )
     targets = recording.target(slice(model.outputs))
     squares = np.square(model.predict(recording, None) - np.nan_to_num(targets))
@@ -208,11 +214,11 @@ def _free_run_errors(model: Model, winners: list[Estimate]) -> list[float]:
 def _holds_elsewhere(model: Model, winners: list[Estimate], swing: float) -> bool:
     """Whether its free run on other inputs stays among values that pinned its coefficients down."""
     task = winners[0].task
-    history = max(own.task.recording.history for own in winners)
+    history = max(winner.task.recording.history for winner in winners)
     values = other_inputs(task.recording, task.outputs, task.inputs_read, swing)
     values[: task.outputs, history:] = model.predict(Recording(values, history), None)
-    for own, equation in zip(winners, model.equations, strict=True):
+    for winner, equation in zip(winners, model.equations, strict=True):
         terms = TermSet(equation.terms or [()], history)
-        if not leverages(terms, spread_of(own), values).mean() <= TRIED:
+        if not leverages(terms, spread_of(winner), values).mean() <= TRIED:
             return False
     return True

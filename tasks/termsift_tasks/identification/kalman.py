@@ -333,14 +333,14 @@ def weigh(kalman: Filter, output: int, t: int) -> float:
     variance = equations.sensor[output] * loudness
     if not kalman.is_uncertain[0]:
         return variance
-    own, size = np.uint64(kalman.tracked - len(kalman.drive) + output), np.uint64(len(gain))
+    slot, size = np.uint64(kalman.tracked - len(kalman.drive) + output), np.uint64(len(gain))
     for a in range(size):
-        gain[a] = covariance[own, a]
+        gain[a] = covariance[slot, a]
     if len(kalman.levels):
         vectors.add_multiple(gain, 1.0, covariance[kalman.tracked + output])
         variance += gain[kalman.tracked + output]
     # Rounding must not make a prediction surer than the noises allow.
-    variance = max(variance + gain[own], variance + equations.inside[output] * loudness)
+    variance = max(variance + gain[slot], variance + equations.inside[output] * loudness)
     for a in range(size):
         gain[a] /= variance
     return variance

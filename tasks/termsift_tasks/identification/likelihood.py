@@ -108,12 +108,12 @@ def new_fit(
     equations = Equations(
         terms, chosen, owners, coefficients.copy(), np.zeros(outputs), np.zeros(outputs)
     )
-    own = kalman.new_filter(data.measured, equations, depth, 0)
+    filtering = kalman.new_filter(data.measured, equations, depth, 0)
     trace = Trace(
         lagged,
-        np.zeros((signals + own.tracked, samples)),
-        np.empty((samples, outputs, len(own.reach))),
-        np.empty((samples, outputs, own.tracked)),
+        np.zeros((signals + filtering.tracked, samples)),
+        np.empty((samples, outputs, len(filtering.reach))),
+        np.empty((samples, outputs, filtering.tracked)),
         np.zeros(samples, np.bool_),
         np.empty((outputs, samples)),
         np.empty((outputs, samples)),
@@ -122,7 +122,7 @@ def new_fit(
     )
     trace.values[:signals] = data.measured.values
     return Fit(
-        own,
+        filtering,
         trace,
         noise[0].copy(),
         noise[1].copy(),
@@ -187,7 +187,7 @@ def descend(data: Observations, fit: Fit, orders: Orders, stop: Stop) -> tuple[f
 
 @kernel
 def promises(data: Observations, fit: Fit, size: int, output: int, candidates: Ints) -> Floats:
-    """Roughly what each candidate would gain the criterion, in one output's equation."""
+    """Estimate what each candidate would gain the criterion, in one output's equation."""
     basis, rows = fit.basis, len(fit.whitened)
     columns, coordinates = np.empty((LANES, rows)), np.empty((LANES, size))
     rss, gains = vectors.dot(basis.residual, basis.residual), np.zeros(len(candidates))
@@ -479,7 +479,7 @@ def _linearize(data: Observations, fit: Fit) -> int:
 
 @inner_kernel
 def _write_ratio_sensitivity(data: Observations, fit: Fit, output: int, out: Floats) -> None:
-    """By a second run. A last row damps the step, since the likelihood is flat at either end."""
+    """This takes a second run. A last row damps the step, as either end is flat."""
     ratio, rows = fit.log_ratios[output], len(fit.errors)
     kept = fit.basis.scratch[: len(fit.scales)]
     vectors.copy(kept, fit.found_scales)
@@ -496,7 +496,7 @@ def _write_ratio_sensitivity(data: Observations, fit: Fit, output: int, out: Flo
 
 @inner_kernel
 def _extend(basis: Basis, size: int, term: int) -> int:
-    """By the column on trial, unless it depends on the others. Returns the size, or -1."""
+    """Add the column on trial, unless it depends on the others. Return the size, or -1."""
     column = basis.vectors[size]
     squares = vectors.dot(column, column)
     if not squares < LARGEST**2:

@@ -68,12 +68,12 @@ class Noise(NamedTuple):
         return np.concatenate([measured[..., :first], true], axis=-1)
 
     def smoothing(self, states: Floats) -> Noise:
-        """With the start map for true outputs such as these, given as (lags, rows)."""
+        """Add the start map for true outputs such as these, given as (lags, rows)."""
         return self._replace(start_map=start_map_for(states, self.sensor_share * self.white_sd**2))
 
 
 def start_map_for(windows: Floats, sensor: float, included: float = 0.0) -> Floats:
-    """From successive outputs, as (lags, rows), which include noise of a given variance.
+    """Work out a start map from outputs as (lags, rows), which include a given variance.
 
     Their level stays as measured. So does every change that is larger than the sensor's noise, and
     the others shrink as in Wiener's filter. It is empty if none does.
@@ -108,21 +108,21 @@ class Model:
         """Without `estimates_starts`, a free run sets out from the last measurements alone."""
         self.estimates_starts = estimates_starts
         self.equations, self.outputs = tuple(equations), len(equations)
-        self.read([term for own in equations for term in own.terms])
-        self.has_sensor_noise = any(own.noise.sensor_share for own in equations)
+        self.read([term for equation in equations for term in equation.terms])
+        self.has_sensor_noise = any(equation.noise.sensor_share for equation in equations)
         self._term_sets: dict[int, TermSet] = {}
 
     @staticmethod
     def of_one(equation: Equation, output: int, outputs: int) -> Model:
-        """For an equation that reads no other output. The others have no terms."""
+        """Make a model of one equation that reads no other output. The others get no terms."""
         return Model(
             [equation if i == output else Equation((), np.empty(0)) for i in range(outputs)]
         )
 
     def moved(self, output: int, change: Floats) -> Model:
-        """With a change in the coefficients of one equation."""
-        equations, own = list(self.equations), self.equations[output]
-        equations[output] = own._replace(coefficients=own.coefficients + change)
+        """Return the model with a change in the coefficients of one equation."""
+        equations, old = list(self.equations), self.equations[output]
+        equations[output] = old._replace(coefficients=old.coefficients + change)
         moved = Model(equations, self.estimates_starts)
         moved._term_sets = self._term_sets
         return moved
@@ -134,7 +134,7 @@ class Model:
         self.output_lag = max((f.lag for f in self.factors if self._is_output(f)), default=0)
 
     def recording(self, values: Floats, start: int = 0, breaks: Flags | None = None) -> Recording:
-        """With a row for every sample that it can predict. Missing outputs do not end a run."""
+        """Give a row to every sample that it can predict. Missing outputs do not end a run."""
         history, is_gap = self.longest_lag, np.isnan(values)
         whole = Recording(values, history, None, start, breaks)
         if not is_gap.any():
@@ -154,13 +154,16 @@ class Model:
         return Recording(values, history, np.flatnonzero(rows), start, whole.breaks)
 
     def predict(self, recording: Recording, steps: int | None) -> Floats:
-        """From outputs measured at least `steps` earlier. None is a free run."""
+        """Predict from outputs measured at least `steps` earlier. None asks for a free run."""
         if steps is None:
             return self.free_run(recording)
-        is_plain = not any(own.noise.order for own in self.equations) and not self.has_sensor_noise
+        is_plain = (
+            not any(equation.noise.order for equation in self.equations)
+            and not self.has_sensor_noise
+        )
         if steps == 1 and is_plain and not np.isnan(recording.values[: self.outputs]).any():
             problems = recording.problems(self.term_set(recording.history))
-            return np.vstack([predictions(problems, own[None]) for own in self.coefficients])
+            return np.vstack([predictions(problems, row[None]) for row in self.coefficients])
         return self.forecast(recording, steps).predicted[:, recording.samples]
 
     def residuals(self, recording: Recording) -> Floats:
@@ -172,16 +175,16 @@ class Model:
         self, recording: Recording, steps: int = 1, with_variance: bool = False
     ) -> Forecast:
         """All that the filter gives, by sample."""
-        own = self.forecaster(recording)
-        forecast(own, min(steps, recording.values.shape[1] + 1), with_variance)
-        return own.result
+        forecaster = self.forecaster(recording)
+        forecast(forecaster, min(steps, recording.values.shape[1] + 1), with_variance)
+        return forecaster.result
 
     def forecaster(self, recording: Recording) -> Forecaster:
         """The filter, before it has seen any sample."""
-        outputs, noises = self.outputs, [own.noise for own in self.equations]
+        outputs, noises = self.outputs, [equation.noise for equation in self.equations]
         terms = self.term_set(recording.history).from_time(recording.start)
         owners, chosen = np.nonzero(self.coefficients)
-        means, variances = np.array([own[3:] for own in self.equations], float).T.copy()
+        means, variances = np.array([equation[3:] for equation in self.equations], float).T.copy()
         sds = np.array([(noise.sd, noise.white_sd, noise.sensor_share) for noise in noises]).T
         has_colour = np.array([noise.order > 0 for noise in noises])
         totals = np.where(has_colour, sds[0], sds[1]) ** 2
@@ -245,17 +248,19 @@ class Model:
                 found = self.forecast(before)
                 return found.states[:, lags], found.levels[:, -1]
         pairs = zip(self.equations, recording.held[:outputs, lags], strict=True)
-        return np.array([own.noise.smoothed(start) for own, start in pairs]), np.zeros(outputs)
+        return np.array([equation.noise.smoothed(start) for equation, start in pairs]), np.zeros(
+            outputs
+        )
 
     @property
     def is_curved(self) -> bool:
         """Whether it is nonlinear in the outputs."""
-        terms = (term for own in self.equations for term in own.terms)
+        terms = (term for equation in self.equations for term in equation.terms)
         powers = (sum(1 + bool(f.function) for f in term if self._is_output(f)) for term in terms)
         return any(power > 1 for power in powers)
 
     def _colours(self) -> Floats:
-        noises = [own.noise for own in self.equations]
+        noises = [equation.noise for equation in self.equations]
         padded = np.zeros((2, self.outputs, max(noise.order for noise in noises)))
         for output, noise in enumerate(noises):
             padded[0, output, : len(noise.autoregression)] = noise.autoregression
@@ -264,16 +269,16 @@ class Model:
 
     def _start_maps(self, depth: int) -> Floats:
         maps = np.tile(np.eye(depth), (self.outputs, 1, 1))
-        for own, (_, _, noise, *_) in zip(maps, self.equations, strict=True):
+        for start_map, (_, _, noise, *_) in zip(maps, self.equations, strict=True):
             if 0 < (lags := len(noise.start_map)) <= depth:
-                own[-lags:, -lags:] = noise.start_map
+                start_map[-lags:, -lags:] = noise.start_map
         return maps
 
     def _is_output(self, factor: Factor) -> bool:
         return 0 <= factor.signal < self.outputs
 
     def complex_poles(self, point: Floats, scales: Floats) -> np.ndarray:
-        """With the dynamics linearized where each signal rests at `point`."""
+        """Return the poles of the dynamics, linearized where each signal rests at `point`."""
         outputs, lags = self.outputs, self.longest_lag
         if not self.output_lag:
             return np.zeros(1)
@@ -285,7 +290,7 @@ class Model:
         return np.linalg.eigvals(np.nan_to_num(companion))
 
     def next_outputs(self, windows: Floats, time: int = 0) -> Floats:
-        """(cases, outputs): what the equations give for the last sample of each window.
+        """Return what the equations give for each window's last sample, as (cases, outputs).
 
         `windows` is (cases, signals, samples), and `time` is that of the last sample.
         """
@@ -294,7 +299,7 @@ class Model:
         return free_run(np.ascontiguousarray(windows), terms, coefficients, time - history)[..., 0]
 
     def slopes(self, windows: Floats, scales: Floats, signals: Ints, time: int = 0) -> Floats:
-        """(cases, outputs, these signals, lags from 0): the derivatives of `next_outputs`."""
+        """Differentiate `next_outputs`, as (cases, outputs, these signals, lags from 0)."""
         cases, _, length = windows.shape
         read = {factor[:2] for factor in self.factors}
         places = [
@@ -304,8 +309,10 @@ class Model:
         if places:
             (place, lag), count = np.array(places).T, len(places)
             nudges, nudged = NUDGE * scales[signals[place]], np.tile(windows, (2, count, 1, 1, 1))
-            for own, sign in zip(nudged, (1, -1), strict=True):
-                own[np.arange(count), :, signals[place], length - 1 - lag] += sign * nudges[:, None]
+            for side, sign in zip(nudged, (1, -1), strict=True):
+                side[np.arange(count), :, signals[place], length - 1 - lag] += (
+                    sign * nudges[:, None]
+                )
             moved = self.next_outputs(nudged.reshape(-1, *windows.shape[1:]), time)
             up, down = moved.reshape(2, count, cases, self.outputs)
             slopes[:, :, place, lag] = (up - down).transpose(1, 2, 0) / (2 * nudges)
@@ -313,15 +320,19 @@ class Model:
 
     def term_set(self, history: int) -> TermSet:
         if history not in self._term_sets:
-            terms = [term for own in self.equations for term in own.terms]
+            terms = [term for equation in self.equations for term in equation.terms]
             self._term_sets[history] = TermSet(terms or [()], history)
         return self._term_sets[history]
 
     @cached_property
     def coefficients(self) -> Floats:
-        """(outputs, the terms of `term_set`)."""
-        sizes = [len(own.terms) for own in self.equations]
+        """The coefficients as one table, with shape (outputs, the terms of `term_set`)."""
+        sizes = [len(equation.terms) for equation in self.equations]
         if not any(sizes):
             return np.zeros((self.outputs, 1))
-        is_own = np.repeat(np.arange(self.outputs), sizes) == np.arange(self.outputs)[:, None]
-        return np.where(is_own, np.hstack([own.coefficients for own in self.equations]), 0.0)
+        is_in_equation = (
+            np.repeat(np.arange(self.outputs), sizes) == np.arange(self.outputs)[:, None]
+        )
+        return np.where(
+            is_in_equation, np.hstack([equation.coefficients for equation in self.equations]), 0.0
+        )

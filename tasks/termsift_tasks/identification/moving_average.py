@@ -58,7 +58,7 @@ def fit_moving_average(estimate: Estimate) -> Estimate:
 
 
 def lagged_errors(errors: Floats, order: int, recording: Recording) -> Floats:
-    """(lags, rows), and zero where a lag reaches no row."""
+    """Return the past errors as (lags, rows), with zero where a lag reaches no row."""
     by_sample = np.pad(recording.by_sample(errors), (order, 0))
     return by_sample[order + recording.samples - np.arange(1, order + 1)[:, None]]
 

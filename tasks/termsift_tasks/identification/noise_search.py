@@ -40,7 +40,7 @@ FAR = 0.5  # for each row
 
 
 def search_noise_models(estimate: Estimate) -> Estimate:
-    """From the winner under white noise."""
+    """Return a model that beats the winner under white noise, or else that winner."""
     task = estimate.task.with_hidden_lags()
     is_auto, is_whole = task.method.noise == "auto", not (task.feeds_back() and task.lacks_outputs)
     if is_auto and (task.rules.rows < FEWEST_ROWS or (is_whole and _shows_no_colour(estimate))):
@@ -60,23 +60,28 @@ def search_noise_models(estimate: Estimate) -> Estimate:
 
 
 def search_together(apart: list[Estimate]) -> list[Estimate]:
-    """For several outputs, each of whose equations was fitted to the others' measured values.
+    """Improve several outputs' equations, each fitted to the others' measured values.
 
     Those carry noise that the plant never saw. So the search goes on with all of them hidden.
     """
-    tasks, is_auto = [own.task for own in apart], apart[0].task.method.noise == "auto"
+    tasks, is_auto = [estimate.task for estimate in apart], apart[0].task.method.noise == "auto"
     fitters = [fitter for fitter in _fitters(tasks) if fitter.place != "inside"]
-    if not fitters or any(own.is_exact or len(own.chosen) > LARGEST_JOINT for own in apart):
+    if not fitters or any(
+        estimate.is_exact or len(estimate.chosen) > LARGEST_JOINT for estimate in apart
+    ):
         return apart
-    to_beat = sum(own.score for own in apart) if is_auto else np.inf
-    variances, trials = np.array([own.sized_noise().sd ** 2 for own in apart]), []
+    to_beat = sum(estimate.score for estimate in apart) if is_auto else np.inf
+    variances, trials = np.array([estimate.sized_noise().sd ** 2 for estimate in apart]), []
     # Alone, an output may have traded the others' noisy values for longer lags of its own.
-    starts = [[own.subset for own in apart], [_smaller_start(own) for own in apart]]
+    starts = [
+        [estimate.subset for estimate in apart],
+        [_smaller_start(estimate) for estimate in apart],
+    ]
     is_other = any(not np.array_equal(a.chosen, b.chosen) for a, b in zip(*starts, strict=True))
-    for own in starts[: 1 + is_other]:
+    for subsets in starts[: 1 + is_other]:
         start = Subset(
-            np.concatenate([i * fitters[0].candidates + e.chosen for i, e in enumerate(own)]),
-            np.concatenate([e.coefficients for e in own]),
+            np.concatenate([i * fitters[0].candidates + e.chosen for i, e in enumerate(subsets)]),
+            np.concatenate([e.coefficients for e in subsets]),
         )
         fitted = [fitter.fit(start, variances) for fitter in fitters]
         best = min(fitted, key=lambda trial: trial.score)
@@ -86,15 +91,15 @@ def search_together(apart: list[Estimate]) -> list[Estimate]:
     return _best_estimates(trials, to_beat) or apart
 
 
-def _smaller_start(own: Estimate) -> Subset:
+def _smaller_start(estimate: Estimate) -> Subset:
     """The best model by least squares that is smaller than this one, if another noise beat it."""
-    met = [terms for white in own.rivals for terms in white.met("by_size")]
-    small = [terms for terms in met if len(terms) < len(own.chosen)][-1:]
-    return [*own.task.least_squares(small), own.subset][0]
+    met = [terms for white in estimate.rivals for terms in white.met("by_size")]
+    small = [terms for terms in met if len(terms) < len(estimate.chosen)][-1:]
+    return [*estimate.task.least_squares(small), estimate.subset][0]
 
 
 def refitted(estimate: Estimate, task: Task, iterations: int = FINAL_ITERATIONS) -> Estimate:
-    """Its terms and its kind of noise, on other rows of the same candidates."""
+    """Fit the same terms under the same kind of noise to other rows."""
     noise, task = estimate.noise, task.with_hidden_lags()
     place = PLACES[NOISE_MODELS.index(noise.name) // 2]
     fitter = Fitter([task], place, _orders(task, noise.order, noise.order))
@@ -115,7 +120,7 @@ def with_terms(estimate: Estimate, terms: Ints) -> Estimate:
 
 
 def drop_zero_terms(estimate: Estimate) -> Estimate:
-    """Those that a limit holds at zero, unless they are forced."""
+    """Drop the terms that a limit holds at zero, unless they are forced."""
     is_kept = (estimate.coefficients != 0) | ~estimate.task.rules.free[estimate.chosen]
     return estimate if is_kept.all() else with_terms(estimate, estimate.chosen[is_kept])
 
@@ -124,13 +129,13 @@ def _best_estimates(trials: list[Trial], to_beat: float) -> list[Estimate] | Non
     for trial in sorted(trials, key=lambda trial: trial.score):
         if trial.score < to_beat and (to_beat == np.inf or _differs(trial)):
             found = trial.fitter.estimates(trial)
-            if found and sum(own.score for own in found) < to_beat:
+            if found and sum(estimate.score for estimate in found) < to_beat:
                 return found
     return None
 
 
 def _improved(trial: Trial, fitters: list[Fitter], to_beat: float) -> list[Trial]:
-    """Under its own noise, and then under each other noise that comes near."""
+    """Improve a model under its own noise, and then under each other that comes near."""
     trials = [best := trial.fitter.improve(trial)]
     for other in fitters:
         if best.chosen.tobytes() not in other.expanded and best.score < np.inf:
@@ -217,12 +222,12 @@ class _Search:
                 self._started.add(start.chosen.tobytes())
                 lowest = min([self.to_beat, *(trial.score for trial in self.trials)])
                 new: list[Trial] = []
-                for own in self._contenders():
+                for fitter in self._contenders():
                     # Both noises take longest, and need a try only where one alone shows promise.
-                    is_both = own.place == "both"
+                    is_both = fitter.place == "both"
                     if not (is_both and self._is_outdone(new, lowest)):
                         new.append(
-                            own.fit(
+                            fitter.fit(
                                 start,
                                 variance,
                                 lowest + HOPELESS,
@@ -243,7 +248,7 @@ class _Search:
         return [f for f in self.fitters if f is best.fitter or (f in near and f.place != "both")]
 
     def _is_outdone(self, trials: list[Trial], lowest: float) -> bool:
-        """Without an input, only both noises together let the filter keep track."""
+        """With an input, both noises cannot save a start that lost under each alone."""
         scores = [trial.score for trial in trials]
         return bool(
             self.task.inputs_read and scores and lowest < min(scores) <= max(scores) < np.inf

@@ -27,23 +27,23 @@ LARGEST_CANCELLATION = 1e7  # the products' sizes over the output's sd: about ha
 
 
 def search_without_offsets(estimates: list[Estimate], signals: Sequence[str]) -> list[Estimate]:
-    """By output. Either all the equations are multiplied out, or all keep their centres."""
+    """Search about the centres. Either all equations are multiplied out, or none is."""
     task = estimates[0].task
     if not task.catalogue.products or task.terms.arrays.functions.any():
         return estimates
     centres = large_centres(task)
     if not centres.any():
         return estimates
-    centred = [_search_centred(own.task, centres) for own in estimates]
+    centred = [_search_centred(estimate.task, centres) for estimate in estimates]
     plain = [
-        own
-        if own.is_exact and len(own.chosen) <= len(found.chosen)
-        else _plain(own.task, found, centres)
-        for own, found in zip(estimates, centred, strict=True)
+        estimate
+        if estimate.is_exact and len(estimate.chosen) <= len(found.chosen)
+        else _plain(estimate.task, found, centres)
+        for estimate, found in zip(estimates, centred, strict=True)
     ]
     method = task.method
     if (
-        any(own.task.method.names_terms for own in estimates)
+        any(estimate.task.method.names_terms for estimate in estimates)
         or method.n_terms
         or task.catalogue.highest_degree < 2
         or all(_loses_nothing(*pair, centres) for pair in zip(plain, centred, strict=True))
@@ -51,13 +51,15 @@ def search_without_offsets(estimates: list[Estimate], signals: Sequence[str]) ->
         return plain
     candidates, catalogue = shifted(task.terms, task.catalogue, centres, signals)
     return [
-        with_shifted(own.task, candidates, catalogue).search(start=np.union1d(found.chosen, [0]))
-        for own, found in zip(estimates, centred, strict=True)
+        with_shifted(estimate.task, candidates, catalogue).search(
+            start=np.union1d(found.chosen, [0])
+        )
+        for estimate, found in zip(estimates, centred, strict=True)
     ]
 
 
 def with_shifted(task: Task, candidates: TermSet, catalogue: Catalogue) -> Task:
-    """With centres in its products. Its linear terms have none, and so need the constant."""
+    """Put centres into the products. The linear terms have none, so need the constant."""
     return task.with_constant()._replace(
         candidates=candidates,
         problems=task.recording.problems(candidates, task.output),
@@ -66,7 +68,7 @@ def with_shifted(task: Task, candidates: TermSet, catalogue: Catalogue) -> Task:
 
 
 def multiply_out(estimates: list[Estimate], plain: list[Task]) -> list[Estimate]:
-    """By output: the same equation among the plain candidates, if that loses no accuracy.
+    """Write each equation in the plain candidates, if that loses no accuracy.
 
     Under its true noise a model may have shed the products that needed their centres.
     """
@@ -92,11 +94,11 @@ def size_without_offsets(estimate: Estimate) -> int:
 def _highest(task: Task, chosen: Ints, moved: list[int]) -> list[int]:
     """The terms that no other brings with it when these signals are offset."""
     brought = (np.setdiff1d(multiplied_out(task, j, moved), j) for j in chosen[:, None])
-    return sorted(set(chosen.tolist()).difference(*(own.tolist() for own in brought)))
+    return sorted(set(chosen.tolist()).difference(*(terms.tolist() for terms in brought)))
 
 
 def _completed(estimate: Estimate) -> Estimate:
-    """With every term that another centre would bring, however small it is about this one.
+    """Add every term that another centre would bring, however small about this one.
 
     A term that only stood in for such small ones then goes.
     """
@@ -115,13 +117,13 @@ def _completed(estimate: Estimate) -> Estimate:
 
 
 def _in_plain_terms(estimate: Estimate, plain: Task) -> Estimate:
-    own, places = estimate.task, plain.terms.places
-    parts = [without_shifts({term: 1.0}) for term in own.terms.placed_terms(estimate.chosen)]
+    centred, places = estimate.task, plain.terms.places
+    parts = [without_shifts({term: 1.0}) for term in centred.terms.placed_terms(estimate.chosen)]
     terms = sorted({term for part in parts for term in part}, key=places.__getitem__)
     change = np.array([[part.get(term, 0.0) for term in terms] for part in parts])
-    task = own._replace(
+    task = centred._replace(
         candidates=plain.candidates,
-        problems=own.recording.problems(plain.terms, own.output),
+        problems=centred.recording.problems(plain.terms, centred.output),
         catalogue=plain.catalogue,
     )
     return estimate._replace(
@@ -166,7 +168,7 @@ def _keeps_digits(estimate: Estimate) -> bool:
 
 
 def large_centres(task: Task) -> Floats:
-    """By signal: its median, with no more digits than its spread calls for, or 0 if it is small."""
+    """Return each signal's median, rounded to suit its spread, or 0 if it is small."""
     known = task.recording.held[:, task.recording.samples]
     means = known.sum(axis=1) / known.shape[1]
     sds = np.sqrt(np.square(known - means[:, None]).sum(axis=1) / known.shape[1])

@@ -39,7 +39,9 @@ class Predictor:
         self._parts: list[_Filter] | list[_Panel]
         if isinstance(model, Committee):
             self._parts = [
-                _Panel(panel, [_Filter(own, signals, history, start) for own in alone], output)
+                _Panel(
+                    panel, [_Filter(member, signals, history, start) for member in alone], output
+                )
                 for output, (panel, alone) in enumerate(zip(model.panels, model.alone, strict=True))
             ]
         else:
@@ -53,7 +55,7 @@ class Predictor:
         return None if self._age == NO_RUN else np.concatenate(predicted)
 
     def ahead(self, inputs: Floats) -> Floats | None:
-        """(outputs, samples) for the inputs of the next samples. It changes nothing."""
+        """Predict (outputs, samples) for the next inputs. This changes nothing."""
         samples = np.vstack([np.full((self.model.outputs, inputs.shape[1]), np.nan), inputs])
         _, known, age = self._after(samples[:, 0])
         if age == NO_RUN:
@@ -74,7 +76,7 @@ class Predictor:
 class _Filter:
     def __init__(self, model: Model, signals: int, history: int, start: int) -> None:
         self.model, self.history, self.time = model, history, start
-        self.memory = max(history, 1, *(own.noise.order for own in model.equations))
+        self.memory = max(history, 1, *(equation.noise.order for equation in model.equations))
         self.forecaster = self._over(np.full((signals, self.memory + 1), np.nan), start - 1)
         self._is_time = self.forecaster.filter.equations.terms.signals == TIME
 
@@ -107,11 +109,13 @@ class _Panel:
     def __init__(self, panel: Panel, filters: list[_Filter], output: int) -> None:
         self.panel, self.filters, self.output = panel, filters, output
         history = filters[0].history
-        self.terms = [TermSet(own.equation.terms or [()], history) for own in panel.members]
+        self.terms = [TermSet(member.equation.terms or [()], history) for member in panel.members]
         self.errors, self.leverages = panel.errors_ahead(1), np.ones(len(filters))
 
     def step(self, sample: Floats, age: int, known: Floats) -> Floats:
-        predicted = np.array([own.step(sample, age, known)[self.output] for own in self.filters])
+        predicted = np.array(
+            [member.step(sample, age, known)[self.output] for member in self.filters]
+        )
         if age == NO_RUN:
             return np.full(1, np.nan)
         self.leverages = self._leverages(age, known)
@@ -122,7 +126,9 @@ class _Panel:
 
     def ahead(self, samples: Floats, age: int, known: Floats) -> Floats:
         """Errors several steps ahead are not yet known, so they are judged from the latest ones."""
-        predicted = np.array([own.ahead(samples, age, known)[self.output] for own in self.filters])
+        predicted = np.array(
+            [member.ahead(samples, age, known)[self.output] for member in self.filters]
+        )
         later = (self.panel.errors_ahead(k + 1, self.errors) for k in range(1, samples.shape[1]))
         weights = weights_by(np.column_stack([self.errors, *later]))
         return middle_half(predicted, weights * say_at(self._leverages(age, known))[:, None])[0]

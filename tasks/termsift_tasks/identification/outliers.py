@@ -49,7 +49,7 @@ def set_aside_outliers(estimate: Estimate) -> Estimate:
 
 
 def _gross(task: Task) -> Flags:
-    """(signals, samples). The model may have bent itself to such a value, and show no error."""
+    """Mark values far beyond the others, to which a model may bend without an error."""
     values = task.recording.values
     known = np.sort(values[:, task.recording.samples], axis=1)
     tail = task.recording.rows // 20
@@ -58,14 +58,14 @@ def _gross(task: Task) -> Flags:
 
 
 def _is_read(estimate: Estimate) -> Flags:
-    """By input. The output is judged by its errors."""
+    """Mark the inputs that the model reads. The output is judged by its errors."""
     task = estimate.task
     signals = np.arange(len(task.recording.values))
     return np.isin(signals, task.terms.arrays.signals[estimate.chosen]) & (signals != task.output)
 
 
 def _is_unexplained(cleaned: Estimate, task: Task) -> Flags:
-    """By sample, and whatever its neighbours' errors are."""
+    """Mark the samples with a large error, whatever their neighbours' errors are."""
     errors = task.problems.targets[0] - cleaned.fitted(task.problems)
     sizes = abs(task.recording.by_sample(errors))
     sizes[: task.recording.history] = np.inf
@@ -75,7 +75,7 @@ def _is_unexplained(cleaned: Estimate, task: Task) -> Flags:
 
 
 def _scale(errors: Floats, estimate: Estimate) -> Floats:
-    """By row: the errors' robust sd, or where they are large, that of their noisier neighbours."""
+    """Return the errors' robust sd by row, or at large ones that of noisier neighbours."""
     sizes, target = abs(errors), estimate.task.problems.targets[0]
     overall = max(MAD_TO_SD * _median(sizes), 1e-9 * abs(target).max())
     scale, large = np.full(len(sizes), overall), np.flatnonzero(sizes > LIMIT * overall)
@@ -100,7 +100,7 @@ def _large(errors: Floats, estimate: Estimate) -> Flags:
 
 
 def _without(task: Task, outliers: Flags) -> Task | None:
-    """None if so many would go that they are no exceptions."""
+    """Turn outliers into gaps, or return None if they are too many to be exceptions."""
     recording = task.recording
     is_whole = whole_rows(np.where(outliers, np.nan, 0), recording.history) + recording.history
     kept = np.flatnonzero(np.isin(recording.samples, is_whole))
@@ -110,13 +110,13 @@ def _without(task: Task, outliers: Flags) -> Task | None:
 
 
 def _errors_on(values: Floats, cleaned: Estimate, task: Task) -> Floats:
-    """By row of the task, if its signals had these values. A missing output has none."""
+    """Return the task's errors if its signals had these values. A gap has no error."""
     problems = task.recording.with_values(values).problems(task.terms, task.output)
     return np.nan_to_num(problems.targets[0] - cleaned.fitted(problems))
 
 
 def _wrong_starts(cleaned: Estimate, task: Task, known: Flags) -> Flags:
-    """By sample, among those that only supply a stretch's lags, and so have no error of their own.
+    """Mark wrong samples among those that only supply lags, and so have no error.
 
     One is wrong if another value for it would take most of the first rows' large errors away.
     """
@@ -143,7 +143,7 @@ def _wrong_starts(cleaned: Estimate, task: Task, known: Flags) -> Flags:
 
 
 def _wrong_outputs(cleaned: Estimate, task: Task, known: Flags) -> Flags:
-    """By sample, from the errors of a model that they had no part in.
+    """Mark wrong samples, by the errors of a model that they had no part in.
 
     In each cluster of large errors, samples are replaced by their predictions one after another.
     The cluster keeps as many replacements as leave it with the smallest capped errors.

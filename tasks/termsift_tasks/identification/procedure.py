@@ -48,7 +48,7 @@ class Procedure:
         self.catalogue, self.method = catalogue, method
         self.signals, self.outputs = signals, outputs
         self._methods = [method.for_output(signals[:outputs], i) for i in range(outputs)]
-        self._rules = [checked_rules(own, catalogue) for own in self._methods]
+        self._rules = [checked_rules(bounded, catalogue) for bounded in self._methods]
         self.rules = self._rules[0]  # the outputs differ only in their bounds
 
     @property
@@ -59,7 +59,7 @@ class Procedure:
         return is_free and method.noise != "white"
 
     def stages(self, is_dynamic: bool) -> list[Stage]:
-        """Those that each output goes through by itself."""
+        """List the stages that each output goes through by itself."""
         is_auto = self.models_noise and self.method.noise == "auto"
         wanted: list[tuple[Stage, object]] = [
             (keep_levels_apart, is_auto and not is_dynamic),
@@ -75,7 +75,7 @@ class Procedure:
         return [stage for stage, is_wanted in wanted if is_wanted]
 
     def seconds(self) -> float:
-        """Roughly how long one recording takes."""
+        """Estimate how long one recording takes."""
         searches = NOISE_SEARCHES if self.models_noise and self.catalogue.products else 1
         return self.outputs * searches * search_seconds(self.method, self.rules)
 
@@ -105,8 +105,8 @@ class Procedure:
         problems = [batch.problems, *(self.problems_of(batch, i) for i in range(1, self.outputs))]
         method = self.method.quick if self._searches_quickly(batch) else self.method
         found = [
-            first_search(method, weighted(own, batch.roots), rules, batch.streams, context)
-            for own, rules in zip(problems, self._rules, strict=True)
+            first_search(method, weighted(of_output, batch.roots), rules, batch.streams, context)
+            for of_output, rules in zip(problems, self._rules, strict=True)
         ]
         return Identification(self, batch, found, [])
 
@@ -148,7 +148,7 @@ class Procedure:
         )
 
     def refine(self, estimates: list[Estimate]) -> list[Estimate]:
-        """From each output's winner under least squares, to the best models by the criterion."""
+        """Go from each output's winner under least squares to the best by the criterion."""
         is_dynamic = estimates[0].task.can_simulate
         if is_dynamic:  # several stages look at them
             estimates = [estimate._replace(whitened=estimate.errors()) for estimate in estimates]
@@ -173,7 +173,7 @@ class Identification(NamedTuple):
         return self.searches[0]
 
     def estimates(self, index: int) -> list[Estimate]:
-        """For one recording, by output."""
+        """Return one recording's final estimate of each output."""
         return self.staged[index] if self.staged else self.first_estimates(index)
 
     def model(self, index: int) -> Model:
@@ -183,7 +183,7 @@ class Identification(NamedTuple):
         return Model([estimate.equation for estimate in estimates])
 
     def outliers(self, index: int) -> list[Ints]:
-        """For one recording, by output: the samples that were set aside."""
+        """Return the samples of one recording that were set aside for each output."""
         was_known = ~np.isnan(self.procedure.signals_of(self.batch, index))
         cleaned = (estimate.task.recording.values for estimate in self.estimates(index))
         return [np.flatnonzero((np.isnan(values) & was_known).any(axis=0)) for values in cleaned]

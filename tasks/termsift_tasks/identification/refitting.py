@@ -23,7 +23,7 @@ from termsift_tasks.terms import Term, term_name
 
 
 def refit(model: Model, recording: Recording, layout: Layout, method: Method) -> list[Estimate]:
-    """By output. `recording` has the model's history, and `method` the noise and the bounds.
+    """Refit each output. `recording` has the model's history, `method` noise and bounds.
 
     A term that these data cannot tell from the others is left out.
     """
@@ -37,14 +37,16 @@ def refit(model: Model, recording: Recording, layout: Layout, method: Method) ->
         return estimates
     with np.errstate(all="ignore"):
         pairs = zip(model.panels, estimates, strict=True)
-        return [_Reelection(panel, own, layout, method).outcome() for panel, own in pairs]
+        return [_Reelection(panel, task, layout, method).outcome() for panel, task in pairs]
 
 
 def _tasks(
     equations: dict[int, Equation], recording: Recording, layout: Layout, method: Method
 ) -> tuple[Procedure, list[Task]]:
-    """For some outputs, each with its own terms forced and no others on offer."""
-    terms = list(dict.fromkeys([(), *(term for own in equations.values() for term in own.terms)]))
+    """Make a task for each of some outputs, with its terms forced and no others offered."""
+    terms = list(
+        dict.fromkeys([(), *(term for equation in equations.values() for term in equation.terms)])
+    )
     candidates, names = TermSet(terms, recording.history), layout.signals
     procedure = Procedure(
         Catalogue(
@@ -62,17 +64,17 @@ def _tasks(
     batch = Batch(problems, streams, recording.values[None], candidates, rows[None])
     tasks = []
     for output, equation in equations.items():
-        own = {term_name(term, names) for term in equation.terms}
+        present = {term_name(term, names) for term in equation.terms}
         settled = dataclasses.replace(
-            method.for_output(names[: layout.outputs], output).with_bounds_among(tuple(own)),
-            include=tuple(sorted(own)),
+            method.for_output(names[: layout.outputs], output).with_bounds_among(tuple(present)),
+            include=tuple(sorted(present)),
         )
         rules = settled.rules(catalogue)
         rules = rules._replace(
             free=np.zeros_like(rules.free),
             offered=rules.offered & ~rules.free,
-            max_size=len(own),
-            size_penalties=rules.size_penalties[: len(own) + 1],
+            max_size=len(present),
+            size_penalties=rules.size_penalties[: len(present) + 1],
         )
         task = procedure.task(batch._replace(breaks=recording.breaks), 0, output)
         tasks.append(task._replace(catalogue=catalogue, method=settled, rules=rules))
@@ -86,8 +88,8 @@ class _Reelection(Election):
         self.equations = [member.equation for member in old.members if member.weight]
         task = winner.task
         tasks = [
-            _tasks({task.output: own}, task.recording, layout, method)[1][0]
-            for own in self.equations
+            _tasks({task.output: equation}, task.recording, layout, method)[1][0]
+            for equation in self.equations
         ]
         super().__init__(winner, Ladder(tasks))
         self._seats: dict[int, list[Finalist]] = {}
@@ -95,12 +97,14 @@ class _Reelection(Election):
     def outcome(self) -> Estimate:
         """Each member is fitted to one step or to its free run, whichever does better."""
         rated = [self._rate(fold) for fold in self.folds]
-        merits = np.array([[[own.merit for own in pair] for pair in fold] for fold in rated])
+        merits = np.array(
+            [[[finalist.merit for finalist in pair] for pair in fold] for fold in rated]
+        )
         ways = np.nan_to_num(np.log(merits), nan=np.inf).sum(axis=0).argmin(axis=1)
         for fold, pairs in zip(self.folds, rated, strict=True):
             seated = (pair[way] for pair, way in zip(pairs, ways, strict=True))
-            usable = (own for own in seated if own.merit < np.inf)
-            self._seats[id(fold)] = sorted(usable, key=lambda own: own.merit)
+            usable = (finalist for finalist in seated if finalist.merit < np.inf)
+            self._seats[id(fold)] = sorted(usable, key=lambda finalist: finalist.merit)
         leader, panel, held_out = self.panel()
         return leader._replace(reason="committee", panel=panel, held_out=held_out)
 

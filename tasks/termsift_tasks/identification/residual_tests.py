@@ -15,7 +15,7 @@ USUAL_LAGS = 20
 
 
 class Correlation(NamedTuple):
-    """Of `later` at time t with `earlier` at t - lag."""
+    """The correlation of `later` at time t with `earlier` at t - lag."""
 
     later: str
     earlier: str
@@ -53,14 +53,18 @@ def residual_correlations(
     counts = np.maximum(counts, 1)
     return [
         Correlation(
-            later, earlier, range(first, len(own)), (own / counts)[first:], counts[first:] ** -0.5
+            later,
+            earlier,
+            range(first, len(by_lag)),
+            (by_lag / counts)[first:],
+            counts[first:] ** -0.5,
         )
-        for (later, _, earlier, _, first), own in zip(tests, sums, strict=True)
+        for (later, _, earlier, _, first), by_lag in zip(tests, sums, strict=True)
     ]
 
 
 def limit_for(tests: Sequence[Correlation], level: float) -> float:
-    """In standard errors, for all tests and lags together."""
+    """Return the limit in standard errors that holds for all tests and lags together."""
     return NormalDist().inv_cdf(1 - level / 2 / sum(len(test.lags) for test in tests))
 
 

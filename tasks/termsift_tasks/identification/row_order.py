@@ -44,7 +44,7 @@ def order_counts(task: Task) -> bool:
 
 
 def _output_and_columns(task: Task) -> Floats:
-    """Of a large table, the first rows."""
+    """Only the first rows of a large table are taken."""
     values, offsets, stride, targets = task.problems
     starts = np.unique(offsets[task.rules.offered])
     starts = starts[starts != NO_FACTOR]
@@ -65,13 +65,13 @@ def _two_wander(table: Floats) -> bool:
 
 
 def _persistence_beside_output(ranks: Floats) -> Floats:
-    """By column, in standard errors: how well the rows before foretell it, at equal outputs."""
+    """Return in standard errors how well earlier rows foretell a column, at equal outputs."""
     rows, columns = ranks.shape[1], ranks[1:]
     reach = math.isqrt(rows) // 2
     sums = np.pad(columns, ((0, 0), (1 + reach, 0))).cumsum(axis=1)
     before = sums[:, reach:-1] - sums[:, :rows]
     levels = np.digitize(ranks[0], np.linspace(-1, 1, math.isqrt(rows) + 1))
-    now, before = (own - group_means(own, levels) for own in (columns, before))
+    now, before = (table - group_means(table, levels) for table in (columns, before))
     return _in_standard_errors(now * before)
 
 
@@ -79,7 +79,7 @@ def _is_sorted(output: Floats, columns: Floats) -> bool:
     """Whether the rows are in the order of the output: as it is, rounded or mixed with columns."""
     digits = -math.floor(math.log10(output.std() or 1))
     scaled = (output * 10.0 ** (digits + more) for more in (-1, 0, 1))
-    rounded = (cut(own) for own in scaled for cut in (np.round, np.floor))
+    rounded = (cut(column) for column in scaled for cut in (np.round, np.floor))
     mixed = (_smoothest(output, columns[: last + 1]) for last in range(len(columns)))
     keys = chain([output], rounded, mixed)
     return any(_rises_in_blocks(sign * key) for key in keys for sign in (1, -1))
@@ -108,7 +108,7 @@ def _rises_in_blocks(key: Floats) -> bool:
 
 
 def _in_standard_errors(parts: Floats) -> Floats:
-    """Each row's sum."""
+    """Return each row's sum over its standard error."""
     squares = np.square(parts).sum(axis=1)
     return parts.sum(axis=1) / np.sqrt(np.where(squares, squares, 1))
 
@@ -119,9 +119,9 @@ def _stands_out(scores: Floats, chance: float) -> bool:
 
 
 def _ranks(table: Floats) -> Floats:
-    """From -1 to 1, so that the tests hold for any distribution. Equal values share a rank."""
+    """Rank from -1 to 1, so that the tests hold for any distribution. Ties share a rank."""
     ranks = np.empty(table.shape)
-    for own, values in zip(ranks, table, strict=True):
+    for ranked, values in zip(ranks, table, strict=True):
         _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-        own[:] = ((2 * counts.cumsum() - counts) / len(values) - 1)[places]
+        ranked[:] = ((2 * counts.cumsum() - counts) / len(values) - 1)[places]
     return ranks

@@ -20,7 +20,7 @@ SEARCH = Exchange(
 def active_factors(
     recording: Recording, factors: list[Factor], outputs: int, streams: Streams
 ) -> set[Factor]:
-    """Those in a sparse model of any output, among their powers and their pairs.
+    """Return the factors in a sparse model of any output, among their powers and pairs.
 
     A second search adds the products with the factors that the first found.
     """
@@ -32,7 +32,7 @@ def active_factors(
     active = {factor for term in found for factor in term}
     shapes = {*((factor,) for factor in active), *(term for term in found if len(term) == 2)}
     terms |= {product(*shape, factor) for shape in shapes for factor in factors}
-    terms |= {product(own, factor, factor) for own in active for factor in factors}
+    terms |= {product(term, factor, factor) for term in active for factor in factors}
     return {factor for term in _selected(centred, terms, outputs, streams) for factor in term}
 
 

@@ -151,26 +151,26 @@ def smooth(
     for node in range(nodes - 1, -1, -1):
         at = np.uint64(node)
         for output in range(outputs - 1, -1, -1):
-            own = np.uint64(output)
-            precision = gains.precisions[at, own]
+            state = np.uint64(output)
+            precision = gains.precisions[at, state]
             if not precision:
                 continue
-            estimate, variance = precision * errors[own, at], precision
+            estimate, variance = precision * errors[state, at], precision
             for a in range(states):
                 value = 0.0
                 for b in range(states):
-                    value += spread[a, b] * gains.gains[at, own, b]
+                    value += spread[a, b] * gains.gains[at, state, b]
                 moved[a] = value
-                estimate -= gains.gains[at, own, a] * pull[a]
-                variance += gains.gains[at, own, a] * value
-            pull[own] += estimate
+                estimate -= gains.gains[at, state, a] * pull[a]
+                variance += gains.gains[at, state, a] * value
+            pull[state] += estimate
             for a in range(states):
-                spread[a, own] -= moved[a]
-                spread[own, a] -= moved[a]
-            spread[own, own] += variance
-            seen[own] += variances.sensor[own] * estimate * estimate
-            expected[own] += variances.sensor[own] * variance
-            errors[own, at] = estimate / math.sqrt(variance)
+                spread[a, state] -= moved[a]
+                spread[state, a] -= moved[a]
+            spread[state, state] += variance
+            seen[state] += variances.sensor[state] * estimate * estimate
+            expected[state] += variances.sensor[state] * variance
+            errors[state, at] = estimate / math.sqrt(variance)
         before = np.uint64(max(node - 1, 0))
         h = grid.steps[before] * (node > 0)
         for a in range(states):

@@ -25,7 +25,7 @@ def without_common_factors(task: Task, chosen: Ints) -> list[Ints]:
     shapes, places = _shapes_and_places(task.catalogue)
     for shape, delay in (shapes[j] for j in chosen.tolist() if shapes):
         delays[shape].append(delay)
-    spans = {shape: (min(own), max(own)) for shape, own in delays.items()}
+    spans = {shape: (min(of_shape), max(of_shape)) for shape, of_shape in delays.items()}
     widest = max((last - first for first, last in spans.values()), default=0)
     models = []
     for order in range(1, min(widest, HIGHEST_COMMON_ORDER) + 1):

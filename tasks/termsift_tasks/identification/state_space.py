@@ -73,9 +73,9 @@ class StateMap:
                 recent = followed(states[:, run.leverage], _leverages(run, windows))
                 following[:, run.leverage], (output,) = recent, run.outputs
                 votes[output].append((windows[:, output, -1], run.member.weight * say_at(recent)))
-        for output, own in enumerate(votes):
-            if own:
-                values, weights = (np.array(field) for field in zip(*own, strict=True))
+        for output, vote in enumerate(votes):
+            if vote:
+                values, weights = (np.array(field) for field in zip(*vote, strict=True))
                 outputs[:, output] = middle_half(values, weights)[0]
         return following, outputs
 
@@ -91,17 +91,17 @@ class StateMap:
             windows = points[..., None].repeat(run.columns.shape[1], axis=2)
             start = self._settled(run, points, time) if near is None else near[:, run.outputs]
             found = self._solved(run, windows.copy(), start, time)
-            is_own = ~np.isnan(found).any(axis=1)
-            windows[np.flatnonzero(is_own)[:, None], run.outputs] = found[is_own, :, None]
+            is_at_rest = ~np.isnan(found).any(axis=1)
+            windows[np.flatnonzero(is_at_rest)[:, None], run.outputs] = found[is_at_rest, :, None]
             is_kept = run.columns[:, :-1] != NOT_READ
             states[:, run.columns[:, :-1][is_kept]] = windows[:, :, :-1][:, is_kept]
             if run.member:
                 states[:, run.leverage] = _leverages(run, windows)
-            is_found |= is_own
+            is_found |= is_at_rest
         return states, np.where(is_found[:, None], self.advance(states, inputs, time)[1], np.nan)
 
     def linear(self, state: Floats, inputs: Floats, time: int) -> Linear:
-        """At one point, by central differences."""
+        """Linearize at one point, by central differences."""
         size, point = len(state), np.concatenate([state, inputs])
         scales = [
             self.scales[s] if lag else state[i] + 1 for i, (_, s, lag) in enumerate(self.parts)
@@ -111,11 +111,11 @@ class StateMap:
         up, down = np.split(np.hstack(self.advance(nudged[:, :size], nudged[:, size:], time)), 2)
         slopes = (up - down).T / np.diag(nudged[: len(point)] - nudged[len(point) :])
         return Linear(
-            *(own for rows in np.split(slopes, [size]) for own in np.split(rows, [size], 1))
+            *(block for rows in np.split(slopes, [size]) for block in np.split(rows, [size], 1))
         )
 
     def names(self, signals: Sequence[str]) -> list[str]:
-        """Of the parts of the state, such as `y_lag1`, or `member0_y_leverage`."""
+        """Name the parts of the state, such as `y_lag1` or `member0_y_leverage`."""
         return [
             f"{'' if member is None else f'member{member}_'}{signals[signal]}_"
             + (f"lag{lag}" if lag else "leverage")
@@ -131,13 +131,13 @@ class StateMap:
             yield _Run(model, np.arange(self.outputs), shared)
             return
         for output, (panel, alone) in enumerate(zip(model.panels, model.alone, strict=True)):
-            for k, (member, own) in enumerate(zip(panel.members, alone, strict=True)):
+            for k, (member, single) in enumerate(zip(panel.members, alone, strict=True)):
                 if member.weight:
                     # Its last output shows whether it stands at a limit.
-                    columns, lag = shared.copy(), max(own.output_lag, min(model.longest_lag, 1))
+                    columns, lag = shared.copy(), max(single.output_lag, min(model.longest_lag, 1))
                     self._add_lags(columns, k, output, lag)
                     self.parts.append((k, output, 0))
-                    yield _Run(own, np.array([output]), columns, member, len(self.parts) - 1)
+                    yield _Run(single, np.array([output]), columns, member, len(self.parts) - 1)
 
     def _add_lags(self, columns: Ints, member: int | None, signal: int, lags: int) -> None:
         for lag in range(1, lags + 1):
@@ -161,7 +161,7 @@ class StateMap:
         return np.where(self._is_near(run, ends)[:, None], ends, points[:, run.outputs])
 
     def _solved(self, run: _Run, windows: Floats, outputs: Floats, time: int) -> Floats:
-        """By Newton's method, for all cases at once. NaN where that finds no rest."""
+        """Find all cases' rest by Newton's method, with NaN where there is none."""
         scales = self.scales[run.outputs]
         for step in range(NEWTON_STEPS):
             windows[:, run.outputs] = outputs[..., None]

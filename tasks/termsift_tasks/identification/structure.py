@@ -78,7 +78,7 @@ def procedure_for(
 
 
 class AutomaticProcedure(Procedure):
-    """Its own catalogue only lists terms for a study. Each recording gets its own candidates."""
+    """Gives each recording its own candidates. The catalogue only lists a study's terms."""
 
     def __init__(
         self, family: Automatic, layout: Layout, listed: Catalogue, method: Method
@@ -197,8 +197,8 @@ class _Choice:
     def best(self) -> list[Estimate]:
         self.progress("finding the dead times")
         clean, controllers = self._clean(), find_controllers(self.data.values, self.outputs)
-        controlled = {own.input for own in controllers if own.is_certain}
-        if (suspected := {own.input for own in controllers}) != controlled:
+        controlled = {controller.input for controller in controllers if controller.is_certain}
+        if (suspected := {controller.input for controller in controllers}) != controlled:
             # Withholding u[t] would ruin a plant that responds at once, so only a truth may do so.
             family = self._usual(self._screen(clean, suspected).firsts)
             estimates = self._refined(family, PROBED_ROWS) if self.data.keeps_rows(family) else []
@@ -219,14 +219,16 @@ class _Choice:
         if not self.judges:
             return estimates
         if is_probe:
-            estimates = [self._on_all_rows(family, own) for own in estimates]
+            estimates = [self._on_all_rows(family, estimate) for estimate in estimates]
         near = [
             first if first >= LONG_DEAD_TIME else int(signal in controlled)
             for signal, first in enumerate(firsts, self.outputs)
         ]
         judged = judge(estimates, partial(self._members_ladder, firsts, near))
-        if is_probe and not any(own.held_out for own in judged):
-            return [own._replace(reason=judged[0].reason) for own in self._refined(family)]
+        if is_probe and not any(estimate.held_out for estimate in judged):
+            return [
+                estimate._replace(reason=judged[0].reason) for estimate in self._refined(family)
+            ]
         return judged
 
     def _usual(self, firsts: list[int]) -> Polynomial:
@@ -269,11 +271,11 @@ class _Choice:
         """The usual candidates, or others if the errors of their model point to them."""
         family, estimates = usual, self._refined(usual, PROBED_ROWS)
         largest = max(map(size_without_offsets, estimates))
-        if all(own.is_exact for own in estimates) or largest > SHORT + 5:
+        if all(estimate.is_exact for estimate in estimates) or largest > SHORT + 5:
             return family, estimates
         rungs = [*ladder, *self._with_lags(usual, screened)]
         for _ in range(2):
-            gains = [max(self._gain(own, rung) for own in estimates) for rung in rungs]
+            gains = [max(self._gain(estimate, rung) for estimate in estimates) for rung in rungs]
             if max(gains, default=0) <= 0:
                 break
             # Larger sets hold the same terms, and pay more for them.
@@ -288,14 +290,14 @@ class _Choice:
         """What the criterion would gain by explaining a model's errors with these candidates."""
         if family.terms(self.layout).terms is estimate.task.catalogue.products or estimate.is_exact:
             return 0.0
-        own, history = estimate.task.recording, family.history(self.layout)
+        recording, history = estimate.task.recording, family.history(self.layout)
         is_kept = np.isin(
-            own.samples, history + replace(self.data, values=own.values).rows_of(family)
+            recording.samples, history + replace(self.data, values=recording.values).rows_of(family)
         )
         if is_kept.sum() < 2:
             return 0.0
-        centred = own.with_values(own.values - large_centres(estimate.task)[:, None])
-        problems = centred.with_samples(own.samples[is_kept], history).problems(
+        centred = recording.with_values(recording.values - large_centres(estimate.task)[:, None])
+        problems = centred.with_samples(recording.samples[is_kept], history).problems(
             family.terms(self.layout)
         )
         problems = problems._replace(targets=estimate.errors()[None, is_kept].copy())
@@ -319,7 +321,7 @@ class _Choice:
         return refitted(probed, task, 0)
 
     def _members_ladder(self, firsts: list[int], near: list[int], winner: Estimate) -> Ladder:
-        """For one output and the inputs, less their centres unless the settings name some terms."""
+        """List one output's sets of candidates, centred unless the settings name some terms."""
         output, method, names = winner.task.output, self.method, self.layout.signals
         self.progress(f"comparing free runs of {names[output]}")
         data = self.data.without_outliers([winner])
@@ -403,7 +405,7 @@ def _check_spelling(names: Iterable[str], layout: Layout) -> None:
 
 
 def _score_by_row(estimates: list[Estimate]) -> float:
-    return sum(own.score / own.task.rules.rows for own in estimates)
+    return sum(estimate.score / estimate.task.rules.rows for estimate in estimates)
 
 
 def _procedure(family: Polynomial, layout: Layout, rows: int, method: Method) -> Procedure:

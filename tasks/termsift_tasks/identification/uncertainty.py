@@ -10,7 +10,7 @@ from termsift_tasks.identification.moving_average import lagged_errors
 
 
 def covariance(estimate: Estimate) -> Floats:
-    """Under its noise model. The lagged-noise terms, if it has any, follow the others."""
+    """Return it under the estimate's noise model. Any lagged-noise terms come last."""
     task = estimate.task
     fixed = np.flatnonzero(np.equal(*task.rules.limits_of(estimate.chosen)))
     if estimate.covariance is not None:
@@ -37,5 +37,5 @@ def _given(spread: Floats, fixed: Ints) -> Floats:
 
 
 def standard_errors(estimate: Estimate) -> Floats:
-    """Of the chosen terms' coefficients."""
+    """Return the standard errors of the chosen terms' coefficients."""
     return np.sqrt(np.diag(covariance(estimate)))[: len(estimate.chosen)]

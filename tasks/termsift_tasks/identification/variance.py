@@ -47,7 +47,7 @@ def _weights_for_variance(estimate: Estimate, given: Floats | None) -> Floats | 
 
 
 def _variances(squares: Floats) -> Floats:
-    """For each row that of its spell, by binary segmentation."""
+    """Give each row the variance of its spell, as found by binary segmentation."""
     variances, threshold = np.empty(len(squares)), CLEAR_CHANGE * math.log(len(squares))
     spells = [slice(0, len(squares))]
     while spells:

@@ -19,7 +19,7 @@ ROWS_PER_ORDER = 8  # an order is tried only on at least so many rows for each c
 
 
 class Orders(NamedTuple):
-    """Those to choose among, and what they add to the criterion."""
+    """The orders of colour to choose among, and what they add to the criterion."""
 
     lowest: int
     highest: int
@@ -42,7 +42,7 @@ class Whitener(NamedTuple):
 
 
 def depths_of(samples: Ints) -> Ints:
-    """By row: how many rows directly precede it."""
+    """Count how many rows directly precede each row."""
     rows = np.arange(len(samples))
     if samples[-1] - samples[0] + 1 == len(samples):
         return rows
@@ -50,7 +50,7 @@ def depths_of(samples: Ints) -> Ints:
 
 
 def autoregression(errors: Floats, samples: Ints, orders: Orders) -> tuple[Floats, Floats]:
-    """Its coefficients, of which white errors have none, and the errors that it leaves."""
+    """Return its coefficients, of which white errors have none, and what it leaves."""
     order, roots, (forward, backward) = (
         np.zeros(1, np.int64),
         np.ones(len(errors)),
@@ -87,10 +87,10 @@ def fit_whitener(whitener: Whitener, errors: Floats, orders: Orders) -> float:
         for i in range(len(later)):
             ahead, behind = later[i], earlier[i]
             later[i], earlier[i] = ahead - reflection * behind, behind - reflection * ahead
-        lower, own = predictors[order - 1], predictors[order]
+        lower, higher = predictors[order - 1], predictors[order]
         for lag in range(order - 1):
-            own[lag] = lower[lag] - reflection * lower[order - 2 - lag]
-        own[order - 1], shrinkage = reflection, 1 - reflection**2
+            higher[lag] = lower[lag] - reflection * lower[order - 2 - lag]
+        higher[order - 1], shrinkage = reflection, 1 - reflection**2
         gains[order] = gains[order - 1] * math.sqrt(shrinkage)  # as yet the sd of its errors
         log_determinant -= (len(errors) - count) * math.log(shrinkage)
         cost = log_determinant + orders.penalty + orders.penalty_each * order

@@ -19,7 +19,7 @@ OTHER_NAMES = {"frols": "ols"}
 
 
 def algorithm_named(name: object) -> type[Method]:
-    own = OTHER_NAMES.get(str(name).lower(), str(name).lower())
-    if own not in ALGORITHMS:
+    known = OTHER_NAMES.get(str(name).lower(), str(name).lower())
+    if known not in ALGORITHMS:
         raise unknown("algorithm", name, ALGORITHMS)
-    return resolve_name(f"{__package__}.{ALGORITHMS[own]}")
+    return resolve_name(f"{__package__}.{ALGORITHMS[known]}")

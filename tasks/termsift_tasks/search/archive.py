@@ -94,13 +94,13 @@ def _worst_place(archive: Archive, index: int) -> int:
 
 @inner_kernel
 def is_full(archive: Archive, index: int) -> bool:
-    """Of places that `offer_anywhere` fills, which it does in order."""
+    """Whether `offer_anywhere`, which fills the places in order, has filled them all."""
     return archive.orders[index, -1] != VACANT
 
 
 @inner_kernel
 def spread(archive: Archive, index: int) -> float:
-    """From the best score to the worst, which is infinite while a place is vacant."""
+    """Return the worst score less the best, which is infinite while a place is vacant."""
     lowest, highest = np.inf, -np.inf
     for score in archive.scores[index]:
         lowest, highest = min(lowest, score), max(highest, score)

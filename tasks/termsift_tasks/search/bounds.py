@@ -109,7 +109,7 @@ def exclude_first(node: Node, first: int, scratch: Floats) -> float:
 
 @inner_kernel
 def compute_variances(node: Node, first: int, scratch: Floats) -> None:
-    """And the coefficients, from each row of the inverse factor in turn."""
+    """Work out the variances and the coefficients, row by row of the inverse factor."""
     factor, columns = node.factor, len(node.terms)
     for j in range(first, columns):
         vectors.fill(scratch[j:], 0.0)

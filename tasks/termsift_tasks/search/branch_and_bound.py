@@ -190,7 +190,7 @@ def _write_child(tree: Tree, incumbents: Incumbents) -> None:
 def _nominate_additions(
     tree: Tree, incumbents: Incumbents, problem: Problem, rules: Rules, rss: float
 ) -> int:
-    """Of one term to the node on top, best first. Returns how many models were fitted."""
+    """Try adding one term to the top node, best first. Return the number of fits."""
     depth = tree.progress[0]["depth"]
     size, level = tree.progress[0]["forced"] + depth, tree.levels[depth]
     terms, losses = tree.stack.terms[depth, level["first"] :], tree.scratch[level["first"] :]

@@ -184,7 +184,7 @@ def decode(fitness: Fitness, rules: Rules, chromosome: Words) -> int:
 
 @inner_kernel
 def evaluate(fitness: Fitness, problem: Problem, rules: Rules, chromosome: Words) -> float:
-    """The score. Genes whose terms depend on earlier ones are switched off."""
+    """Return the score. Genes whose terms depend on earlier ones are switched off."""
     terms = fitness.terms[: decode(fitness, rules, chromosome)]
     rss = IN_DOUBT if rules.leave_one_out else subset_rss(fitness.gram, problem, terms)
     if rss == IN_DOUBT:

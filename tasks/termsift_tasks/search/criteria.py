@@ -50,7 +50,7 @@ OTHER_NAMES = {"bic": "mdl"}
 
 
 def size_penalties(criterion: str, rows: int, offered: int) -> Floats:
-    """For the sizes from 0 to the number of candidates on offer."""
+    """Return the penalty for each size, from 0 to the number of candidates on offer."""
     return CRITERIA[criterion](rows, np.arange(offered + 1, dtype=np.float64), offered)
 
 
@@ -112,9 +112,12 @@ def _horizons_and_orderings(catalogue: Catalogue) -> tuple[Ints, Floats]:
     horizons, orderings = np.zeros(len(catalogue), np.int64), np.ones(len(catalogue))
     before, power = np.full(len(catalogue), -1), np.zeros(len(catalogue))
     for count, column in enumerate(zip_longest(*catalogue.products), 1):
-        own = np.full(len(catalogue), -1)
-        own[: len(column)] = [numbers[factor] for factor in column]
-        before, power = own, np.where(own == before, power + 1, 1)  # equal factors are adjacent
-        horizons = np.maximum(horizons, place_of[own])
-        orderings = np.where(own < 0, orderings, orderings * count / power)
+        in_place = np.full(len(catalogue), -1)
+        in_place[: len(column)] = [numbers[factor] for factor in column]
+        before, power = (
+            in_place,
+            np.where(in_place == before, power + 1, 1),
+        )  # equal factors are adjacent
+        horizons = np.maximum(horizons, place_of[in_place])
+        orderings = np.where(in_place < 0, orderings, orderings * count / power)
     return horizons, orderings

@@ -49,7 +49,7 @@ class Proof:
         return float(self.tree.progress["seconds"][0])
 
     def run(self, max_nodes: int | None) -> None:
-        """To the end, or to the budget. Without a budget, refuses a search that would not end."""
+        """Search to the end or the budget. Without one, refuse a search that would not end."""
         self._advance(max_nodes)
         if not self.is_complete:
             self._consult_exchange()

@@ -11,7 +11,7 @@ Bounds = Mapping[str, tuple[float | None, float | None]]
 
 
 def read_bounds(given: Any) -> Bounds | None:
-    """As a mapping that can be hashed, with None for an open end. A number is both ends."""
+    """Return a mapping that can be hashed, with None for open ends. A number is both ends."""
     if given is None:
         return None
     if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):

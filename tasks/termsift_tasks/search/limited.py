@@ -33,22 +33,22 @@ class Limited(NamedTuple):
 def search_within_limits(
     search: Search, problems: Problems, rules: Rules, streams: Streams, again: Search | None = None
 ) -> SearchResult:
-    """Only its models keep to the limits, and not those that it met. `again` repeats the search."""
+    """The winners keep to the limits, but not the models met. `again` repeats the search."""
     found = search(problems, rules, streams)
     if not rules.limits.size:
         return found
     models = copy.deepcopy(found.models)
     for index, (selected, coefficients) in enumerate(zip(*models[:2], strict=True)):
         if rules.at_limits(chosen := np.flatnonzero(selected), coefficients[chosen]).any():
-            own = one_problem(problems, index), rules, streams.of(slice(index, index + 1))
-            write_model(models, index, _holding_terms(again or search, *own, chosen))
+            alone = one_problem(problems, index), rules, streams.of(slice(index, index + 1))
+            write_model(models, index, _holding_terms(again or search, *alone, chosen))
             if "proven" in found.reports:
                 found.reports["proven"][index] = False
     return dataclasses.replace(found, models=models)
 
 
 def fit_within_limits(problems: Problems, rules: Rules, chosen: Ints) -> Limited:
-    """For one problem. A term that ends at zero goes, unless it is forced."""
+    """Fit one problem. A term that ends at zero goes, unless it is forced."""
     columns, target = stored_columns(problems, 0, chosen), problems.targets[0]
     coefficients = solve_within_limits(columns, target, *rules.limits_of(chosen))
     errors = target - np.einsum("k,kt->t", coefficients, columns)

@@ -132,7 +132,7 @@ class Method(ABC):
         return self.search_revision() + 2 * is_staged
 
     def search_revision(self) -> int:
-        """That of the search alone."""
+        """Return the revision of the search alone, without the stages that follow it."""
         return 2 if self.criterion == "graded" else 1
 
     @abstractmethod
@@ -141,14 +141,14 @@ class Method(ABC):
 
     @abstractmethod
     def seconds(self, rules: Rules) -> float:
-        """Roughly how long one problem takes. Sizes a study's blocks and chunks."""
+        """Estimate how long one problem takes, to size a study's blocks and chunks."""
 
     def generations(self) -> int:
         """The length of the `best_score` report."""
         return 0
 
     def for_output(self, outputs: Sequence[str], output: int) -> Self:
-        """With the bounds that hold in this output's equation."""
+        """Keep the bounds that hold in this output's equation."""
         if not self.bounds:
             return self
         named = [(*owner_and_term(name, outputs), ends) for name, ends in self.bounds.items()]
@@ -156,7 +156,7 @@ class Method(ABC):
         return replace(self, bounds=shared | {t: ends for o, t, ends in named if o == output})
 
     def with_bounds_among(self, names: tuple[str, ...], outputs: Sequence[str] = ()) -> Self:
-        """Without the bounds that any other term meets by its absence."""
+        """Drop the bounds that any other term meets by its absence."""
         if not self.bounds:
             return self
         kept = {

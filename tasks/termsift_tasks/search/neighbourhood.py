@@ -82,7 +82,7 @@ def best_move(
 
 @inner_kernel
 def write_entry_ratios(moves: Moves, model: WorkingModel, position: int) -> bool:
-    """For each candidate in place of the term at `position`, or after the last. False if forced."""
+    """Rate each candidate in place of a term, or after the last. False if it is forced."""
     basis, projection, size = model.basis, model.projection, model.size[0]
     along, ratios, weights = moves.along, moves.ratios, moves.weights
     vectors.fill(along, 0.0)

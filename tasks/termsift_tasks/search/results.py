@@ -138,7 +138,7 @@ def _used_terms(subsets: Iterable[Ints]) -> Ints:
 
 
 def _narrowed(problems: Problems, used: Ints, reduce: bool) -> Problems:
-    """With only some of its candidates, which keep their numbers."""
+    """Keep only some of the candidates, which keep their numbers."""
     narrow = problems._replace(offsets=problems.offsets[used])
     rows, offsets = problems.targets.shape[1], np.zeros((len(problems.offsets), 1), np.int64)
     if reduce and rows > len(used) + 1:
@@ -162,7 +162,7 @@ def fit_statistics(rss: Floats, sizes: Ints, rows: int, tss: Floats | float) -> 
 
 
 def step_statistics(rss: Floats, sizes: Ints, rows: int, tss: float) -> dict[str, Floats]:
-    """From the RSS and size before the first step and after each."""
+    """Work them out from the RSS and the size before the first step and after each."""
     from scipy.special import fdtrc
 
     before, after = rss[:-1], rss[1:]

@@ -28,7 +28,7 @@ class Rules(NamedTuple):
     limits: Floats  # (2, candidates) on the coefficients, or (2, 0). The searches ignore them.
 
     def narrowed(self, listed: Ints) -> Rules:
-        """For some of the candidates on offer, among them all that are forced."""
+        """Keep some of the candidates on offer, among them all that are forced."""
         return self._replace(
             forced=np.flatnonzero(~self.free[listed]),
             free=self.free[listed],
@@ -40,13 +40,13 @@ class Rules(NamedTuple):
         )
 
     def limits_of(self, chosen: Ints) -> Floats:
-        """(2, terms): the least and the most that their coefficients may be."""
+        """Return the least and the most that each coefficient may be, as (2, terms)."""
         if self.limits.size:
             return self.limits.take(chosen, axis=1)
         return np.repeat([[-np.inf], [np.inf]], len(chosen), axis=1)
 
     def at_limits(self, chosen: Ints, coefficients: Floats) -> Flags:
-        """By term: whether its coefficient has reached a limit, or passed it."""
+        """Mark the terms whose coefficient has reached a limit, or passed it."""
         low, high = self.limits_of(chosen)
         return (coefficients <= low) | (coefficients >= high)
 

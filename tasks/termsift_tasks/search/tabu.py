@@ -116,7 +116,7 @@ def next_first_term(tabu: Tabu, moves: Moves, model: WorkingModel, rules: Rules)
 def note_model(
     now: np.void, rules: Rules, size: int, rss: float, score: float, is_best: bool
 ) -> None:
-    """After each move."""
+    """Keep the search's records up to date after a move."""
     now["step"], now["guide"] = now["step"] + 1, score
     if rules.leave_one_out:
         now["guide"] = rules.rows * math.log(rss) + PRESS_PENALTY * size
