@@ -119,7 +119,7 @@ class Committee(Model):
             by_member = [model.complex_poles(point, scales) for model in models]
             order = np.argsort([abs(each).max() for each in by_member], kind="stable")
             weights = np.cumsum([panel.members[k].weight for k in order])
-            poles.append(own[order[np.searchsorted(weights, weights[-1] / 2)]])
+            poles.append(by_member[order[np.searchsorted(weights, weights[-1] / 2)]])
         return np.concatenate(poles)
 
 

@@ -95,7 +95,7 @@ class Fitter:
         self.terms = (self.task.terms if self.hides else NO_TERMS).arrays
         self.expanded: set[bytes] = set()
         self._best: tuple[Trial, Fit, int] | None = None
-        self._latest = self._best
+        self._latest: tuple[Trial, Fit, int] | None = None
         self._expected: dict[bytes, float] = {}
         self._penalties: dict[bytes, float] = {}
 

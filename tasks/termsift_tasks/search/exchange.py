@@ -97,7 +97,8 @@ class Exchange(Method):
     @cached_property
     def quick(self) -> Method:
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
-        return _QuickExchange(**settings | {"runners_up": QUICK_RUNNERS_UP})
+        settings["runners_up"] = QUICK_RUNNERS_UP
+        return _QuickExchange(**settings)
 
     def search_revision(self) -> int:
         return 2
