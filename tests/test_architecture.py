@@ -21,29 +21,37 @@ LAYERS = {
 }
 
 
-def imports(node):
-    """The modules that some code imports. A class's methods may ask presentation to show it."""
+def imports(node, with_showing):
+    """The modules that some code imports.
+
+    A result's methods, such as `plot`, import presentation to show it. Those imports count only
+    `with_showing`.
+    """
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import):
             yield from (name.name for name in child.names)
         elif isinstance(child, ast.ImportFrom):
             yield from (f"{child.module}.{name.name}" for name in child.names)
-        elif isinstance(child, ast.ClassDef):
-            yield from (m for m in imports(child) if not m.startswith("termsift.presentation"))
         else:
-            yield from imports(child)
+            for name in imports(child, with_showing):
+                shows = isinstance(child, ast.ClassDef) and name.startswith("termsift.presentation")
+                if with_showing or not shows:
+                    yield name
 
 
-def modules(package):
+def modules(package, with_showing=True):
     folder = Path(package.__file__).parent
     for path in folder.rglob("*.py"):
-        yield path.relative_to(folder), set(imports(ast.parse(path.read_text("utf-8"))))
+        yield (
+            path.relative_to(folder),
+            set(imports(ast.parse(path.read_text("utf-8")), with_showing)),
+        )
 
 
 @pytest.mark.parametrize("package", LAYERS, ids=lambda package: package.__name__)
 def test_layers_import_one_way(package):
     layers = LAYERS[package].split()
-    for path, imported in modules(package):
+    for path, imported in modules(package, with_showing=False):
         if path != Path("__init__.py"):  # which names the public interface
             above = layers[layers.index(path.parts[0].removesuffix(".py")) + 1 :]
             prefixes = tuple(f"{package.__name__}.{layer}." for layer in above)
@@ -60,6 +68,8 @@ def test_no_files_import_in_a_circle(package):
         module: {m for name in names for m in (name, name.rpartition(".")[0]) if m in imported}
         for module, names in imported.items()
     }
+    # Tables is both the data that study_tables words and the result that asks it to.
+    graph.get("termsift.analysis.tables", set()).discard("termsift.presentation.study_tables")
     assert any(graph.values())
     graphlib.TopologicalSorter(graph).prepare()  # which names any circle
 

@@ -14,8 +14,8 @@ from scipy import stats
 import termsift
 from termsift.analysis import measures, scan, terms
 from termsift.analysis.results import as_results
+from termsift.presentation.headline import headline
 from termsift.presentation.measure_tables import measure_table
-from termsift.presentation.overviews import headline
 from termsift.presentation.text_tables import as_text
 from termsift.store.reading import SELECTOR
 

@@ -3,7 +3,7 @@
 import xarray as xr
 
 from termsift.analysis.results import Results
-from termsift.presentation.overviews import headline
+from termsift.presentation.headline import headline
 from termsift.presentation.papers import beside_paper
 from termsift.presentation.text_tables import UNWRAPPED, as_text
 from termsift.store.reading import open_store

@@ -60,6 +60,6 @@ class ResidualTests:
 
     def plot(self, figure: Figure | None = None) -> Figure:
         """One panel a test, on `figure` or on a new one from pyplot."""
-        from termsift.presentation.model_plots import plot_residual_tests
+        from termsift.presentation.model_plots import plot_correlations
 
-        return plot_residual_tests(self, figure)
+        return plot_correlations(self.correlations, self.deviations, LEVEL, figure)

@@ -15,10 +15,10 @@ from termsift.modelling.bands import USUAL_LEVEL
 from termsift.modelling.dynamics import steady_state_curves
 from termsift.modelling.fitted import FittedModel
 from termsift.modelling.predictions import Predictions, step_responses
-from termsift.modelling.residuals import LEVEL, ResidualTests
 from termsift.presentation.text_tables import printable
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
+from termsift_tasks.identification.residual_tests import Correlation
 
 MEASURED, MODEL, OTHER, BAND = "#1c2430", "#0072b2", "#d55e00", "#b9dcf2"
 MOST_PANELS = 12  # of inputs, in a step response
@@ -156,20 +156,23 @@ def _input_panels(fitted: FittedModel, figure: Figure) -> Iterator[tuple[Axes, i
         yield figure.add_subplot(*_grid(fitted), place), *pair
 
 
-def plot_residual_tests(tests: ResidualTests, figure: Figure | None) -> Figure:
-    columns = min(len(tests.correlations), 3 if len(tests.correlations) <= 9 else 4)
-    rows = math.ceil(len(tests.correlations) / columns)
+def plot_correlations(
+    tests: Sequence[Correlation], deviations: float, level: float, figure: Figure | None
+) -> Figure:
+    """Draw a panel for each test of the residuals, with limits at so many standard errors."""
+    columns = min(len(tests), 3 if len(tests) <= 9 else 4)
+    rows = math.ceil(len(tests) / columns)
     figure = sized(figure, max(3.4 * columns, 5), 0.5 + 2.4 * rows)
-    for place, test in enumerate(tests.correlations, 1):
+    for place, test in enumerate(tests, 1):
         axes = figure.add_subplot(rows, columns, place)
-        limits = tests.deviations * test.standard_errors
+        limits = deviations * test.standard_errors
         axes.fill_between(test.lags, -limits, limits, color="0.9")
         colours = np.where(abs(test.values) > limits, "tab:red", "tab:blue").tolist()
         axes.bar(test.lags, test.values, width=0.5, color=colours)
         axes.set_title(test.title, fontsize="medium", parse_math=False)
         axes.set(xlabel="lag", ylabel="correlation")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    figure.suptitle(f"Residuals e. Grey: the {1 - LEVEL:.0%} band for all panels together")
+    figure.suptitle(f"Residuals e. Grey: the {1 - level:.0%} band for all panels together")
     return figure
 
 

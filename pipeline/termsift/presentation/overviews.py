@@ -1,4 +1,4 @@
-"""Tables of the measures side by side, and the short form of them that ends every run."""
+"""Tables of a study's measures side by side."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from termsift.analysis.results import Results, in_numeric_order
-from termsift.analysis.scores import criteria_by_method, unranked
-from termsift.analysis.summary import means
+from termsift.analysis.results import in_numeric_order
+from termsift.analysis.scores import unranked
 from termsift.analysis.tables import AMPLE_SHARE, FINISHED, Tables, are_few
 from termsift.presentation.numbers import (
     duration,
@@ -21,13 +20,11 @@ from termsift.presentation.numbers import (
     whole,
 )
 from termsift.presentation.text_tables import TextTable
-from termsift.store.reading import table_attribute
 from termsift_tasks.replication.variables import Variable
 
 PLUS_MINUS = "± is one Monte Carlo standard error."
 POOLING = "Each cell weighs the same. The standard errors allow for their shared random numbers."
 MOST_ROWS = 40  # that a terminal shows of a table, unless it is asked for
-MOST_WARNINGS = 3  # at the end of a run
 
 Columns = dict[str, list[str]]
 
@@ -107,35 +104,9 @@ def criteria_notes(tables: Tables) -> list[str]:
     return [unranked(tables.criteria)] if len(used) > 1 else [f"The score is {c}." for c in used]
 
 
-def headline(results: Results) -> list[TextTable]:
-    """A study with too many rows is shown as its mean over cells."""
-    names = shown_in("headline", results.measures, criteria_by_method(results))
-    precise = table_attribute(results.dataset, "precision").get("measure")
-    names += [precise] if precise in results.measures and precise not in names else []
-    tables, by_cell = means(results, names), []
-    if len(tables.counts) > MOST_ROWS and "pooled" in tables:
-        main = pooled_overview(tables).text_table(MOST_ROWS)
-        by_cell = [cell_table(tables).text_table()] if results.cells <= MOST_ROWS else []
-    else:
-        main = overview("", tables, names).text_table(MOST_ROWS)
-    notes = [*tables.notes, *([PLUS_MINUS] if results.replications > 1 else []), *main.notes]
-    for name, own in _by_measure(tables.measures, names).items():
-        warning = tables.records[name].warning
-        if warning and name not in main.headings and own["mean"].any():
-            notes.append(f"{round(own['mean'] @ own['count']):,} {warning}.")
-    return [*by_cell, main._replace(notes=[" ".join(notes), *_warning_notes(tables)])]
-
-
-def _warning_notes(tables: Tables) -> list[str]:
-    rows = tables["warnings"].to_numpy().tolist() if "warnings" in tables else []
-    notes = [f"In {count:,} runs of {methods}: {text}" for text, methods, count in rows]
-    more = f"`termsift summary` has {len(notes) - MOST_WARNINGS:,} more kinds of warning."
-    return notes[:MOST_WARNINGS] + [more] * (len(notes) > MOST_WARNINGS)
-
-
 def overview(title: str, tables: Tables, names: Sequence[str], table: str = "measures") -> Section:
     """A row for each cell and method, or from the table `pooled` for each method."""
-    counts, found, notes = tables.counts, _by_measure(tables[table], names), list[str]()
+    counts, found, notes = tables.counts, by_measure(tables[table], names), list[str]()
     if table == "pooled":
         counts = counts.groupby(level="method", sort=False).sum()
     for name, record in ((name, tables.records[name]) for name in list(found)):
@@ -199,6 +170,6 @@ def spread(entries: pd.DataFrame, column: str, across: str) -> pd.DataFrame:
     return pd.DataFrame(grid, index.unique(), short_labels(labels.tolist()), object)
 
 
-def _by_measure(measures: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.DataFrame]:
+def by_measure(measures: pd.DataFrame, names: Sequence[str]) -> dict[str, pd.DataFrame]:
     given = measures.index.unique("measure")
     return {name: measures.xs(name, level="measure") for name in names if name in given}
