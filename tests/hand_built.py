@@ -3,7 +3,7 @@
 import numpy as np
 
 import termsift
-from termsift.modelling.fitted import FittedModel, Ranges
+from termsift.modelling.narx.model import NarxModel, Ranges
 from termsift_tasks.identification.model import Equation, Model, Noise
 from termsift_tasks.terms import Factor, Function, term_name
 
@@ -24,7 +24,7 @@ def as_narx(equations, names, reach=1.0):
     terms = [[term_name(term, names) for term in own.terms] for own in equations]
     sizes = (len(own.terms) + len(own.noise.moving_average) for own in equations)
     covariances = [np.zeros((size, size)) for size in sizes]
-    fitted = FittedModel(tuple(names), False, terms, Model(equations), ranges, covariances)
+    fitted = NarxModel(tuple(names), False, terms, Model(equations), ranges, covariances)
     return termsift.NARX._like({}, fitted)
 
 

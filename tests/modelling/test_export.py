@@ -12,8 +12,8 @@ from scipy.signal import lfilter
 
 import termsift
 from dynamic_data import record, saturating
-from termsift.modelling.fitted import FittedModel, Ranges
-from termsift.modelling.saving import save_model
+from termsift.modelling.narx.model import NarxModel, Ranges
+from termsift.modelling.narx.saving import save_model
 from termsift_tasks.identification.model import Equation, Model
 from termsift_tasks.terms import RADIAL, TIME, Factor, Function, term_name
 
@@ -36,7 +36,7 @@ def every_function(path):
     ranges = Ranges(np.full(4, -9.0), np.zeros(4), np.full(4, 9.0), 60)
     terms = [[term_name(term, names) for term in own] for own in (first, second)]
     covariances = [np.eye(len(own)) for own in terms]
-    save_model(path, {}, FittedModel(names, False, terms, Model(equations), ranges, covariances))
+    save_model(path, {}, NarxModel(names, False, terms, Model(equations), ranges, covariances))
     u = np.column_stack([rng.choice([0.2, 0.6, 0.9], 60), rng.normal(size=60)])
     return termsift.NARX.load(path), u, rng.normal(size=(4, 2))
 
@@ -68,7 +68,7 @@ def cases(tmp_path_factory):
         smooth = termsift.NARX(2, 1, 1, noise="sensor", choose_by="criterion")
         models["estimated_start"] = smooth.fit(np.repeat(u, 10), slow), fresh, slow[500:502]
         assert min(len(models[name][0].members_) for name in ("committee", "committees")) > 1
-        assert smooth._model.model.equations[0].noise.start_map.size
+        assert smooth._model.core.equations[0].noise.start_map.size
         return {
             name: (narx, u, first, narx.simulate(u, first, 60 if u is None else None, start=START))
             for name, (narx, u, first) in models.items()

@@ -80,7 +80,7 @@ def cases():
         found["estimated_start"] = smooth, *spoiled(u[500:620], slow[500:620])
     assert {own._model.outputs for own in models.values()} == {1, 2}
     assert min(len(found[name][0].members_) for name in ("committee", "committees")) > 1
-    assert smooth._model.model.equations[0].noise.start_map.size
+    assert smooth._model.core.equations[0].noise.start_map.size
     return found
 
 
@@ -188,7 +188,7 @@ def test_c_with_its_header_runs_a_million_steps_and_allocates_nothing(tmp_path, 
 
 def test_its_memory_does_not_grow():
     online = random_model(1, NOISES["both"]).online()
-    sample = np.zeros(online._fitted.outputs), np.zeros(len(online._fitted.inputs_read))
+    sample = np.zeros(online._model.outputs), np.zeros(len(online._model.inputs_read))
     tracemalloc.start()
     sizes = []
     for _ in range(3):

@@ -59,11 +59,11 @@ def apply(
     import numpy as np
 
     from termsift.compiling import compile_notice
-    from termsift.modelling.findings import model_findings
-    from termsift.modelling.fitted import breaks_of
-    from termsift.modelling.ode_model import is_ode_file
-    from termsift.modelling.predictions import Predictions
-    from termsift.modelling.saving import load_model
+    from termsift.modelling.narx.findings import model_findings
+    from termsift.modelling.narx.model import breaks_of
+    from termsift.modelling.narx.predictions import Predictions
+    from termsift.modelling.narx.saving import load_model
+    from termsift.modelling.ode.model import is_ode_file
     from termsift.settings import check
     from termsift.tables.arrays import refuse_infinity
     from termsift.tables.reader import read_data
@@ -77,8 +77,8 @@ def apply(
 
         refuse_options({"initial": initial, "start": start, "steps": steps != 1})
         return apply_ode(model, file, table, files, as_json)
-    fitted = load_model(model)[1]
-    outputs, inputs = fitted.signals[: fitted.outputs], fitted.signals[fitted.outputs :]
+    saved = load_model(model)[1]
+    outputs, inputs = saved.signals[: saved.outputs], saved.signals[saved.outputs :]
     if initial and not (inputs and len(initial) == len(outputs) and np.isfinite(initial).all()):
         raise TermsiftError(
             f"--initial needs a model with inputs, and a number for each of {', '.join(outputs)}."
@@ -89,21 +89,21 @@ def apply(
         raise TermsiftError(
             "--steps needs measured outputs, and --initial has none. Give only one."
         )
-    signals = read_data(file, () if initial else outputs, inputs, table, is_series=fitted.is_series)
+    signals = read_data(file, () if initial else outputs, inputs, table, is_series=saved.is_series)
     with located(str(file)):
-        refuse_infinity(signals.names, fitted.at_its_rate(signals).values)
+        refuse_infinity(signals.names, saved.at_its_rate(signals).values)
     notes, values = signals.notes, signals.values
     if initial:
         values = np.vstack([np.outer(initial, np.ones(values.shape[1])), values])
         values[: len(outputs), np.isnan(signals.values).all(axis=0)] = np.nan
-    signals = signals._replace(names=fitted.signals, values=values, outputs=len(outputs))
+    signals = signals._replace(names=saved.signals, values=values, outputs=len(outputs))
     with compile_notice():
-        recording = fitted.recording(values, start, breaks=breaks_of(signals))
-        predicted = Predictions(fitted, signals, recording, is_measured=not initial, steps=steps)
+        recording = saved.recording(values, start, breaks=breaks_of(signals))
+        predicted = Predictions(saved, signals, recording, is_measured=not initial, steps=steps)
         notes = (*notes, *predicted.remarks())
         for note in notes:
             print(note, file=sys.stderr)
-        found = model_findings(fitted, None if initial else recording, steps)
+        found = model_findings(saved, None if initial else recording, steps)
         files.write_results(found, predicted)
     options.show(found, notes, as_json)
     if len(predicted.diverged):
@@ -125,10 +125,10 @@ def export_model(
 
     A file's ending gives the language, and its name is the function's.
     """
-    from termsift.modelling.ode_model import is_ode_file, load_ode
-    from termsift.modelling.saving import load_model
+    from termsift.modelling.narx.saving import load_model
+    from termsift.modelling.ode.model import is_ode_file, load_ode
 
     files = ModelFiles(exports=out)
     files.check([model], overwrite)
-    settings, fitted = load_ode(model) if is_ode_file(model) else load_model(model)
-    files.write_model(fitted, settings)
+    settings, saved = load_ode(model) if is_ode_file(model) else load_model(model)
+    files.write_model(saved, settings)

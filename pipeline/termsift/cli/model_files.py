@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from termsift.cli.earlier_output import check_replaceable
 from termsift_tasks.errors import TermsiftError, located
-lazy from termsift.modelling.fitted import FittedModel
-lazy from termsift.modelling.ode_model import OdeModel
-lazy from termsift.modelling.ode_runs import OdeRuns
-lazy from termsift.modelling.predictions import Predictions
+lazy from termsift.modelling.narx.model import NarxModel
+lazy from termsift.modelling.narx.predictions import Predictions
+lazy from termsift.modelling.ode.model import OdeModel
+lazy from termsift.modelling.ode.runs import OdeRuns
 
 
 class ModelFiles(NamedTuple):
@@ -26,21 +26,21 @@ class ModelFiles(NamedTuple):
                 raise TermsiftError(f"{path} is read by this command. Write to another file.")
             check_replaceable(path, overwrite)
 
-    def write_model(self, fitted: FittedModel | OdeModel, settings: dict[str, Any]) -> None:
+    def write_model(self, model: NarxModel | OdeModel, settings: dict[str, Any]) -> None:
         if not (self.model or self.exports):
             return
-        from termsift.modelling.saving import privacy_note, save_model
+        from termsift.modelling.narx.saving import privacy_note, save_model
         from termsift.presentation.export import replacing
         from termsift.presentation.model_code import SUFFIXES, model_code
 
-        if isinstance(fitted, FittedModel) and (note := privacy_note(fitted)):
+        if isinstance(model, NarxModel) and (note := privacy_note(model)):
             print(note, file=sys.stderr)
         if self.model:
             with replacing(self.model.expanduser()) as draft:
-                save_model(draft, settings, fitted)
+                save_model(draft, settings, model)
         for path in self.exports:
             with replacing(path.expanduser()) as draft:
-                code = model_code(fitted, SUFFIXES[path.suffix.lower()], path.stem)
+                code = model_code(model, SUFFIXES[path.suffix.lower()], path.stem)
                 draft.write_text(code, "utf-8")
 
     def write_results(self, found: dict[str, Any], predicted: Predictions | OdeRuns) -> None:

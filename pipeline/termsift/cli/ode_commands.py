@@ -9,9 +9,9 @@ import typer
 import termsift
 from termsift.cli.model_files import ModelFiles
 from termsift.compiling import compile_notice
-from termsift.modelling.ode_fitting import OdeFit, timed
-from termsift.modelling.ode_model import load_ode
-from termsift.modelling.ode_runs import OdeRuns, ode_findings
+from termsift.modelling.ode.model import load_ode
+from termsift.modelling.ode.runs import OdeRuns, ode_findings
+from termsift.modelling.ode.training import OdeTraining, timed
 from termsift.settings import check
 from termsift.tables.options import TableOptions
 from termsift.tables.reader import read_data
@@ -33,13 +33,13 @@ def select_ode(
 ) -> dict[str, Any]:
     """`trust` has the arguments of `termsift.trust`, if that is asked for."""
     with compile_notice():
-        fit = OdeFit(signals, settings, seed)
-        files.write_model(fit.model, settings | {"seed": seed})  # whatever becomes of the rest
-        runs = OdeRuns(fit.model, signals)
-        found = ode_findings(fit.model, runs, fit)
+        training = OdeTraining(signals, settings, seed)
+        files.write_model(training.model, settings | {"seed": seed})  # whatever becomes of the rest
+        runs = OdeRuns(training.model, signals)
+        found = ode_findings(training.model, runs, training)
         found["notes"] = found["notes"][len(signals.notes) :]
         if trust:
-            found["trust"] = termsift.trust(fit, seed=seed, **trust).as_dict()
+            found["trust"] = termsift.trust(training, seed=seed, **trust).as_dict()
         files.write_results(found, runs)
     return found
 

@@ -10,7 +10,7 @@ from termsift.cli.options import StoreArgument
 from termsift.presentation.numbers import cell_text
 from termsift.presentation.text_tables import print_table, spreadsheet_text
 from termsift_tasks.errors import TermsiftError, unknown
-lazy from termsift.modelling.result import Selection
+lazy from termsift.modelling.regression.selection import Selection
 
 SAMPLES_SHOWN = 8
 

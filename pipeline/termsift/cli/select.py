@@ -173,11 +173,11 @@ def select(
     coefficients, the steps, the errors and the tests of the residuals.
     """
     from termsift.compiling import compile_notice
-    from termsift.modelling.findings import findings
-    from termsift.modelling.fitted import breaks_of
-    from termsift.modelling.fitting import Fit
-    from termsift.modelling.predictions import Predictions
-    from termsift.modelling.progress import slow_progress
+    from termsift.modelling.narx.findings import findings
+    from termsift.modelling.narx.model import breaks_of
+    from termsift.modelling.narx.predictions import Predictions
+    from termsift.modelling.narx.progress import slow_progress
+    from termsift.modelling.narx.training import NarxTraining
     from termsift.modelling.repeats import counted_once
     from termsift.settings import check
     from termsift.tables.reader import read_data
@@ -224,8 +224,10 @@ def select(
     if inputs is None and len(names) == len(outputs) and not (lags[0] or terms):
         raise TermsiftError(f"{file} has no numbers besides {outputs[0]!r}. Give --output-lags.")
 
-    fitted = signals.start_of_last(0 if held_out is None else check("--held-out", held_out, Count))
-    if fitted <= 0:
+    training_end = signals.start_of_last(
+        0 if held_out is None else check("--held-out", held_out, Count)
+    )
+    if training_end <= 0:
         raise TermsiftError(f"--held-out {held_out} leaves none of {values.shape[1]} rows to fit.")
     settings |= {
         "family": "polynomial" if is_series or terms else "columns",
@@ -235,25 +237,28 @@ def select(
     settings |= {"output_lags": lags[0], "input_lags": lags[1], "noise_lags": noise_lags}
     settings |= {"choose_by": choose_by, "committee": committee}
     with compile_notice():
-        fit = Fit(
-            signals._replace(values=values[:, :fitted]), settings, seed, progress=slow_progress()
+        training = NarxTraining(
+            signals._replace(values=values[:, :training_end]),
+            settings,
+            seed,
+            progress=slow_progress(),
         )
         breaks = breaks_of(signals)
-        test = fit.fitted.recording(values, 0, fitted, breaks) if held_out else None
-        found = findings(fit, test)
-        if test and (remark := fit.fitted.extrapolation(signals, values)):
+        test = training.model.recording(values, 0, training_end, breaks) if held_out else None
+        found = findings(training, test)
+        if test and (remark := training.model.extrapolation(signals, values)):
             print(remark, file=sys.stderr)
         if stability is not None:
-            from termsift.modelling.stability import measure_stability
+            from termsift.modelling.narx.stability import measure_stability
 
             found["stability"] = measure_stability(
-                fit, check("--stability", stability, Count), seed
+                training, check("--stability", stability, Count), seed
             )
-        files.write_model(fit.fitted, settings | {"seed": seed})  # whatever becomes of the rest
+        files.write_model(training.model, settings | {"seed": seed})  # whatever becomes of the rest
         if trust is not None:
-            found["trust"] = termsift.trust(fit, seed=seed, **trusting).as_dict()
+            found["trust"] = termsift.trust(training, seed=seed, **trusting).as_dict()
         whole = Predictions(
-            fit.fitted, signals, fit.fitted.recording(values, breaks=breaks), fitted
+            training.model, signals, training.model.recording(values, breaks=breaks), training_end
         )
         files.write_results(found, whole)
     options.show(found, signals.notes, as_json)

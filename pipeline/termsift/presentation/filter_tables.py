@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from termsift.modelling.fitted import FittedModel
+from termsift.modelling.narx.model import NarxModel
 from termsift_tasks.algebra.problems import LARGEST
 from termsift_tasks.identification import forecasting
 from termsift_tasks.identification.committee import Committee
@@ -15,25 +15,25 @@ from termsift_tasks.recording import Recording
 from termsift_tasks.terms import Function
 
 
-def filter_tables(fitted: FittedModel) -> dict[str, Any]:
+def filter_tables(model: NarxModel) -> dict[str, Any]:
     """One filter serves all the outputs, but in a committee each member has one for its own."""
-    model, lag = fitted.model, fitted.model.longest_lag
-    parts = [(model, range(model.outputs))]
-    if isinstance(model, Committee):
-        parts = [(own, range(i, i + 1)) for i, alone in enumerate(model.alone) for own in alone]
+    core, lag = model.core, model.core.longest_lag
+    parts = [(core, range(core.outputs))]
+    if isinstance(core, Committee):
+        parts = [(own, range(i, i + 1)) for i, alone in enumerate(core.alone) for own in alone]
     tables = _Tables(max(e.noise.order for own, _ in parts for e in own.equations))
     for own, outputs in parts:
         tables.add(
-            own, own.forecaster(Recording(np.zeros((len(fitted.signals), lag + 1)), lag)), outputs
+            own, own.forecaster(Recording(np.zeros((len(model.signals), lag + 1)), lag)), outputs
         )
     return vars(tables) | {
         "hidden": len(parts[0][1]),
         "memory": max(lag, 1),
         "degree": max([1, *(row[2] for row in tables.terms)]),
-        "output_lag": model.output_lag,
-        "inputs_read": sorted({f[:2] for f in model.factors if f.signal >= model.outputs}),
-        "used": fitted.signals_used(),
-        "trusted": np.transpose(fitted.ranges.trusted).tolist(),
+        "output_lag": core.output_lag,
+        "inputs_read": sorted({f[:2] for f in core.factors if f.signal >= core.outputs}),
+        "used": model.signals_used(),
+        "trusted": np.transpose(model.ranges.trusted).tolist(),
         "gaussian": int(Function.GAUSSIAN),
         "exponential": int(Function.EXPONENTIAL),
         "surprise": forecasting.SURPRISE,
@@ -53,14 +53,14 @@ class _Tables:
         self.filters: list[tuple[Any, ...]] = []
         self.filter_maps: list[list[float]] = []
 
-    def add(self, model: Model, forecaster: Forecaster, outputs: range) -> None:
+    def add(self, core: Model, forecaster: Forecaster, outputs: range) -> None:
         own, first = forecaster.filter, len(self.terms)
         for place, output in enumerate(outputs):
-            for term, coefficient in zip(*model.equations[output][:2], strict=True):
+            for term, coefficient in zip(*core.equations[output][:2], strict=True):
                 if coefficient:
                     self.terms.append((place, len(self.factors), len(term), float(coefficient)))
                     self.factors += [(*map(int, f[:3]), *map(float, f[3:])) for f in term]
-        depth, is_curved = own.tracked // model.outputs, int(len(own.curved) > 0)
+        depth, is_curved = own.tracked // core.outputs, int(len(own.curved) > 0)
         mapped, count = forecaster.colours.start_maps.shape[1], len(self.terms) - first
         sizes = outputs.start, first, count, depth, mapped, is_curved, self.covariances
         self.filters.append((sizes, [self._noise(forecaster, output) for output in outputs]))

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from termsift.modelling.fitted import FittedModel
-from termsift.modelling.ode_model import OdeModel
+from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.ode.model import OdeModel
 from termsift.presentation.filter_tables import filter_tables
 from termsift.presentation.model_latex import model_latex, ode_latex
 from termsift.presentation.model_names import check_function_name
@@ -69,42 +69,42 @@ C_SLOPES = {
 }
 
 
-def model_code(fitted: FittedModel | OdeModel, language: str, name: str) -> str:
+def model_code(model: NarxModel | OdeModel, language: str, name: str) -> str:
     """The text of a file with the function `name`, which runs the model or gives its rates."""
     language = str(language).lower()
     if language == "latex":
-        return ode_latex(fitted) if isinstance(fitted, OdeModel) else model_latex(fitted)
+        return ode_latex(model) if isinstance(model, OdeModel) else model_latex(model)
     if language not in SUFFIXES.values():
         raise unknown("language", language, SUFFIXES.values())
     check_function_name(name)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
     )
-    if isinstance(fitted, OdeModel):
+    if isinstance(model, OdeModel):
         return templates.get_template(f"{language}_ode.jinja").render(
-            _rates(fitted, language), name=name
+            _rates(model, language), name=name
         )
-    is_c, (low, _, high, _) = language in ("c", "h"), fitted.ranges
+    is_c, (low, _, high, _) = language in ("c", "h"), model.ranges
     syntax = SYNTAXES["c" if is_c else language]
     columns = [
         f"{json.dumps(signal)}, trained from {low[place]:.6g} to {high[place]:.6g}"
-        for place, signal in enumerate(fitted.signals)
+        for place, signal in enumerate(model.signals)
     ]
-    model = fitted.model
-    is_committee = isinstance(model, Committee)
+    core = model.core
+    is_committee = isinstance(core, Committee)
     suffix = "_committee" * (is_committee and language != "h")
     template = templates.get_template(f"{language}{suffix}.jinja")
     return template.render(
         name=name,
-        outputs=columns[: fitted.outputs],
-        inputs=columns[fitted.outputs :],
-        lag=model.longest_lag,
-        sample_time=fitted.sample_time,
-        **(filter_tables(fitted) | {"functions": _functions(fitted)} if is_c else {}),
+        outputs=columns[: model.outputs],
+        inputs=columns[model.outputs :],
+        lag=core.longest_lag,
+        sample_time=model.sample_time,
+        **(filter_tables(model) | {"functions": _functions(model)} if is_c else {}),
         **(
-            _panels(fitted, syntax._replace(is_member=True), is_c)
+            _panels(model, syntax._replace(is_member=True), is_c)
             if is_committee
-            else _sums(fitted, syntax)
+            else _sums(model, syntax)
         ),
     )
 
@@ -129,11 +129,11 @@ def _rates(model: OdeModel, language: str) -> dict[str, Any]:
     }
 
 
-def _sums(fitted: FittedModel, syntax: Syntax) -> dict[str, Any]:
-    equations = fitted.model.equations
+def _sums(model: NarxModel, syntax: Syntax) -> dict[str, Any]:
+    equations = model.core.equations
     sums = [
         [
-            " * ".join([repr(float(coefficient)), *_factors(term, syntax, fitted)])
+            " * ".join([repr(float(coefficient)), *_factors(term, syntax, model)])
             for term, coefficient in zip(own.terms, own.coefficients, strict=True)
         ]
         for own in equations
@@ -141,15 +141,13 @@ def _sums(fitted: FittedModel, syntax: Syntax) -> dict[str, Any]:
     return {"sums": sums, "start_maps": [own.noise.start_map.tolist() for own in equations]}
 
 
-def _panels(fitted: FittedModel, syntax: Syntax, predicts: bool) -> dict[str, Any]:
+def _panels(model: NarxModel, syntax: Syntax, predicts: bool) -> dict[str, Any]:
     """Code that only simulates needs no member without a say in a free run."""
-    assert isinstance(fitted.model, Committee)
+    assert isinstance(model.core, Committee)
     by_output = [
         [
             {
-                "terms": [
-                    " * ".join(["1.0", *_factors(t, syntax, fitted)]) for t in equation.terms
-                ],
+                "terms": [" * ".join(["1.0", *_factors(t, syntax, model)]) for t in equation.terms],
                 "coefficients": equation.coefficients.tolist(),
                 "weight": float(weight),
                 "low": float(limits[0]),
@@ -162,9 +160,9 @@ def _panels(fitted: FittedModel, syntax: Syntax, predicts: bool) -> dict[str, An
             )
             if weight or predicts
         ]
-        for panel in fitted.model.panels
+        for panel in model.core.panels
     ]
-    pairs = zip(by_output, fitted.model.panels, strict=True)
+    pairs = zip(by_output, model.core.panels, strict=True)
     return {
         "panels": [{"members": own, "start_map": panel.start_map.tolist()} for own, panel in pairs],
         "most_members": max(map(len, by_output)),
@@ -177,9 +175,9 @@ def _panels(fitted: FittedModel, syntax: Syntax, predicts: bool) -> dict[str, An
     }
 
 
-def _factors(term: Term, syntax: Syntax, fitted: FittedModel | Layout) -> Iterator[str]:
+def _factors(term: Term, syntax: Syntax, model: NarxModel | Layout) -> Iterator[str]:
     """In the simulator's own order of operations, so that they round alike."""
-    shifted = [_shifted(factor, syntax, fitted) for factor in term]
+    shifted = [_shifted(factor, syntax, model) for factor in term]
     if term and term[-1].function in RADIAL:
         squares = " + ".join(_applied(term[-1].function, x, syntax) for x in shifted)
         root = "sqrt" if term[-1].function == Function.EXPONENTIAL else ""
@@ -193,26 +191,26 @@ def _applied(function: Function, x: str, syntax: Syntax) -> str:
     return FORMS.get(function, function.name.lower() + "({x})").format(x=x, f=syntax.prefix)
 
 
-def _functions(fitted: FittedModel) -> list[tuple[int, str, str]]:
+def _functions(model: NarxModel) -> list[tuple[int, str, str]]:
     """For the filter in C: the number, the value and the slope of each that the model uses."""
-    used = sorted({factor.function for factor in fitted.model.factors} - {Function.IDENTITY})
+    used = sorted({factor.function for factor in model.core.factors} - {Function.IDENTITY})
     return [(int(own), _applied(own, "x", SYNTAXES["c"]), C_SLOPES[own]) for own in used]
 
 
-def _shifted(factor: Factor, syntax: Syntax, fitted: FittedModel | Layout) -> str:
+def _shifted(factor: Factor, syntax: Syntax, model: NarxModel | Layout) -> str:
     if factor.signal == TIME:
         value = syntax.time
-    elif syntax.is_member and factor.signal < fitted.outputs:
+    elif syntax.is_member and factor.signal < model.outputs:
         value = syntax.past.format(lag=factor.lag, place=factor.lag - 1)
     else:
-        is_input = factor.signal >= fitted.outputs
-        place = factor.signal - is_input * fitted.outputs
+        is_input = factor.signal >= model.outputs
+        place = factor.signal - is_input * model.outputs
         value = syntax.sample.format(
             array="u" if is_input else "y",
             row=f"t - {factor.lag}" if factor.lag else "t",
             place=place,
             number=place + 1,
-            width=len(fitted.signals) - fitted.outputs if is_input else fitted.outputs,
+            width=len(model.signals) - model.outputs if is_input else model.outputs,
         )
     sign = "+" if factor.at < 0 else "-"
     return f"({value} {sign} {abs(float(factor.at))!r})" if factor.at else value

@@ -3,27 +3,27 @@
 import re
 from itertools import batched, groupby
 
-from termsift.modelling.fitted import FittedModel
-from termsift.modelling.ode_model import OdeModel
+from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.ode.model import OdeModel
 from termsift.presentation.text_tables import LATEX, printable
 from termsift_tasks.terms import NOISE, RADIAL, RAMPS, RELATIONS, TIME, Factor, Function, Term
 
 TERMS_IN_LINE = 3
 
 
-def model_latex(fitted: FittedModel) -> str:
+def model_latex(model: NarxModel) -> str:
     """An `align*`, which needs the amsmath package."""
-    time = "[t]" if fitted.is_series else ""
-    names, lines = list(map(_name, fitted.signals)), []
-    for output, own in enumerate(fitted.model.equations):
-        noise = NOISE + (f"_{{{output + 1}}}" if fitted.outputs > 1 else "")
+    time = "[t]" if model.is_series else ""
+    names, lines = list(map(_name, model.signals)), []
+    for output, own in enumerate(model.core.equations):
+        noise = NOISE + (f"_{{{output + 1}}}" if model.outputs > 1 else "")
         terms = [_term(term, names, time) for term in own.terms]
         terms += [f"{noise}[t-{1 + k}]" for k in range(len(own.noise.moving_average))]
-        values, left = fitted.parameters(output)[1], names[output] + time
-        lines += _lines(left, terms, values.tolist(), fitted.digits(output), noise + time)
-    comment = f"% The sample time is {fitted.sample_time}.\n" if fitted.sample_time else ""
-    if fitted.caption:
-        lines.insert(0, rf"&\text{{{fitted.caption}}}")
+        values, left = model.parameters(output)[1], names[output] + time
+        lines += _lines(left, terms, values.tolist(), model.digits(output), noise + time)
+    comment = f"% The sample time is {model.sample_time}.\n" if model.sample_time else ""
+    if model.caption:
+        lines.insert(0, rf"&\text{{{model.caption}}}")
     return comment + _block(lines)
 
 

@@ -11,10 +11,10 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from termsift.modelling.bands import USUAL_LEVEL
-from termsift.modelling.dynamics import steady_state_curves
-from termsift.modelling.fitted import FittedModel
-from termsift.modelling.predictions import Predictions, step_responses
+from termsift.modelling.narx.bands import USUAL_LEVEL
+from termsift.modelling.narx.dynamics import steady_state_curves
+from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.narx.predictions import Predictions, step_responses
 from termsift.presentation.text_tables import printable
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
@@ -29,22 +29,22 @@ MOST_POINTS = 3000  # beyond which lines are drawn as pixels, to keep a page sma
 
 def plot_predictions(predictions: Predictions, figure: Figure | None) -> Figure:
     """For each output the measurements against the model, and its errors. The inputs go below."""
-    fitted, is_measured = predictions.fitted, predictions.is_measured
+    model, is_measured = predictions.model, predictions.is_measured
     heights = [2, 1] if is_measured else [2]
-    inputs = range(fitted.outputs, len(fitted.signals))[: MOST_INPUTS * fitted.is_series]
-    ratios = heights * fitted.outputs + [0.7] * len(inputs)
+    inputs = range(model.outputs, len(model.signals))[: MOST_INPUTS * model.is_series]
+    ratios = heights * model.outputs + [0.7] * len(inputs)
     figure = sized(figure, 10, 0.8 + 1.3 * sum(ratios))
     everything = figure.subplots(len(ratios), sharex=True, squeeze=False, height_ratios=ratios)[
         :, 0
     ]
-    panels = everything[: len(heights) * fitted.outputs].reshape(fitted.outputs, -1)
+    panels = everything[: len(heights) * model.outputs].reshape(model.outputs, -1)
     times, label = predictions.times
     for output, own in enumerate(panels):
         _draw_output(predictions, output, list(own), times)
     for axes, signal in zip(everything[panels.size :], inputs, strict=True):
         values, is_long = predictions.recording.values[signal], len(times) > MOST_POINTS
         axes.step(times, values, where="post", color=MEASURED, linewidth=0.9, rasterized=is_long)
-        axes.set_ylabel(printable(fitted.signals[signal]), parse_math=False)
+        axes.set_ylabel(printable(model.signals[signal]), parse_math=False)
     everything[-1].set_xlabel(printable(label), parse_math=False)
     if times.dtype.kind == "M":
         everything[-1].xaxis.set_major_formatter(
@@ -62,14 +62,14 @@ def _draw_output(
     predictions: Predictions, output: int, panels: Sequence[Axes], times: np.ndarray
 ) -> None:
     """A second panel shows the same, less the prediction."""
-    fitted, rows = predictions.fitted, predictions.recording.samples
+    model, rows = predictions.model, predictions.recording.samples
     shown = predictions.free_run if predictions.runs_freely else predictions.one_step
     kind = "one step ahead" if predictions.recording.history else "predicted"
     kind = "free run" if predictions.runs_freely else kind
     series = np.array([predictions.measured, *shown])[:, output]
-    name = printable(fitted.signals[output])
+    name = printable(model.signals[output])
     style: dict[str, Any] = {"linewidth": 0.9, "rasterized": len(times) > MOST_POINTS}
-    dots: dict[str, Any] = {} if fitted.is_series else {"linestyle": "", "marker": "."}
+    dots: dict[str, Any] = {} if model.is_series else {"linestyle": "", "marker": "."}
     for axes, is_error in zip(panels, (False, True), strict=False):
         measured, centre, *ends = series - series[1] if is_error else series
         bottom, top = _limits(measured, centre, *ends)
@@ -79,7 +79,7 @@ def _draw_output(
         if np.isfinite(ends).any():
             low, high = np.clip(ends, 2 * bottom - top, 2 * top - bottom)
             label = f"{USUAL_LEVEL:.0%} band"
-            step: Any = None if fitted.is_series else "mid"
+            step: Any = None if model.is_series else "mid"
             axes.fill_between(times, low, high, color=BAND, label=label, step=step, **style)
         if predictions.is_measured:
             axes.plot(times, measured, color=MEASURED, label="measured", **style, **dots)
@@ -92,13 +92,13 @@ def _draw_output(
         panels[0].set_title(f"The model diverged at sample {lost[0]}", color=OTHER)
 
 
-def plot_step_response(fitted: FittedModel, figure: Figure | None) -> Figure:
+def plot_step_response(model: NarxModel, figure: Figure | None) -> Figure:
     """A panel for each output and each input that the model reads."""
-    responses, (low, mean, high, _) = step_responses(fitted), fitted.ranges
-    figure = _sized_for_inputs(fitted, figure, "step response")
-    number, _, unit = str(fitted.sample_time or "1 samples").partition(" ")
+    responses, (low, mean, high, _) = step_responses(model), model.ranges
+    figure = _sized_for_inputs(model, figure, "step response")
+    number, _, unit = str(model.sample_time or "1 samples").partition(" ")
     step, unit = float(number), unit or "time"
-    for axes, output, signal in _input_panels(fitted, figure):
+    for axes, output, signal in _input_panels(model, figure):
         response = responses[signal]
         axes.axhline(0, color="0.8", linewidth=0.8)
         for own, end, colour in zip(response[:, output], (high, low), (MODEL, OTHER), strict=True):
@@ -106,7 +106,7 @@ def plot_step_response(fitted: FittedModel, figure: Figure | None) -> Figure:
             axes.step(
                 step * np.arange(-1, len(own)), [0, *own], where="post", color=colour, label=label
             )
-        name, stepped = printable(fitted.signals[output]), printable(fitted.signals[signal])
+        name, stepped = printable(model.signals[output]), printable(model.signals[signal])
         title = f"{stepped} steps from {mean[signal]:.4g}"
         axes.set_title(title, fontsize="medium", parse_math=False)
         axes.set_ylabel(f"change in {name}", parse_math=False)
@@ -116,18 +116,18 @@ def plot_step_response(fitted: FittedModel, figure: Figure | None) -> Figure:
     return figure
 
 
-def plot_steady_state(fitted: FittedModel, figure: Figure | None) -> Figure:
+def plot_steady_state(model: NarxModel, figure: Figure | None) -> Figure:
     """A panel for each output and each input that the model reads."""
-    figure = _sized_for_inputs(fitted, figure, "steady-state curve")
-    curves = steady_state_curves(fitted, CURVE_POINTS)
-    for axes, output, signal in _input_panels(fitted, figure):
+    figure = _sized_for_inputs(model, figure, "steady-state curve")
+    curves = steady_state_curves(model, CURVE_POINTS)
+    for axes, output, signal in _input_panels(model, figure):
         values, rests = curves[signal][0], curves[signal][1][:, output]
-        recorded = fitted.ranges.low[output], fitted.ranges.high[output]
+        recorded = model.ranges.low[output], model.ranges.high[output]
         axes.axhspan(*recorded, color="0.92", label="the output's recorded range")
         axes.plot(values, rests, color=MODEL)
         axes.set(ylim=_limits(np.array(recorded), rests), xmargin=0)
-        axes.set_xlabel(printable(fitted.signals[signal]), parse_math=False)
-        axes.set_ylabel(f"{printable(fitted.signals[output])} at rest", parse_math=False)
+        axes.set_xlabel(printable(model.signals[signal]), parse_math=False)
+        axes.set_ylabel(f"{printable(model.signals[output])} at rest", parse_math=False)
         if np.isnan(rests).all():
             axes.set_title("There is no steady state", fontsize="medium")
     legend = figure.axes[0].get_legend_handles_labels()
@@ -135,25 +135,25 @@ def plot_steady_state(fitted: FittedModel, figure: Figure | None) -> Figure:
     return figure
 
 
-def _sized_for_inputs(fitted: FittedModel, figure: Figure | None, subject: str) -> Figure:
-    if not fitted.inputs_read:
+def _sized_for_inputs(model: NarxModel, figure: Figure | None, subject: str) -> Figure:
+    if not model.inputs_read:
         raise TermsiftError(f"The model reads no input, so it has no {subject}.")
-    rows, columns = _grid(fitted)
+    rows, columns = _grid(model)
     return sized(figure, max(3.4 * columns, 5), 0.5 + 2.6 * rows)
 
 
-def _grid(fitted: FittedModel) -> tuple[int, int]:
-    inputs = min(len(fitted.inputs_read), MOST_PANELS)
-    return math.ceil(fitted.outputs * inputs / min(inputs, 3)), min(inputs, 3)
+def _grid(model: NarxModel) -> tuple[int, int]:
+    inputs = min(len(model.inputs_read), MOST_PANELS)
+    return math.ceil(model.outputs * inputs / min(inputs, 3)), min(inputs, 3)
 
 
-def _input_panels(fitted: FittedModel, figure: Figure) -> Iterator[tuple[Axes, int, int]]:
+def _input_panels(model: NarxModel, figure: Figure) -> Iterator[tuple[Axes, int, int]]:
     """With the output and the input of each."""
-    if len(fitted.inputs_read) > MOST_PANELS:
-        figure.suptitle(f"The first {MOST_PANELS} of {len(fitted.inputs_read)} inputs")
-    pairs = itertools.product(range(fitted.outputs), fitted.inputs_read[:MOST_PANELS])
+    if len(model.inputs_read) > MOST_PANELS:
+        figure.suptitle(f"The first {MOST_PANELS} of {len(model.inputs_read)} inputs")
+    pairs = itertools.product(range(model.outputs), model.inputs_read[:MOST_PANELS])
     for place, pair in enumerate(pairs, 1):
-        yield figure.add_subplot(*_grid(fitted), place), *pair
+        yield figure.add_subplot(*_grid(model), place), *pair
 
 
 def plot_correlations(

@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import termsift
-from termsift.modelling.predictions import Predictions
+from termsift.modelling.narx.predictions import Predictions
 from termsift.presentation.export import output_path, replacing
 from termsift.presentation.figures import styled
 from termsift.presentation.model_plots import (
@@ -32,10 +32,10 @@ def write_predictions(path: Path, table: pd.DataFrame) -> None:
 
 
 def write_report(out: str | Path, found: dict[str, Any], predictions: Predictions) -> Path:
-    fitted = predictions.fitted
+    model = predictions.model
     return write_page(
         out,
-        fitted.signals[: fitted.outputs],
+        model.signals[: model.outputs],
         [own.get("verdict", ()) for own in found.get("outputs", [found])],
         predictions.remarks(),
         _pictures(predictions),
@@ -70,24 +70,24 @@ def write_page(
 
 
 def _pictures(predictions: Predictions) -> Iterator[tuple[str, Callable[[Figure], Figure]]]:
-    fitted = predictions.fitted
+    model = predictions.model
     yield (
         "The band comes from the errors on held-out rows, and widens where the members disagree."
-        if fitted.caption
+        if model.caption
         else "The band allows for the noise and for the doubt about the coefficients. It does not "
         "allow for wrong terms.",
         partial(plot_predictions, predictions),
     )
-    if fitted.has_dynamics:
+    if model.has_dynamics:
         yield (
             "Step responses. From rest, with the inputs at their training means, one input steps "
             "to an end of its training range.",
-            partial(plot_step_response, fitted),
+            partial(plot_step_response, model),
         )
         yield (
             "Steady states, across one input's training range with any others at their means. The "
             "slope is the gain. A plant that was never left to settle may rest elsewhere.",
-            partial(plot_steady_state, fitted),
+            partial(plot_steady_state, model),
         )
 
 

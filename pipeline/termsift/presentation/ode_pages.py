@@ -11,7 +11,7 @@ lazy from matplotlib.figure import Figure
 from termsift.presentation.model_text import Part, trust_parts
 from termsift.presentation.numbers import cell_text
 from termsift.presentation.text_tables import TextTable, printable
-lazy from termsift.modelling.ode_runs import OdeRuns
+lazy from termsift.modelling.ode.runs import OdeRuns
 
 ERRORS = {
     "sd": "sd",

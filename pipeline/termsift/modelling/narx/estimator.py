@@ -15,21 +15,21 @@ lazy from matplotlib.figure import Figure
 lazy from scipy.signal import StateSpace
 
 from termsift.compiling import compiling_alongside
-from termsift.modelling import dynamics
-from termsift.modelling.bands import USUAL_LEVEL, Band, band
-from termsift.modelling.control_system import control_system
-from termsift.modelling.findings import findings, model_findings
-from termsift.modelling.fitted import FittedModel, one_or_all, parameters
-from termsift.modelling.fitting import Fit
+from termsift.modelling.narx import dynamics
+from termsift.modelling.narx.bands import USUAL_LEVEL, Band, band
+from termsift.modelling.narx.control_system import control_system
+from termsift.modelling.narx.findings import findings, model_findings
+from termsift.modelling.narx.model import NarxModel, one_or_all, parameters
+from termsift.modelling.narx.online import Online
+from termsift.modelling.narx.predictions import Predictions, run_from_means
+from termsift.modelling.narx.progress import slow_progress
+from termsift.modelling.narx.refitting import refitted
+from termsift.modelling.narx.residuals import ResidualTests
+from termsift.modelling.narx.saving import load_model, privacy_note, save_model
+from termsift.modelling.narx.scores import r_squared
+from termsift.modelling.narx.training import NarxTraining
 from termsift.modelling.noise import NoiseModel
-from termsift.modelling.online import Online
-from termsift.modelling.predictions import Predictions, run_from_means
-from termsift.modelling.progress import slow_progress
-from termsift.modelling.refitting import refitted
 from termsift.modelling.repeats import counted_once
-from termsift.modelling.residuals import ResidualTests
-from termsift.modelling.saving import load_model, privacy_note, save_model
-from termsift.modelling.scores import r_squared
 from termsift.settings import check, check_keys
 from termsift.tables.signals import Signals, as_signals
 from termsift_tasks.arrays import Floats
@@ -166,12 +166,12 @@ class NARX(RegressorMixin, BaseEstimator):
         settings, signals = self._settings(), counted_once(as_signals(u, y))
         models_noise = self.noise != "white" and (self.noise or self.algorithm == DEFAULT_ALGORITHM)
         with compiling_alongside("after-the-search") if models_noise else nullcontext():
-            fit = Fit(signals, settings, self.seed, sample_weight, slow_progress())
-        self._fit: Fit | FittedModel = fit
-        self._name(map(parameters, fit.terms, fit.estimates, strict=True))
+            training = NarxTraining(signals, settings, self.seed, sample_weight, slow_progress())
+        self._fit: NarxTraining | NarxModel = training
+        self._name(map(parameters, training.terms, training.estimates, strict=True))
         for finding in signals.findings:
             warnings.warn(finding, UserWarning, stacklevel=2)
-        for remark, category in fit.warnings() if fit.identified.staged else ():
+        for remark, category in training.warnings() if training.identified.staged else ():
             warnings.warn(remark, category, stacklevel=2)
         return self
 
@@ -451,7 +451,7 @@ class NARX(RegressorMixin, BaseEstimator):
         from termsift.presentation.model_report import write_report
 
         signals, recording = self._model.read(u, y, start)
-        if isinstance(self._fit, Fit):
+        if isinstance(self._fit, NarxTraining):
             found = findings(self._fit, recording, "given_data")
         else:
             found = model_findings(self._model, recording)
@@ -506,10 +506,10 @@ class NARX(RegressorMixin, BaseEstimator):
         return cls._like(settings, saved)
 
     @classmethod
-    def _like(cls, settings: dict[str, Any], fitted: FittedModel) -> Self:
+    def _like(cls, settings: dict[str, Any], model: NarxModel) -> Self:
         narx = cls(**settings)
-        narx._fit = fitted
-        narx._name(map(fitted.parameters, narx._outputs))
+        narx._fit = model
+        narx._name(map(model.parameters, narx._outputs))
         return narx
 
     @property
@@ -532,9 +532,9 @@ class NARX(RegressorMixin, BaseEstimator):
     @property
     def noise_(self) -> Any:
         """The `NoiseModel` that was chosen. For a committee it is the leading member's."""
-        if isinstance(self._model, FittedModel) and isinstance(self._fit, Fit):
+        if isinstance(self._model, NarxModel) and isinstance(self._fit, NarxTraining):
             return one_or_all(self._fit.noises)
-        return one_or_all(NoiseModel.of(own.noise) for own in self._model.model.equations)
+        return one_or_all(NoiseModel.of(own.noise) for own in self._model.core.equations)
 
     @property
     def standard_errors_(self) -> Any:
@@ -549,7 +549,7 @@ class NARX(RegressorMixin, BaseEstimator):
     @property
     def max_lag_(self) -> int:
         """The model's longest lag: so many samples at the start of a recording only supply lags."""
-        return self._model.model.longest_lag
+        return self._model.core.longest_lag
 
     @property
     def sample_time_(self) -> float | None:
@@ -598,18 +598,18 @@ class NARX(RegressorMixin, BaseEstimator):
         return self._training.reached_cap
 
     @property
-    def _model(self) -> FittedModel:
+    def _model(self) -> NarxModel:
         if "_fit" not in vars(self):
             raise NotFittedError("This NARX has not been fitted. Call fit first.")
-        return self._fit.fitted if isinstance(self._fit, Fit) else self._fit
+        return self._fit.model if isinstance(self._fit, NarxTraining) else self._fit
 
     @property
-    def _training(self) -> Fit:
+    def _training(self) -> NarxTraining:
         if self._model is self._fit:
             raise NotFittedError(
                 "A refitted or loaded model has no record of its search. Call fit again."
             )
-        return cast(Fit, self._fit)
+        return cast(NarxTraining, self._fit)
 
     @property
     def _outputs(self) -> range:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from termsift.modelling import explanation
-from termsift.modelling.fitted import FittedModel, Ranges, breaks_of
+from termsift.modelling.narx import explanation
+from termsift.modelling.narx.model import NarxModel, Ranges, breaks_of
 from termsift.modelling.noise import loudness_by_level
 from termsift.modelling.repeats import counted_once
 from termsift.settings import build_method
@@ -27,20 +27,18 @@ from termsift_tasks.search.method import Method
 from termsift_tasks.terms import TIME, Term
 
 
-def refitted(
-    old: FittedModel, u: Any, y: Any, settings: Mapping[str, Any], start: int
-) -> FittedModel:
+def refitted(old: NarxModel, u: Any, y: Any, settings: Mapping[str, Any], start: int) -> NarxModel:
     """Its noise, its ranges and a committee's weights are those of the new data too."""
     signals = counted_once(old.given_signals(u, y))
     whole = old.recording(signals.values, start, breaks=breaks_of(signals))
     _check_enough(old, whole)
-    model = old.model
-    if not isinstance(model, Committee):  # whose terms never read the time
-        model = Model([own._replace(terms=_from_time(own.terms, start)) for own in model.equations])
-    recording = Recording(signals.values, model.longest_lag, breaks=whole.breaks)
+    core = old.core
+    if not isinstance(core, Committee):  # whose terms never read the time
+        core = Model([own._replace(terms=_from_time(own.terms, start)) for own in core.equations])
+    recording = Recording(signals.values, core.longest_lag, breaks=whole.breaks)
     layout = Layout(old.signals, signals.values.shape[1], old.outputs)
     try:
-        estimates = refit(model, recording, layout, _method(settings))
+        estimates = refit(core, recording, layout, _method(settings))
     except FloatingPointError:
         raise TermsiftError(
             "Some term is not finite on these data, as the log or the inverse of 0 is not. "
@@ -58,10 +56,10 @@ def refitted(
     )
     if panels := [own.panel for own in estimates if own.panel]:
         terms, covariances = [own.names for own in estimates], list(map(covariance, estimates))
-        new = replace(new, model=Committee(panels), terms=terms, covariances=covariances)
+        new = replace(new, core=Committee(panels), terms=terms, covariances=covariances)
     else:
-        parts = [_in_order(old, model, own) for own in estimates]
-        new = replace(new, model=Model([p[0] for p in parts]), covariances=[p[1] for p in parts])
+        parts = [_in_order(old, core, own) for own in estimates]
+        new = replace(new, core=Model([p[0] for p in parts]), covariances=[p[1] for p in parts])
     remarks: list[explanation.Remark] = [(finding, UserWarning) for finding in signals.findings]
     if outliers := np.flatnonzero((np.isnan(values) != np.isnan(signals.values)).any(0)).tolist():
         named = listed(outliers, signals.label, 10)
@@ -80,7 +78,7 @@ def _method(settings: Mapping[str, Any]) -> Method:
     return build_method("ols", kept | {"noise": noise})
 
 
-def _check_enough(old: FittedModel, recording: Recording) -> None:
+def _check_enough(old: NarxModel, recording: Recording) -> None:
     rows = int((~np.isnan(recording.target(slice(old.outputs)))).sum(axis=1).min())
     largest = max(len(own) for member in old.members() for own in member.terms)
     if rows < (needed := max(2 * largest, FEWEST_ROWS if old.caption else 2)):
@@ -103,10 +101,10 @@ def _from_time(terms: tuple[Term, ...], start: int) -> tuple[Term, ...]:
     )
 
 
-def _in_order(old: FittedModel, model: Model, estimate: Estimate) -> tuple[Equation, Floats]:
+def _in_order(old: NarxModel, core: Model, estimate: Estimate) -> tuple[Equation, Floats]:
     """With the old terms in their old order, and the covariance to match."""
     output, places = estimate.task.output, estimate.task.terms.places
-    wanted = [places[term] for term in model.equations[output].terms]
+    wanted = [places[term] for term in core.equations[output].terms]
     for name, place in zip(old.terms[output], wanted, strict=True):
         if place not in estimate.chosen:
             raise TermsiftError(
@@ -115,7 +113,7 @@ def _in_order(old: FittedModel, model: Model, estimate: Estimate) -> tuple[Equat
             )
     order, spread = np.searchsorted(estimate.chosen, wanted), covariance(estimate)
     equation = estimate.equation._replace(
-        terms=old.model.equations[output].terms, coefficients=estimate.coefficients[order]
+        terms=old.core.equations[output].terms, coefficients=estimate.coefficients[order]
     )
     order = np.append(order, np.arange(len(order), len(spread)))
     return equation, spread[np.ix_(order, order)]

@@ -6,26 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from termsift.modelling.dynamics import linearized, state_map
-from termsift.modelling.fitted import FittedModel
+from termsift.modelling.narx.dynamics import linearized, state_map
+from termsift.modelling.narx.model import NarxModel
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.flow import rates_at
 from termsift_tasks.terms import TIME
-lazy from termsift.modelling import ode_dynamics
-lazy from termsift.modelling.ode_model import OdeModel
+lazy from termsift.modelling.ode import dynamics as ode_dynamics
+lazy from termsift.modelling.ode.model import OdeModel
 
 
-def control_system(fitted: FittedModel, point: Floats | None) -> Any:
+def control_system(model: NarxModel, point: Floats | None) -> Any:
     """The whole model, or its linearization at some constant inputs."""
     control = _library()
-    own, names, step = state_map(fitted), _plain_names(fitted.signals), fitted.step
+    own, names, step = state_map(model), _plain_names(model.signals), model.step
     labels = {"outputs": names[: own.outputs], "inputs": names[own.outputs :]}
     labels["states"] = own.names(names)
-    if point is None and _is_proportional(fitted):
-        point = fitted.ranges.mean[own.outputs :]
+    if point is None and _is_proportional(model):
+        point = model.ranges.mean[own.outputs :]
     if point is not None:
-        return control.ss(*linearized(fitted, point), step, **labels)
+        return control.ss(*linearized(model, point), step, **labels)
 
     @functools.lru_cache(maxsize=4)  # python-control asks for each sample several times
     def advance(time: float, state: tuple[float, ...], inputs: tuple[float, ...]) -> Any:
@@ -64,11 +64,11 @@ def _library() -> Any:
     return control
 
 
-def _is_proportional(fitted: FittedModel) -> bool:
+def _is_proportional(model: NarxModel) -> bool:
     """Whether it is one linear equation without a constant, and so its own linearization."""
-    terms = [term for own in fitted.model.equations for term in own.terms]
+    terms = [term for own in model.core.equations for term in own.terms]
     is_plain = (len(t) == 1 and t[0] == t[0].argument and t[0].signal != TIME for t in terms)
-    return not fitted.caption and all(is_plain)
+    return not model.caption and all(is_plain)
 
 
 def _plain_names(signals: tuple[str, ...]) -> list[str]:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
-from termsift.modelling import dynamics, explanation
-from termsift.modelling.fitted import FittedModel
-from termsift.modelling.fitting import Fit
+from termsift.modelling.narx import dynamics, explanation
+from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.narx.residuals import ResidualTests
+from termsift.modelling.narx.training import NarxTraining
 from termsift.modelling.noise import NoiseModel
-from termsift.modelling.residuals import ResidualTests
 from termsift_tasks.algebra.least_squares import least_squares
 from termsift_tasks.algebra.problems import stored_columns
 from termsift_tasks.identification.committee import Committee, HeldOut
@@ -30,50 +30,54 @@ DATA = {
 CURVE_POINTS = 5
 
 
-def findings(fit: Fit, test: Recording | None, name: str = "held_out") -> dict[str, Any]:
+def findings(
+    training: NarxTraining, test: Recording | None, name: str = "held_out"
+) -> dict[str, Any]:
     """A number that does not exist, such as the error of a run that diverged, is None.
 
     With several outputs, `outputs` lists the findings of each. `name` is that of the test data.
     """
     tests = {name: test} if test else {}
-    return _joined(fit.fitted, [_findings(fit, i, tests) for i in range(fit.layout.outputs)])
+    return _joined(
+        training.model, [_findings(training, i, tests) for i in range(training.layout.outputs)]
+    )
 
 
 def model_findings(
-    fitted: FittedModel, test: Recording | None = None, steps: int = 1
+    model: NarxModel, test: Recording | None = None, steps: int = 1
 ) -> dict[str, Any]:
     """Those that need no record of the search, and the errors on some data, also `steps` ahead."""
-    by_output = [_described(fitted, output) for output in range(fitted.outputs)]
+    by_output = [_described(model, output) for output in range(model.outputs)]
     for output, own in enumerate(by_output):
-        noise = NoiseModel.of(fitted.model.equations[output].noise)
-        if math.isfinite(noise.sd) and not fitted.caption:
+        noise = NoiseModel.of(model.core.equations[output].noise)
+        if math.isfinite(noise.sd) and not model.caption:
             own |= {"noise": asdict(noise), "notes": [f"It has {noise}."]}
         if test:
-            own["validation"] = {"given_data": _errors(fitted, output, test, test.history > 0)}
+            own["validation"] = {"given_data": _errors(model, output, test, test.history > 0)}
         if test and steps > 1:
-            error = _finite(fitted.rmse(test, fitted.predict(test, steps))[output])
+            error = _finite(model.rmse(test, model.predict(test, steps))[output])
             own["validation"]["given_data"] |= {"steps": steps, "ahead_rmse": error}
-        held_out = fitted.held_out[output] if fitted.held_out else None
+        held_out = model.held_out[output] if model.held_out else None
         own |= _verdict(own, held_out, [explanation.cost(held_out)])
-    return _joined(fitted, by_output)
+    return _joined(model, by_output)
 
 
-def _joined(fitted: FittedModel, by_output: list[dict[str, Any]]) -> dict[str, Any]:
-    if fitted.has_dynamics:
-        for own, more in zip(by_output, _dynamics(fitted), strict=True):
+def _joined(model: NarxModel, by_output: list[dict[str, Any]]) -> dict[str, Any]:
+    if model.has_dynamics:
+        for own, more in zip(by_output, _dynamics(model), strict=True):
             own |= more
-    return by_output[0] if len(by_output) == 1 else {"equation": str(fitted), "outputs": by_output}
+    return by_output[0] if len(by_output) == 1 else {"equation": str(model), "outputs": by_output}
 
 
-def _dynamics(fitted: FittedModel) -> Iterator[dict[str, Any]]:
+def _dynamics(model: NarxModel) -> Iterator[dict[str, Any]]:
     """By output, with the inputs at their training means."""
-    names, means = fitted.signals, fitted.ranges.mean
-    records = dynamics.dynamics(fitted, means[fitted.outputs :])
-    curves = dynamics.steady_state_curves(fitted, CURVE_POINTS)
-    for output, name in enumerate(names[: fitted.outputs]):
+    names, means = model.signals, model.ranges.mean
+    records = dynamics.dynamics(model, means[model.outputs :])
+    curves = dynamics.steady_state_curves(model, CURVE_POINTS)
+    for output, name in enumerate(names[: model.outputs]):
         own = [record for record in records if record["output"] == name]
         yield {
-            "operating_point": {names[s]: float(means[s]) for s in fitted.inputs_read},
+            "operating_point": {names[s]: float(means[s]) for s in model.inputs_read},
             "dynamics": [_without_infinity(record) for record in own],
             "steady_state": [
                 {"input": names[s], "values": x.tolist(), "rests": list(map(_finite, y[:, output]))}
@@ -82,34 +86,38 @@ def _dynamics(fitted: FittedModel) -> Iterator[dict[str, Any]]:
         }
 
 
-def _described(fitted: FittedModel, output: int) -> dict[str, Any]:
-    names, coefficients = fitted.parameters(output)
+def _described(model: NarxModel, output: int) -> dict[str, Any]:
+    names, coefficients = model.parameters(output)
     return {
-        "output": fitted.signals[output],
-        "inputs": list(fitted.signals[fitted.outputs :]),
-        "equation": "\n".join(filter(None, [fitted.caption, fitted.equation_text(output)])),
-        "members": fitted.model.size if isinstance(fitted.model, Committee) else 1,
-        "sample_time": fitted.sample_time and fitted.sample_time.step,
-        "sample_time_unit": fitted.sample_time and fitted.sample_time.unit,
+        "output": model.signals[output],
+        "inputs": list(model.signals[model.outputs :]),
+        "equation": "\n".join(filter(None, [model.caption, model.equation_text(output)])),
+        "members": model.core.size if isinstance(model.core, Committee) else 1,
+        "sample_time": model.sample_time and model.sample_time.step,
+        "sample_time_unit": model.sample_time and model.sample_time.unit,
         "terms": names,
         "coefficients": coefficients.tolist(),
-        "standard_errors_ignoring_selection": list(map(_finite, fitted.standard_errors(output))),
+        "standard_errors_ignoring_selection": list(map(_finite, model.standard_errors(output))),
     }
 
 
-def _findings(fit: Fit, output: int, tests: dict[str, Recording]) -> dict[str, Any]:
-    method, (steps, are_the_search) = fit.procedure.method, fit.steps(output)
-    estimate, fitted, is_series = fit.estimates[output], fit.fitted, fit.training.history > 0
+def _findings(training: NarxTraining, output: int, tests: dict[str, Recording]) -> dict[str, Any]:
+    method, (steps, are_the_search) = training.procedure.method, training.steps(output)
+    estimate, model, is_series = (
+        training.estimates[output],
+        training.model,
+        training.recording.history > 0,
+    )
     validation = {
-        name: _errors(fitted, output, recording, is_series)
-        for name, recording in {"training": fit.training, **tests}.items()
+        name: _errors(model, output, recording, is_series)
+        for name, recording in {"training": training.recording, **tests}.items()
     }
     if not is_series:
         validation["training"]["leave_one_out_rmse"] = _leave_one_out(estimate)
     uses_criterion = not has_last_word(method) or method.tune == "criterion"
-    chooser = "simulation" if fit.is_judged else "criterion"
-    found: dict[str, Any] = _described(fitted, output) | {
-        "samples": fit.signals.values.shape[1],
+    chooser = "simulation" if training.is_judged else "criterion"
+    found: dict[str, Any] = _described(model, output) | {
+        "samples": training.signals.values.shape[1],
         "rows": estimate.task.recording.rows,
         "candidates": int(estimate.task.rules.offered.sum()),
         "algorithm": method.algorithm,
@@ -117,23 +125,23 @@ def _findings(fit: Fit, output: int, tests: dict[str, Recording]) -> dict[str, A
         "constant": method.constant,
         "chosen_by": chooser if uses_criterion else method.tune or "settings",
         "reason": estimate.reason,
-        "noise": asdict(fit.noises[output]),
+        "noise": asdict(training.noises[output]),
         "rss": estimate.rss,
         "steps": _records(steps),
         "steps_are_the_search": are_the_search,
         "validation": validation,
-        "residual_tests": _records(ResidualTests(fitted, fit.training, output).table)
+        "residual_tests": _records(ResidualTests(model, training.recording, output).table)
         if is_series
         else [],
-        "notes": list(_notes(fit, output)),
+        "notes": list(_notes(training, output)),
     }
     if not is_series:
         return found
-    doubts = [fit.explanation(output) if fit.is_judged else ""]
-    doubts += [remark for remark, _ in fit.remarks if output == 0]
+    doubts = [training.explanation(output) if training.is_judged else ""]
+    doubts += [remark for remark, _ in training.remarks if output == 0]
     if failed := [test["test"] for test in found["residual_tests"] if not test["passed"]]:
         doubts.append(f"Its one-step errors fail {len(failed)} of their tests, so it is not exact.")
-    return found | _verdict(found, fit.held_out(output), doubts)
+    return found | _verdict(found, training.held_out(output), doubts)
 
 
 def _verdict(found: dict[str, Any], held_out: HeldOut | None, doubts: list[str]) -> dict[str, Any]:
@@ -153,11 +161,9 @@ def _verdict(found: dict[str, Any], held_out: HeldOut | None, doubts: list[str])
     return {"verdict": [*sentences, *filter(None, doubts)], "held_out_blocks": roots}
 
 
-def _errors(
-    fitted: FittedModel, output: int, recording: Recording, is_series: bool
-) -> dict[str, Any]:
+def _errors(model: NarxModel, output: int, recording: Recording, is_series: bool) -> dict[str, Any]:
     def rmse(steps: int | None) -> float | None:
-        return _finite(fitted.rmse(recording, fitted.predict(recording, steps))[output])
+        return _finite(model.rmse(recording, model.predict(recording, steps))[output])
 
     target = recording.target(output)
     errors: dict[str, Any] = {
@@ -190,19 +196,19 @@ def _leave_one_out(estimate: Estimate) -> float | None:
     return _finite(np.sqrt(np.mean((estimate.errors() / (1 - leverages)) ** 2)))
 
 
-def _notes(fit: Fit, output: int) -> Iterator[str]:
-    if fit.identified.staged:
-        yield fit.explanation(output)
-    if not fit.procedure.models_noise:
-        yield f"It assumes {fit.noises[output]}."
+def _notes(training: NarxTraining, output: int) -> Iterator[str]:
+    if training.identified.staged:
+        yield training.explanation(output)
+    if not training.procedure.models_noise:
+        yield f"It assumes {training.noises[output]}."
     if output == 0:
-        yield from (remark for remark, _ in fit.remarks)
-    if len(fit.signals.names) == fit.layout.outputs:
+        yield from (remark for remark, _ in training.remarks)
+    if len(training.signals.names) == training.layout.outputs:
         yield "With no input, a free run soon forgets its start."
-    recording = fit.estimates[output].task.recording
-    if lost := fit.layout.samples - recording.history - recording.rows:
+    recording = training.estimates[output].task.recording
+    if lost := training.layout.samples - recording.history - recording.rows:
         yield f"Gaps, missing values and outliers leave {lost:,} samples out of the fit."
-    if fit.reached_cap:
+    if training.reached_cap:
         yield "The model is as large as the default --max-terms allows, and may be overfitted."
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from termsift.modelling.fitting import as_weights
+from termsift.modelling.narx.training import as_weights
 from termsift.tables.signals import Signals
 from termsift_tasks.arrays import Floats
 from termsift_tasks.recording import Recording

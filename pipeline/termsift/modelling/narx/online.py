@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from termsift.modelling.fitted import FittedModel
+from termsift.modelling.narx.model import NarxModel
 from termsift.tables.arrays import as_floats, refuse_values
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
@@ -27,10 +27,10 @@ class Online:
         False
     """
 
-    def __init__(self, fitted: FittedModel, start: int = 0) -> None:
-        self._fitted, self.extrapolates = fitted, False
-        self._predictor = Predictor(fitted.model, len(fitted.signals), start)
-        self._used, self._trusted = fitted.signals_used(), fitted.ranges.trusted
+    def __init__(self, model: NarxModel, start: int = 0) -> None:
+        self._model, self.extrapolates = model, False
+        self._predictor = Predictor(model.core, len(model.signals), start)
+        self._used, self._trusted = model.signals_used(), model.ranges.trusted
 
     def step(self, u: Any, y: Any = None) -> Any:
         """Return this sample's prediction, and then take in its measurement `y`, if there is one.
@@ -43,7 +43,7 @@ class Online:
             >>> online.step(0.0, y=1.0), round(online.step(0.0), 3), round(online.step(0.0), 3)
             (1.0, 0.5, 0.25)
         """
-        names, outputs = self._fitted.signals, self._fitted.outputs
+        names, outputs = self._model.signals, self._model.outputs
         sample = np.append(one_sample(y, names[:outputs], "y"), one_sample(u, names[outputs:], "u"))
         with np.errstate(all="ignore"):
             predicted = self._predictor.step(sample)
@@ -62,23 +62,23 @@ class Online:
             >>> online.ahead([1.0, 1.0, 1.0]).round(2).tolist()
             [1.12, 1.56, 1.78]
         """
-        fitted = self._fitted
-        inputs = fitted.given_inputs(u, steps, "steps").values
-        fitted.check_inputs(len(inputs))
+        model = self._model
+        inputs = model.given_inputs(u, steps, "steps").values
+        model.check_inputs(len(inputs))
         for signal in self._used:
             if (
-                signal >= fitted.outputs
-                and not np.isfinite(own := inputs[signal - fitted.outputs]).all()
+                signal >= model.outputs
+                and not np.isfinite(own := inputs[signal - model.outputs]).all()
             ):
                 refuse_values(own, "u")
         with np.errstate(all="ignore"):
             predicted = self._predictor.ahead(inputs)
         if predicted is None:
             raise TermsiftError(
-                f"There is nothing to start from. Call step for {fitted.model.longest_lag} samples "
+                f"There is nothing to start from. Call step for {model.core.longest_lag} samples "
                 "first, with their inputs and measurements."
             )
-        return predicted[0] if fitted.outputs == 1 else predicted.T
+        return predicted[0] if model.outputs == 1 else predicted.T
 
 
 def one_sample(given: Any, names: tuple[str, ...], label: str) -> Floats:

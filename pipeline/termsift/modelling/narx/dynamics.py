@@ -9,15 +9,15 @@ import numpy as np
 from scipy.special import stdtrit
 lazy import pandas as pd
 
-from termsift.modelling.bands import (
+from termsift.modelling.control.responses import Response, figures, responses
+from termsift.modelling.narx.bands import (
     FREEDOM,
     USUAL_LEVEL,
     Level,
     coefficient_directions,
     noise_freedom,
 )
-from termsift.modelling.fitted import DivergenceWarning, ExtrapolationWarning, FittedModel
-from termsift.modelling.responses import Response, figures, responses
+from termsift.modelling.narx.model import DivergenceWarning, ExtrapolationWarning, NarxModel
 from termsift.settings import check
 from termsift.tables.arrays import as_floats
 from termsift_tasks.arrays import Floats
@@ -25,7 +25,7 @@ from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.identification.committee import say_at
 from termsift_tasks.identification.model import Model
 from termsift_tasks.identification.state_space import Linear, StateMap
-lazy from termsift.modelling.ode_model import OdeModel
+lazy from termsift.modelling.ode.model import OdeModel
 
 Responses = dict[tuple[int, int], Response]  # by output and input
 COLUMNS = ("output", "input", "quantity", "estimate", "low", "high", "unit")
@@ -38,13 +38,13 @@ class Points(NamedTuple):
     is_one: bool  # the user gave one case, and not a list of them
 
 
-def state_map(fitted: FittedModel, model: Model | None = None) -> StateMap:
-    return StateMap(model or fitted.model, fitted.ranges.mean, fitted.ranges.scales)
+def state_map(model: NarxModel, core: Model | None = None) -> StateMap:
+    return StateMap(core or model.core, model.ranges.mean, model.ranges.scales)
 
 
-def read_points(fitted: FittedModel | OdeModel, inputs: Any) -> Points:
+def read_points(model: NarxModel | OdeModel, inputs: Any) -> Points:
     """An input that is not given is at its training mean."""
-    names, means = fitted.signals[fitted.outputs :], fitted.ranges.mean[fitted.outputs :]
+    names, means = model.signals[model.outputs :], model.ranges.mean[model.outputs :]
     is_labelled = hasattr(inputs, "iloc") and set(inputs.keys()) <= set(names)
     if inputs is None or isinstance(inputs, Mapping) or is_labelled:
         given = {} if inputs is None else dict(inputs)
@@ -73,42 +73,42 @@ def read_points(fitted: FittedModel | OdeModel, inputs: Any) -> Points:
     return Points(np.atleast_2d(values), values.ndim == 1)
 
 
-def one_point(fitted: FittedModel | OdeModel, inputs: Any) -> Floats:
-    points = read_points(fitted, inputs).values
+def one_point(model: NarxModel | OdeModel, inputs: Any) -> Floats:
+    points = read_points(model, inputs).values
     if len(points) > 1:
         raise TermsiftError(f"inputs has {len(points)} operating points. Give one.")
     return points[0]
 
 
-def read_point(fitted: FittedModel, inputs: Any) -> Floats:
+def read_point(model: NarxModel, inputs: Any) -> Floats:
     """One operating point, with a warning if the data do not reach it."""
-    point = one_point(fitted, inputs)
-    _warn_if_beyond(fitted, point[None], np.full((1, fitted.outputs), np.nan))
+    point = one_point(model, inputs)
+    _warn_if_beyond(model, point[None], np.full((1, model.outputs), np.nan))
     return point
 
 
 @np.errstate(all="ignore")
-def rest(fitted: FittedModel, points: Floats) -> tuple[Floats, Floats]:
+def rest(model: NarxModel, points: Floats) -> tuple[Floats, Floats]:
     """As `StateMap.rest`. A model that reads the time is taken at the end of its training data."""
-    return state_map(fitted).rest(points, fitted.ranges.samples)
+    return state_map(model).rest(points, model.ranges.samples)
 
 
-def steady_state(fitted: FittedModel, inputs: Any) -> Any:
+def steady_state(model: NarxModel, inputs: Any) -> Any:
     """`rest`, in the form of the inputs, and with a warning of anything doubtful."""
-    points, is_one = read_points(fitted, inputs)
-    outputs, doubt = rest(fitted, points)[1], ""
+    points, is_one = read_points(model, inputs)
+    outputs, doubt = rest(model, points)[1], ""
     for point, own in zip(points, outputs, strict=True):
         if np.isnan(own).any():
             doubt = "The model has no steady state{}: it integrates or runs away. That gives NaN."
-        elif not fitted.caption:
-            poles = fitted.model.complex_poles(np.append(own, point), fitted.ranges.scales)
+        elif not model.caption:
+            poles = model.core.complex_poles(np.append(own, point), model.ranges.scales)
             if abs(poles).max() > 1:
                 doubt = "The steady state{} is unstable, so only feedback can hold the model there."
         if doubt:
-            warnings.warn(doubt.format(at(fitted, point, " at ")), DivergenceWarning, stacklevel=3)
+            warnings.warn(doubt.format(at(model, point, " at ")), DivergenceWarning, stacklevel=3)
             break
     else:
-        _warn_if_beyond(fitted, points, outputs)
+        _warn_if_beyond(model, points, outputs)
     return as_asked(outputs, is_one)
 
 
@@ -118,46 +118,44 @@ def as_asked(outputs: Floats, is_one: bool) -> Any:
     return (outputs[0].item() if outputs.ndim == 1 else outputs[0]) if is_one else outputs
 
 
-def steady_state_curves(fitted: FittedModel, count: int) -> dict[int, tuple[Floats, Floats]]:
+def steady_state_curves(model: NarxModel, count: int) -> dict[int, tuple[Floats, Floats]]:
     """For each input that is read: values across its range, and the outputs at rest there."""
-    (low, mean, high, _), curves = fitted.ranges, {}
-    for signal in fitted.inputs_read:
+    (low, mean, high, _), curves = model.ranges, {}
+    for signal in model.inputs_read:
         points = np.tile(mean, (count, 1))
         points[:, signal] = np.linspace(low[signal], high[signal], count)
-        curves[signal] = points[:, signal], rest(fitted, points[:, fitted.outputs :])[1]
+        curves[signal] = points[:, signal], rest(model, points[:, model.outputs :])[1]
     return curves
 
 
-def at(fitted: FittedModel, point: Floats, prefix: str = "") -> str:
+def at(model: NarxModel, point: Floats, prefix: str = "") -> str:
     """An operating point in words, by the inputs that the model reads."""
-    values = (f"{fitted.signals[s]} = {point[s - fitted.outputs]:.4g}" for s in fitted.inputs_read)
-    return prefix * bool(fitted.inputs_read) + ", ".join(values)
+    values = (f"{model.signals[s]} = {point[s - model.outputs]:.4g}" for s in model.inputs_read)
+    return prefix * bool(model.inputs_read) + ", ".join(values)
 
 
 @np.errstate(all="ignore")
 def linearized(
-    fitted: FittedModel, point: Floats, model: Model | None = None, near: Floats | None = None
+    model: NarxModel, point: Floats, core: Model | None = None, near: Floats | None = None
 ) -> Linear:
     """About the rest at these inputs. `model` may stand in for the fitted one."""
-    own, time = state_map(fitted, model), fitted.ranges.samples
+    own, time = state_map(model, core), model.ranges.samples
     return own.linear(own.rest(point[None], time, near)[0][0], point, time)
 
 
-def dynamics(
-    fitted: FittedModel, point: Floats, level: float = USUAL_LEVEL
-) -> list[dict[str, Any]]:
+def dynamics(model: NarxModel, point: Floats, level: float = USUAL_LEVEL) -> list[dict[str, Any]]:
     """A record with the keys `COLUMNS` for each figure of each output's response to each input."""
     level, records = check("level", level, Level), []
-    step, unit = fitted.sample_time or (1.0, "samples")
+    step, unit = model.sample_time or (1.0, "samples")
     with np.errstate(all="ignore"):
-        found = responses(linearized(fitted, point)) if fitted.inputs_read else {}
-        variances = _variances(fitted, point, found) if found else {}
-        freedom = np.full(fitted.outputs, FREEDOM) if fitted.caption else noise_freedom(fitted)
+        found = responses(linearized(model, point)) if model.inputs_read else {}
+        variances = _variances(model, point, found) if found else {}
+        freedom = np.full(model.outputs, FREEDOM) if model.caption else noise_freedom(model)
         for (output, signal), response in found.items():
-            names = fitted.signals[output], fitted.signals[fitted.outputs + signal]
+            names = model.signals[output], model.signals[model.outputs + signal]
             reach = stdtrit(freedom[output], (1 + level) / 2) * np.sqrt(variances[output, signal])
             units = {1: unit, 0: "{} per {}".format(*names)}
-            units[-1] = f"{units[0]} per {(unit or 'time') if fitted.sample_time else 'sample'}"
+            units[-1] = f"{units[0]} per {(unit or 'time') if model.sample_time else 'sample'}"
             for quantity, values, power in figures(response, reach):
                 numbers = (float(value * step**power) + 0.0 for value in values)
                 row = *names, quantity, *numbers, units[power]
@@ -165,12 +163,12 @@ def dynamics(
     return records
 
 
-def as_table(fitted: FittedModel | OdeModel, records: list[Any]) -> pd.DataFrame:
+def as_table(model: NarxModel | OdeModel, records: list[Any]) -> pd.DataFrame:
     table = pd.DataFrame(records, columns=COLUMNS).set_index(list(COLUMNS[:3]))
-    return table.droplevel("output") if fitted.outputs == 1 else table
+    return table.droplevel("output") if model.outputs == 1 else table
 
 
-def gain_changes(old: FittedModel, new: FittedModel) -> pd.DataFrame:
+def gain_changes(old: NarxModel, new: NarxModel) -> pd.DataFrame:
     """At the new data's mean inputs. The two fits are taken to be independent."""
     point = new.ranges.mean[new.outputs :]
     before, after = (
@@ -184,16 +182,14 @@ def gain_changes(old: FittedModel, new: FittedModel) -> pd.DataFrame:
     return pd.DataFrame(columns | {"low": change - below, "high": change + above})
 
 
-def _variances(
-    fitted: FittedModel, point: Floats, found: Responses
-) -> dict[tuple[int, int], Floats]:
+def _variances(model: NarxModel, point: Floats, found: Responses) -> dict[tuple[int, int], Floats]:
     """Of each of `Response.as_numbers`: from the coefficients, and from a committee's members."""
 
-    def numbers(model: Model, near: Floats | None = None) -> Floats:
-        own = responses(linearized(fitted, point, model, near), found)
+    def numbers(core: Model, near: Floats | None = None) -> Floats:
+        own = responses(linearized(model, point, core, near), found)
         return np.array([own.get(p, Response(0, 0, 0, np.empty(0))).as_numbers() for p in found])
 
-    leader = replace(fitted, model=Model(fitted.model.equations))
+    leader = replace(model, core=Model(model.core.equations))
     outputs = rest(leader, point[None])[1]
     near = None if np.isnan(outputs).any() else outputs
     centre = np.array([own.as_numbers() for own in found.values()])
@@ -202,10 +198,10 @@ def _variances(
         total += np.square(
             np.nan_to_num(numbers(up, near) - numbers(down, near), posinf=np.inf, neginf=np.inf) / 2
         )
-    if not fitted.caption and not all(np.isfinite(own).all() for own in fitted.covariances):
+    if not model.caption and not all(np.isfinite(own).all() for own in model.covariances):
         total[:] = np.nan
-    own = state_map(fitted)
-    states, members = rest(fitted, point[None])[0][0], [run for run in own.runs if run.member]
+    own = state_map(model)
+    states, members = rest(model, point[None])[0][0], [run for run in own.runs if run.member]
     says = np.array(
         [run.member.weight * say_at(states[run.leverage]) for run in members if run.member]
     )
@@ -216,21 +212,21 @@ def _variances(
     return dict(zip(found, total, strict=True))
 
 
-def _nudged(fitted: FittedModel) -> Iterator[tuple[Model, Model]]:
+def _nudged(model: NarxModel) -> Iterator[tuple[Model, Model]]:
     """A standard deviation either way, for each independent doubt about the coefficients."""
-    for output in range(fitted.outputs):
-        for direction in coefficient_directions(fitted, output):
+    for output in range(model.outputs):
+        for direction in coefficient_directions(model, output):
             if direction.any():
-                yield fitted.model.moved(output, direction), fitted.model.moved(output, -direction)
+                yield model.core.moved(output, direction), model.core.moved(output, -direction)
 
 
-def _warn_if_beyond(fitted: FittedModel, points: Floats, outputs: Floats) -> None:
-    values, (low, _, high, _) = np.hstack([outputs, points]).T, fitted.ranges
-    is_beyond = fitted.ranges.is_beyond(values)
-    for signal in fitted.signals_used():
+def _warn_if_beyond(model: NarxModel, points: Floats, outputs: Floats) -> None:
+    values, (low, _, high, _) = np.hstack([outputs, points]).T, model.ranges
+    is_beyond = model.ranges.is_beyond(values)
+    for signal in model.signals_used():
         for value in values[signal, is_beyond[signal]]:
             warnings.warn(
-                f"{fitted.signals[signal]} is {value:.4g}, beyond its training range of "
+                f"{model.signals[signal]} is {value:.4g}, beyond its training range of "
                 f"{low[signal]:.4g} to {high[signal]:.4g}. "
                 "The data do not vouch for the model there.",
                 ExtrapolationWarning,

@@ -8,10 +8,10 @@ from scipy.optimize import root
 from scipy.special import ndtri
 lazy import pandas as pd
 
-from termsift.modelling.bands import Level
-from termsift.modelling.dynamics import as_asked, as_table, read_points
-from termsift.modelling.fitted import DivergenceWarning
-from termsift.modelling.ode_model import OdeModel
+from termsift.modelling.narx.bands import Level
+from termsift.modelling.narx.dynamics import as_asked, as_table, read_points
+from termsift.modelling.narx.model import DivergenceWarning
+from termsift.modelling.ode.model import OdeModel
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
 from termsift_tasks.flow import Flow, rates_at, slopes_at

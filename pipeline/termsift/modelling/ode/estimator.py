@@ -12,12 +12,12 @@ lazy import pandas as pd
 lazy from matplotlib.figure import Figure
 lazy from scipy.signal import StateSpace
 
-from termsift.modelling.bands import USUAL_LEVEL, Band
-from termsift.modelling.fitted import DivergenceWarning, PoorFitWarning, one_or_all
-from termsift.modelling.ode_fitting import OdeFit
-from termsift.modelling.ode_model import OdeModel, Run, load_ode
-from termsift.modelling.ode_runs import OdeRuns, ode_findings, on_its_clock
-from termsift.modelling.saving import save_model
+from termsift.modelling.narx.bands import USUAL_LEVEL, Band
+from termsift.modelling.narx.model import DivergenceWarning, PoorFitWarning, one_or_all
+from termsift.modelling.narx.saving import save_model
+from termsift.modelling.ode.model import OdeModel, Run, load_ode
+from termsift.modelling.ode.runs import OdeRuns, ode_findings, on_its_clock
+from termsift.modelling.ode.training import OdeTraining
 from termsift.settings import check, check_keys
 from termsift.tables.arrays import as_floats, refuse_values
 from termsift.tables.signals import Signals
@@ -27,9 +27,9 @@ from termsift_tasks.candidates.rates import FEWEST_SAMPLES
 from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.ranges import Count, Share
 from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
-lazy from termsift.modelling import ode_dynamics
-lazy from termsift.modelling.control_system import ode_control_system
-lazy from termsift.modelling.dynamics import one_point
+lazy from termsift.modelling.narx.control_system import ode_control_system
+lazy from termsift.modelling.narx.dynamics import one_point
+lazy from termsift.modelling.ode import dynamics as ode_dynamics
 
 SOLVERS = ("LSODA", "DOP853", "RK45", "RK23", "Radau", "BDF")
 
@@ -108,7 +108,7 @@ class ODE(BaseEstimator):
             ['y', "y'"]
         """
         self.__dict__.pop("model_", None)  # a fit that fails must not leave the last one
-        return self._take(OdeFit(timed_signals(u, y, t), self._settings(), self.seed))
+        return self._take(OdeTraining(timed_signals(u, y, t), self._settings(), self.seed))
 
     def refit(self, u: Any, y: Any, t: Any = None) -> Self:
         """Fit the same terms to new data, in place, and return the model.
@@ -121,7 +121,7 @@ class ODE(BaseEstimator):
         times = on_its_clock(model, signals)[-1]
         signals = signals._replace(names=model.signals, times=times, sample_time=model.step)
         settings = self._settings() | {"n_terms": None, "max_terms": None}
-        return self._take(OdeFit(signals, settings, self.seed, model.terms))
+        return self._take(OdeTraining(signals, settings, self.seed, model.terms))
 
     def simulate(
         self,
@@ -366,7 +366,7 @@ class ODE(BaseEstimator):
         return self.model_
 
     @property
-    def _training(self) -> OdeFit:
+    def _training(self) -> OdeTraining:
         if not (self._model and self._fit):
             raise NotFittedError("A loaded model has no record of its search. Call fit again.")
         return self._fit
@@ -387,12 +387,12 @@ class ODE(BaseEstimator):
         own = {k: v for k, v in self.get_params().items() if k not in ("seed", "options")}
         return own | check("options", self.options or {}, dict[str, Any])
 
-    def _take(self, fit: OdeFit) -> Self:
-        self._fit: OdeFit | None = fit
-        self.model_ = fit.model
-        for finding in fit.signals.findings:
+    def _take(self, training: OdeTraining) -> Self:
+        self._fit: OdeTraining | None = training
+        self.model_ = training.model
+        for finding in training.signals.findings:
             warnings.warn(finding, UserWarning, stacklevel=3)
-        for doubt in fit.doubts:
+        for doubt in training.doubts:
             warnings.warn(doubt, PoorFitWarning, stacklevel=3)
         return self
 

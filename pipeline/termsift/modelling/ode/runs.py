@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
-from termsift.modelling.bands import USUAL_LEVEL
-from termsift.modelling.ode_fitting import OdeFit, timed
-from termsift.modelling.ode_model import OdeModel
+from termsift.modelling.narx.bands import USUAL_LEVEL
+from termsift.modelling.ode.model import OdeModel
+from termsift.modelling.ode.training import OdeTraining, timed
 from termsift.tables.signals import Signals
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
@@ -82,7 +82,9 @@ class OdeRuns:
         return pd.DataFrame(columns).dropna(subset="t")
 
 
-def ode_findings(model: OdeModel, runs: OdeRuns | None, fit: OdeFit | None) -> dict[str, Any]:
+def ode_findings(
+    model: OdeModel, runs: OdeRuns | None, training: OdeTraining | None
+) -> dict[str, Any]:
     """As plain values for JSON."""
     outputs = [
         {
@@ -102,19 +104,20 @@ def ode_findings(model: OdeModel, runs: OdeRuns | None, fit: OdeFit | None) -> d
         own["smoothed_rmse"], own["free_run_rmse"] = (e if e < np.inf else None for e in errors)
     return {
         "equation": str(model),
-        "verdict": list(_verdict(fit)) if fit else [],
-        "notes": fit.notes if fit else [],
+        "verdict": list(_verdict(training)) if training else [],
+        "notes": training.notes if training else [],
         "time_unit": model.step.unit,
         "holds_inputs": model.holds_inputs if len(model.signals) > model.outputs else None,
         "outputs": outputs,
     }
 
 
-def _verdict(fit: OdeFit) -> Iterator[str]:
-    count, offered = len(fit.found.path.chosen), int(fit.procedure.rules.offered.sum())
-    percent = float(f"{100 * fit.sensor_share:.2g}")
+def _verdict(training: OdeTraining) -> Iterator[str]:
+    count = len(training.found.path.chosen)
+    offered = int(training.procedure.rules.offered.sum()) * training.model.outputs
+    percent = float(f"{100 * training.sensor_share:.2g}")
     yield (
-        f"{count} of {offered * fit.model.outputs:,} candidate terms were chosen. The sensors' "
-        f"noise is up to {percent:g}% of their signals' standard deviation."
+        f"{count} of {offered:,} candidate terms were chosen. The sensors' noise is up to "
+        f"{percent:g}% of their signals' standard deviation."
     )
-    yield from fit.doubts or ["The equations explain the path, and no other terms came close."]
+    yield from training.doubts or ["The equations explain the path, and no other terms came close."]

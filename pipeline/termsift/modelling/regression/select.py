@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from termsift.modelling.fitting import as_weights, identify_one, remembered, streams_of
+from termsift.modelling.narx.training import as_weights, identify_one, remembered, streams_of
+from termsift.modelling.regression.selection import Selection
 from termsift.modelling.repeats import merged_rows
-from termsift.modelling.result import Selection
 from termsift.settings import build_method
 from termsift.tables.arrays import as_floats, check_aligned, check_unique, column_names, is_dated
 from termsift_tasks.algebra.problems import table_problem

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from termsift.modelling.fitted import DivergenceWarning, FittedModel, PoorFitWarning
+from termsift.modelling.narx.model import DivergenceWarning, NarxModel, PoorFitWarning
 from termsift_tasks.arrays import Floats
 from termsift_tasks.identification.committee import HeldOut
 from termsift_tasks.identification.estimate import Estimate
@@ -78,17 +78,17 @@ def structure(estimate: Estimate, signals: Sequence[str]) -> str:
     return f"Of the lags and degrees that were tried, {chosen} did best."
 
 
-def doubts(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
+def doubts(model: NarxModel, training: Recording) -> Iterator[Remark]:
     """About its free run, and about the test that the data came from."""
     if not training.history:
         return
-    errors = fitted.rmse(training, fitted.predict(training, None))
-    sentence, is_unstable = _stability(fitted, training.rows, bool(np.isfinite(errors).all()))
+    errors = model.rmse(training, model.predict(training, None))
+    sentence, is_unstable = _stability(model, training.rows, bool(np.isfinite(errors).all()))
     if sentence:
         yield sentence, DivergenceWarning if is_unstable else None
-    read = fitted.inputs_read
-    sds = np.nanstd(training.target(slice(fitted.outputs)), axis=1)
-    for name, error, sd in zip(fitted.signals, errors, sds, strict=False):
+    read = model.inputs_read
+    sds = np.nanstd(training.target(slice(model.outputs)), axis=1)
+    for name, error, sd in zip(model.signals, errors, sds, strict=False):
         if error == np.inf:
             warning = None if is_unstable else DivergenceWarning
             yield (
@@ -101,14 +101,14 @@ def doubts(fitted: FittedModel, training: Recording) -> Iterator[Remark]:
                 f"{error:.3g}, and their sd is {sd:.3g}.",
                 PoorFitWarning if read else None,
             )
-    yield from feedback(fitted.model, fitted.signals, training.values)
-    dull = [fitted.signals[s] for s in read if reversals(training.held[s]) < LIVELY]
+    yield from feedback(model.core, model.signals, training.values)
+    dull = [model.signals[s] for s in read if reversals(training.held[s]) < LIVELY]
     if dull:
         yield f"{', '.join(dull)} moved only a few times, so other moves may bring surprises.", None
 
 
-def feedback(model: Model, signals: Sequence[str], values: Floats) -> Iterator[Remark]:
-    for signal, output, is_certain, is_excited in find_controllers(values, model.outputs):
+def feedback(core: Model, signals: Sequence[str], values: Floats) -> Iterator[Remark]:
+    for signal, output, is_certain, is_excited in find_controllers(values, core.outputs):
         u, y = signals[signal], signals[output]
         follows = f"{u} {'follows' if is_certain else 'may follow'} from {y}, as under feedback"
         if is_certain and not is_excited:
@@ -118,7 +118,7 @@ def feedback(model: Model, signals: Sequence[str], values: Floats) -> Iterator[R
                 "with the controller in manual.",
                 UserWarning,
             )
-        elif any(factor[:2] == (signal, 0) for factor in model.factors):
+        elif any(factor[:2] == (signal, 0) for factor in core.factors):
             mend = f"If a controller sets it, give input_lags without 0: {u}[t] is then an effect."
             yield f"{follows}. {mend}", UserWarning if is_certain else None
         elif is_certain:
@@ -126,14 +126,14 @@ def feedback(model: Model, signals: Sequence[str], values: Floats) -> Iterator[R
             yield f"{follows}, so the model leaves out {u}[t]. {mend}", None
 
 
-def _stability(fitted: FittedModel, rows: int, is_bounded: bool) -> tuple[str, bool]:
+def _stability(model: NarxModel, rows: int, is_bounded: bool) -> tuple[str, bool]:
     """A sentence if the model is unstable or nearly so, and whether it plainly is."""
-    slowest = fitted.complex_poles[np.argmax(fitted.poles)]
+    slowest = model.complex_poles[np.argmax(model.poles)]
     pole, angle = abs(slowest), abs(np.angle(slowest))
     if pole > 1 and rows * math.log(pole) > math.log(GROWTH):
         if is_bounded and any(
             len(term) > 1 or (term and term[0].function)
-            for own in fitted.model.equations
+            for own in model.core.equations
             for term in own.terms
         ):
             return (

@@ -5,8 +5,8 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from termsift.modelling.fitting import family_named, streams_of
-from termsift.modelling.selection import UNSWITCHED
+from termsift.modelling.narx.training import family_named, streams_of
+from termsift.modelling.regression.select import UNSWITCHED
 from termsift.settings import build, check
 from termsift.tables.arrays import check_unique, refuse_values
 from termsift.tables.signals import as_signals, is_several

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy import pandas as pd
 
-from termsift.modelling.bands import USUAL_LEVEL, band, has_bands
-from termsift.modelling.fitted import FittedModel
+from termsift.modelling.narx.bands import USUAL_LEVEL, band, has_bands
+from termsift.modelling.narx.model import NarxModel
 from termsift.tables.arrays import refuse_infinity
 from termsift.tables.signals import Signals, as_signals
 from termsift_tasks.arrays import Floats, Ints
@@ -31,7 +31,7 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    fitted: FittedModel
+    model: NarxModel
     signals: Signals
     recording: Recording
     held_out_from: int | None = None  # the first sample that the model was not fitted to
@@ -40,13 +40,13 @@ class Predictions:
 
     @property
     def measured(self) -> Floats:
-        outputs = self.recording.values[: self.fitted.outputs]
+        outputs = self.recording.values[: self.model.outputs]
         return outputs if self.is_measured else np.full_like(outputs, np.nan)
 
     @property
     def runs_freely(self) -> bool:
         """Whether its free run is what to look at. Without an input, that only dies away."""
-        has_input = len(self.fitted.signals) > self.fitted.outputs
+        has_input = len(self.model.signals) > self.model.outputs
         return not self.is_measured or (has_input and self.recording.history > 0)
 
     @property
@@ -87,7 +87,7 @@ class Predictions:
 
     @cached_property
     def _shown(self) -> Floats:
-        return self.fitted.predict(self.recording, None if self.runs_freely else 1)
+        return self.model.predict(self.recording, None if self.runs_freely else 1)
 
     @cached_property
     def one_step(self) -> Prediction:
@@ -100,10 +100,10 @@ class Predictions:
     def remarks(self) -> Iterator[str]:
         """Where the free run diverges, or else where it leaves the training range."""
         values, samples = self.recording.values.copy(), self.recording.samples
-        values[: self.fitted.outputs, samples] = self._shown
+        values[: self.model.outputs, samples] = self._shown
         if len(lost := self.diverged):
             yield f"The free run diverged in {self.signals.label(int(lost[0]))}."
-        elif remark := self.fitted.extrapolation(self.signals, values):
+        elif remark := self.model.extrapolation(self.signals, values):
             yield remark
 
     def table(self) -> pd.DataFrame:
@@ -123,7 +123,7 @@ class Predictions:
             kinds[f"{self.steps}_steps"] = self._prediction(self.steps)
         if self.recording.history or not self.is_measured:
             kinds["free_run"] = self.free_run
-        for output, name in enumerate(self.fitted.signals[: self.fitted.outputs]):
+        for output, name in enumerate(self.model.signals[: self.model.outputs]):
             columns += [(name, by_row(self.measured[output]))] if self.is_measured else []
             for kind, prediction in kinds.items():
                 for end, values in zip(("", "_low", "_high"), prediction, strict=True):
@@ -138,47 +138,47 @@ class Predictions:
     def _prediction(self, steps: int | None) -> Prediction:
         centre = np.full_like(self.measured, np.nan)
         ends = (centre.copy(), centre.copy())
-        if has_bands(self.fitted):
-            ends = band(self.fitted, self.recording, steps, USUAL_LEVEL)
-        centre[:, self.recording.samples] = self.fitted.predict(self.recording, steps)
+        if has_bands(self.model):
+            ends = band(self.model, self.recording, steps, USUAL_LEVEL)
+        centre[:, self.recording.samples] = self.model.predict(self.recording, steps)
         return Prediction(centre, *ends)
 
 
-def run_from_means(fitted: FittedModel, u: Any, start: int) -> tuple[Signals, Floats]:
+def run_from_means(model: NarxModel, u: Any, start: int) -> tuple[Signals, Floats]:
     """The free run on inputs alone, as if every signal had been at its training mean before."""
     if u is None:
         raise TermsiftError("u and y are both None. Give y, from which the model predicts.")
-    given = fitted.at_its_rate(as_signals(u, None, fitted.input_names))
+    given = model.at_its_rate(as_signals(u, None, model.input_names))
     refuse_infinity(given.names, given.values)
-    lag, means = fitted.model.longest_lag, fitted.ranges.mean[:, None]
-    values = np.vstack([means[: fitted.outputs].repeat(given.values.shape[1], 1), given.values])
+    lag, means = model.core.longest_lag, model.ranges.mean[:, None]
+    values = np.vstack([means[: model.outputs].repeat(given.values.shape[1], 1), given.values])
     if len(values) == len(means):  # or else `recording` refuses them
         values = np.hstack([means.repeat(lag, 1), values])
-    recording = fitted.recording(values, start - lag)
-    values[: fitted.outputs, recording.samples] = fitted.predict(recording, None)
-    return given, values[: fitted.outputs, lag:]
+    recording = model.recording(values, start - lag)
+    values[: model.outputs, recording.samples] = model.predict(recording, None)
+    return given, values[: model.outputs, lag:]
 
 
-def step_responses(fitted: FittedModel) -> dict[int, Floats]:
+def step_responses(model: NarxModel) -> dict[int, Floats]:
     """For each input that the model reads, (up and down, outputs, samples from the step on).
 
     The model settles with its inputs at their training means. Then one steps to the top or the
     bottom of its training range, and the response is the change from a run without the step.
     """
-    (low, mean, high, samples), lag = fitted.ranges, fitted.model.longest_lag
-    slowest = float(np.clip(fitted.poles.max(), 0.1, 0.999))
+    (low, mean, high, samples), lag = model.ranges, model.core.longest_lag
+    slowest = float(np.clip(model.poles.max(), 0.1, 0.999))
     settling = math.ceil(3 * math.log(SETTLED) / math.log(slowest))
     length = lag + min(max(settling, SHORTEST_RESPONSE), LONGEST_RESPONSE)
 
     def run(signal: int, level: float) -> Floats:
         values = np.tile(mean[:, None], 2 * length)
         values[signal, length:] = level
-        return fitted.predict(Recording(values, lag, start=samples), None)[:, -length:]
+        return model.predict(Recording(values, lag, start=samples), None)[:, -length:]
 
     responses = {
         signal: np.array([run(signal, end[signal]) for end in (high, low)])
         - run(signal, mean[signal])
-        for signal in fitted.inputs_read
+        for signal in model.inputs_read
     }
     shown = lag + SHORTEST_RESPONSE
     for own in responses.values():

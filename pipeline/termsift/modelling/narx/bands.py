@@ -6,7 +6,7 @@ import numpy as np
 from annotated_types import Gt, Le
 from scipy.special import stdtrit
 
-from termsift.modelling.fitted import FittedModel
+from termsift.modelling.narx.model import NarxModel
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
@@ -31,63 +31,63 @@ class Band(NamedTuple):
     high: Any
 
 
-def band(fitted: FittedModel, recording: Recording, steps: int | None, level: float) -> Band:
+def band(model: NarxModel, recording: Recording, steps: int | None, level: float) -> Band:
     """(outputs, samples), some steps ahead or in free run. NaN where nothing is predicted."""
     level = check("level", level, Level)
-    if not has_bands(fitted):
+    if not has_bands(model):
         raise TermsiftError("This model was saved without the size of its noise. Fit it again.")
-    ends = np.full((2, fitted.outputs, recording.values.shape[1]), np.nan)
+    ends = np.full((2, model.outputs, recording.values.shape[1]), np.nan)
     with np.errstate(all="ignore"):
-        if isinstance(fitted.model, Committee):
-            by_row = _of_committee(fitted.model, recording, steps, level)
+        if isinstance(model.core, Committee):
+            by_row = _of_committee(model.core, recording, steps, level)
         elif steps:
-            by_row = _ahead(fitted, recording, steps, level)
+            by_row = _ahead(model, recording, steps, level)
         else:
-            by_row = _free_run(fitted, recording, level)
+            by_row = _free_run(model, recording, level)
     # Where many runs diverge, a band can say only that the output may be anywhere near its range.
-    low, high = (end[: fitted.outputs, None] for end in (fitted.ranges.low, fitted.ranges.high))
+    low, high = (end[: model.outputs, None] for end in (model.ranges.low, model.ranges.high))
     finite = np.where(np.isinf(by_row), np.nan, by_row)
     widest = np.fmin(2 * low - high, finite[1]), np.fmax(2 * high - low, finite[0])
     ends[..., recording.samples] = np.where(np.isinf(by_row), widest, by_row)
     return Band(*ends)
 
 
-def has_bands(fitted: FittedModel) -> bool:
+def has_bands(model: NarxModel) -> bool:
     """The first saved format does not hold the size of the noise."""
-    return all(np.isfinite(own.noise.white_sd) for own in fitted.model.equations)
+    return all(np.isfinite(own.noise.white_sd) for own in model.core.equations)
 
 
-def _ahead(fitted: FittedModel, recording: Recording, steps: int, level: float) -> Floats:
+def _ahead(model: NarxModel, recording: Recording, steps: int, level: float) -> Floats:
     """The filter's variance, and each coefficient's carried through the prediction's slope."""
-    model, freedom = fitted.model, noise_freedom(fitted)
-    forecast = model.forecast(recording, steps, with_variance=True)
+    core, freedom = model.core, noise_freedom(model)
+    forecast = core.forecast(recording, steps, with_variance=True)
     centre = forecast.predicted[:, recording.samples]
     variance = (forecast.variances + forecast.carried)[:, recording.samples]
-    for output, table in enumerate(fitted.loudness):
+    for output, table in enumerate(model.loudness):
         if table.size:
             variance[output] *= np.interp(centre[output], *table) ** 2
             errors = recording.target(output) - centre[output]
             variance[output], freedom[output] = _following(variance[output], errors, steps), FREEDOM
-    for output in range(model.outputs):
-        for direction in coefficient_directions(fitted, output):
-            nudged = model.moved(output, NUDGE * direction).predict(recording, steps)
+    for output in range(core.outputs):
+        for direction in coefficient_directions(model, output):
+            nudged = core.moved(output, NUDGE * direction).predict(recording, steps)
             variance += np.nan_to_num(np.square((nudged - centre) / NUDGE))
     reach = stdtrit(freedom, (1 + level) / 2)[:, None] * np.sqrt(variance)
     return np.array([centre - reach, centre + reach])
 
 
-def _free_run(fitted: FittedModel, recording: Recording, level: float) -> Floats:
+def _free_run(model: NarxModel, recording: Recording, level: float) -> Floats:
     """Quantiles of many runs, each with coefficients and noise of its own."""
     generator = np.random.default_rng(0)  # a model's band is the same whenever it is asked for
     runs = max(FEWEST_RUNS, round(RUNS_OUTSIDE / (1 - level))) - 1
     outside = max(round((runs + 1) * (1 - level) / 2) - 1, 0)
-    freedom = noise_freedom(fitted)
-    scales = np.sqrt(freedom / generator.chisquare(freedom, (runs, fitted.outputs)))
+    freedom = noise_freedom(model)
+    scales = np.sqrt(freedom / generator.chisquare(freedom, (runs, model.outputs)))
     coefficients = []
-    for output, own in enumerate(fitted.model.equations):
+    for output, own in enumerate(model.core.equations):
         draws = scales[:, [output]] * generator.standard_normal((runs, len(own.terms)))
-        coefficients.append(own.coefficients + draws @ coefficient_directions(fitted, output))
-    noisy, sds, ends = NoisyModel(fitted.model, len(fitted.signals)), _white_sds(fitted), []
+        coefficients.append(own.coefficients + draws @ coefficient_directions(model, output))
+    noisy, sds, ends = NoisyModel(model.core, len(model.signals)), _white_sds(model), []
     for part in recording.stretches:
         for block in noisy.runs(recording, part, generator, coefficients, scales * sds):
             block[np.isinf(block)] = np.nan  # a run that has diverged lies beyond either end
@@ -95,7 +95,7 @@ def _free_run(fitted: FittedModel, recording: Recording, level: float) -> Floats
             lost = np.isnan(block).sum(axis=0) > outside
             ends.append([np.where(lost, -np.inf, low), np.where(lost, np.inf, -high)])
     band: Floats = np.concatenate(ends, axis=2)
-    for output, table in enumerate(fitted.loudness):
+    for output, table in enumerate(model.loudness):
         if table.size:
             middle = np.nan_to_num(band[:, output].mean(axis=0), posinf=0, neginf=0)
             band[:, output] = middle + (band[:, output] - middle) * np.interp(middle, *table)
@@ -103,12 +103,12 @@ def _free_run(fitted: FittedModel, recording: Recording, level: float) -> Floats
 
 
 def _of_committee(
-    model: Committee, recording: Recording, steps: int | None, level: float
+    committee: Committee, recording: Recording, steps: int | None, level: float
 ) -> Floats:
     """From its errors on held-out rows and its members' spread. Leverage raises the first."""
     ends = []
-    for output, panel in enumerate(model.panels):
-        centre, spread, confidence = model.vote(recording, output, steps)
+    for output, panel in enumerate(committee.panels):
+        centre, spread, confidence = committee.vote(recording, output, steps)
         if steps:
             usual = panel.errors_ahead(steps).min()
             variance = _following(usual + spread, recording.target(output) - centre, steps)
@@ -128,20 +128,20 @@ def _following(variances: Floats, errors: Floats, steps: int) -> Floats:
     return variances * np.maximum(1 + known, 1e-4)
 
 
-def _white_sds(fitted: FittedModel) -> Floats:
-    return np.array([own.noise.white_sd for own in fitted.model.equations])
+def _white_sds(model: NarxModel) -> Floats:
+    return np.array([own.noise.white_sd for own in model.core.equations])
 
 
-def noise_freedom(fitted: FittedModel) -> Floats:
+def noise_freedom(model: NarxModel) -> Floats:
     """Of each noise's estimated size."""
-    sizes = np.array([len(own.terms) + own.noise.order for own in fitted.model.equations])
-    return np.maximum(fitted.ranges.samples - fitted.model.longest_lag - sizes, 1.0)
+    sizes = np.array([len(own.terms) + own.noise.order for own in model.core.equations])
+    return np.maximum(model.ranges.samples - model.core.longest_lag - sizes, 1.0)
 
 
-def coefficient_directions(fitted: FittedModel, output: int) -> Floats:
+def coefficient_directions(model: NarxModel, output: int) -> Floats:
     """A method with coefficients of its own has no covariance, and its bands hold only noise."""
-    size = len(fitted.terms[output])
-    return _directions(np.nan_to_num(fitted.covariances[output][:size, :size]))
+    size = len(model.terms[output])
+    return _directions(np.nan_to_num(model.covariances[output][:size, :size]))
 
 
 def _directions(covariance: Floats) -> Floats:

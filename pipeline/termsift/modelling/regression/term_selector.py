@@ -9,7 +9,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from termsift.modelling.selection import select
+from termsift.modelling.regression.select import select
 from termsift.settings import check
 from termsift.tables.arrays import as_floats, check_aligned, is_dated, refuse_categories
 from termsift_tasks.arrays import Flags

@@ -1,0 +1,1 @@
+"""What control engineers ask of any dynamic model."""

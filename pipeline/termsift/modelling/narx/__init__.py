@@ -1,0 +1,5 @@
+"""NARX models: equations for the next sample of each output."""
+
+lazy from termsift.modelling.narx.estimator import NARX
+
+__all__ = ["NARX"]

@@ -1,0 +1,430 @@
+"""A model with its names and the range of its training data: all that is needed to use it."""
+
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from termsift.settings import check
+from termsift.tables.arrays import as_floats, refuse_infinity, refuse_values
+from termsift.tables.sample_time import SampleTime, check_same_rate
+from termsift.tables.signals import Signals, as_signals
+from termsift_tasks.algebra.problems import stored_columns
+from termsift_tasks.arrays import Flags, Floats
+from termsift_tasks.errors import TermsiftError
+from termsift_tasks.identification.committee import Committee, HeldOut
+from termsift_tasks.identification.estimate import Estimate
+from termsift_tasks.identification.model import Equation, Model
+from termsift_tasks.ranges import Count
+from termsift_tasks.recording import Recording, held
+from termsift_tasks.simulation import ran_away
+from termsift_tasks.term_set import TermSet
+from termsift_tasks.terms import CONSTANT, NOISE, term_name
+
+MARGIN = 0.1  # of a signal's training range, by which it may pass that range unremarked
+FEWEST_DIGITS, ALL_DIGITS = 6, 17
+ROUNDING = 1e-5  # of the output's range: what the printed equation may change in a free run
+
+
+class DivergenceWarning(RuntimeWarning):
+    """A model is unstable, or its run passed 1,000 times the largest training output.
+
+    That limit rises if the new data are larger.
+
+    Examples:
+        >>> import warnings
+        >>> y = 1.1 ** np.arange(50)
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     run = termsift.NARX(1, degree=1).fit(None, y).simulate(None, y[:1], samples=200)
+        >>> termsift.DivergenceWarning in [each.category for each in caught], run[-1].item()
+        (True, nan)
+    """
+
+
+class PoorFitWarning(RuntimeWarning):
+    """A model's free run is no closer to the training data than their mean is.
+
+    Examples:
+        >>> import warnings
+        >>> u, y = np.random.default_rng(0).normal(size=(2, 200))  # nothing links them
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     model = termsift.NARX(0, 1, 1, n_terms=1, constant="absent").fit(u, y + 1)
+        >>> [each.category.__name__ for each in caught]
+        ['PoorFitWarning']
+    """
+
+
+class ExtrapolationWarning(RuntimeWarning):
+    """An input or a predicted output has passed its training range by a tenth of that range.
+
+    Examples:
+        >>> import warnings
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 200)
+        >>> model = termsift.NARX(1, 1, degree=1).fit(u, np.roll(u, 1))
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     run = model.simulate(5 * u, [0])
+        >>> {each.category.__name__ for each in caught}
+        {'ExtrapolationWarning'}
+    """
+
+
+class Ranges(NamedTuple):
+    """Of the training data, by signal."""
+
+    low: Floats
+    mean: Floats
+    high: Floats
+    samples: int
+
+    @classmethod
+    def of(cls, values: Floats) -> Ranges:
+        is_known = ~np.isnan(values)
+        means = values.sum(axis=1, where=is_known) / np.maximum(is_known.sum(axis=1), 1)
+        low, high = (np.nan_to_num(end.reduce(values, axis=1)) for end in (np.fmin, np.fmax))
+        return cls(low, means, high, values.shape[1])
+
+    @property
+    def largest(self) -> Floats:
+        return np.maximum(-self.low, self.high)
+
+    @property
+    def scales(self) -> Floats:
+        """The width of each range, or some size for a signal that never moved."""
+        return np.where(self.high > self.low, self.high - self.low, np.maximum(self.largest, 1))
+
+    @property
+    def trusted(self) -> tuple[Floats, Floats]:
+        """The least and the most that each signal may be unremarked."""
+        margin = MARGIN * (self.high - self.low) + 1e-9 * self.largest
+        return self.low - margin, self.high + margin
+
+    def is_beyond(self, values: Floats) -> Flags:
+        """For values of the shape (signals, samples)."""
+        least, most = self.trusted
+        return (values < least[:, None]) | (values > most[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class NarxModel:
+    """Lists have an entry for each output, and results have the shape (outputs, ...)."""
+
+    signals: tuple[str, ...]
+    has_input_names: bool
+    terms: list[list[str]]
+    core: Model
+    ranges: Ranges
+    covariances: list[Floats]  # of `parameters`
+    is_table: bool = False  # its candidates were plain columns
+    sample_time: SampleTime | None = None
+    held_out: Sequence[HeldOut | None] = ()
+    loudness: Sequence[Floats] = ()  # (2, any): levels, and the factor on the noise's sd at each
+
+    def __str__(self) -> str:
+        """With thresholds and centres written out, and enough digits to give the same free run."""
+        return "\n".join(
+            filter(None, [self.caption, *map(self.equation_text, range(self.outputs))])
+        )
+
+    @property
+    def model(self) -> Model:
+        """Is now `core`."""
+        return self.core
+
+    @property
+    def caption(self) -> str:
+        """What must stand above the equations, so that nobody takes one member for the model."""
+        if not isinstance(self.core, Committee):
+            return ""
+        return f"The leading member of a committee of {self.core.size}, not the whole model:"
+
+    def members(self) -> list[NarxModel]:
+        """Each as a model of its own. Only the leading one's standard errors are known."""
+        if not isinstance(self.core, Committee):
+            return [self]
+        members: list[NarxModel] = []
+        for core in self.core.members():
+            terms = [[term_name(t, self.signals) for t in own.terms] for own in core.equations]
+            unknown = [np.full((len(own),) * 2, np.nan) for own in terms]
+            covariances = unknown if members else self.covariances
+            members.append(
+                replace(self, terms=terms, core=core, covariances=covariances, held_out=())
+            )
+        return members
+
+    @property
+    def is_series(self) -> bool:
+        """Whether its terms are written with a time."""
+        return not self.is_table or any("[t]" in n for own in self.terms for n in own)
+
+    @property
+    def outputs(self) -> int:
+        return self.core.outputs
+
+    @property
+    def input_names(self) -> tuple[str, ...] | None:
+        """By which to take a DataFrame's columns."""
+        return self.signals[self.outputs :] if self.has_input_names else None
+
+    @cached_property
+    def inputs_read(self) -> list[int]:
+        return sorted({f.signal for f in self.core.factors if f.signal >= self.outputs})
+
+    @property
+    def has_dynamics(self) -> bool:
+        """Whether it responds to some input over time."""
+        return bool(self.core.longest_lag and self.inputs_read)
+
+    @property
+    def step(self) -> float:
+        """The sample time, which is 1 without a clock."""
+        return self.sample_time.step if self.sample_time else 1.0
+
+    @cached_property
+    def complex_poles(self) -> np.ndarray:
+        """About the means of the training data."""
+        return self.core.complex_poles(self.ranges.mean, self.ranges.scales)
+
+    @property
+    def poles(self) -> Floats:
+        """Their magnitudes."""
+        return np.abs(self.complex_poles)
+
+    def parameters(self, output: int) -> tuple[list[str], Floats]:
+        return parameters(self.terms[output], self.core.equations[output])
+
+    def standard_errors(self, output: int) -> Floats:
+        return np.sqrt(np.diag(self.covariances[output]))
+
+    def read(self, u: Any, y: Any, start: int = 0) -> tuple[Signals, Recording]:
+        """A user's data, and the samples of them that can be predicted."""
+        signals = self.given_signals(u, y)
+        return signals, self.recording(signals.values, start, breaks=breaks_of(signals))
+
+    def given_signals(self, u: Any, y: Any) -> Signals:
+        """With their columns in the model's order."""
+        names = list(self.signals[: self.outputs])
+        if self.outputs > 1 and set(names) <= set(getattr(y, "columns", ())):
+            y = y[names]
+        signals = self.at_its_rate(as_signals(u, y, self.input_names))
+        if signals.outputs != self.outputs:
+            raise TermsiftError(f"y has {signals.outputs} outputs. Give {', '.join(names)}.")
+        refuse_infinity(signals.names, signals.values)
+        return signals
+
+    def at_its_rate(self, signals: Signals) -> Signals:
+        """The same signals, which are refused if their sample time is not the model's."""
+        if self.core.longest_lag or any(own.noise.order for own in self.core.equations):
+            check_same_rate(signals.sample_time, self.sample_time, "the model")
+        return signals
+
+    def check_inputs(self, count: int) -> None:
+        if count != len(self.signals) - self.outputs:
+            raise TermsiftError(
+                f"u has {count} inputs, but the model was fitted to "
+                f"{', '.join(self.signals[self.outputs :]) or 'none'}. Give the same ones."
+            )
+
+    def given_inputs(self, u: Any, samples: int | None, key: str = "samples") -> Signals:
+        """Those of a run. Without any, the argument `key` tells its length."""
+        if u is None and samples is None and len(self.signals) == self.outputs:
+            raise TermsiftError(f"There is no input to tell the length of the run. Give {key}=N.")
+        length = 0 if samples is None else check(key, samples, Count)
+        if u is None:
+            return Signals((), np.empty((0, length)), 0)
+        given = self.at_its_rate(as_signals(u, None, self.input_names))
+        if length and length != given.values.shape[1]:
+            raise TermsiftError(f"{key} = {length}, but u has {len(u)}. Leave {key} out.")
+        return given
+
+    def recording(
+        self, values: Floats, start: int = 0, history: int = 0, breaks: Flags | None = None
+    ) -> Recording:
+        """Its rows are the samples that can be predicted, after the first `history` at least."""
+        self.check_inputs(len(values) - self.outputs)
+        recording = self.core.recording(values, start, breaks)
+        if history > recording.history:
+            recording = recording.with_samples(recording.samples[recording.samples >= history])
+        if not recording.rows:
+            raise TermsiftError(
+                f"There is nothing to predict: the first {recording.history} samples only supply "
+                "lags. Give more, without missing values."
+            )
+        return recording
+
+    def predict(self, recording: Recording, steps: int | None) -> Floats:
+        """By row. NaN where a run has diverged, which is for the caller to say."""
+        with np.errstate(all="ignore"):
+            predicted = self.core.predict(recording, steps)
+            lost = ran_away(predicted[..., None], self._plausible_outputs(recording)[:, None])
+        if steps == 1:
+            return predicted
+        lost = np.logical_or.reduce(lost | np.isinf(predicted))  # the limit may have overflowed too
+        if steps is None and lost.any():
+            parts = np.split(lost, recording.first_rows[1:])
+            lost = np.concatenate([np.maximum.accumulate(part) for part in parts])
+        return np.where(lost, np.nan, predicted)
+
+    def series(self, signals: Signals, recording: Recording, steps: int | None) -> Floats:
+        """By sample, with the measured outputs where there are no lags to predict them from."""
+        values = recording.values.copy()
+        values[: self.outputs, recording.samples] = predicted = self.predict(recording, steps)
+        lost = recording.samples[np.isnan(predicted[0])]
+        if len(lost):
+            warnings.warn(
+                f"The simulation diverged at sample {lost[0]}, and is NaN where it has. Stay "
+                "within the range of the training data, or fit a model of lower degree.",
+                DivergenceWarning,
+                stacklevel=3,
+            )
+        elif remark := self.extrapolation(signals, values):
+            warnings.warn(remark, ExtrapolationWarning, stacklevel=3)
+        return values[: self.outputs]
+
+    def extrapolation(self, signals: Signals, values: Floats) -> str:
+        """Where a signal of the model first leaves its training range, if any does."""
+        (low, _, high, _), is_beyond = self.ranges, self.ranges.is_beyond(values)
+        for signal in self.signals_used():
+            is_out = is_beyond[signal]
+            for sample in np.flatnonzero(is_out)[:1].tolist():
+                name, place, count = self.signals[signal], signals.label(sample), int(is_out.sum())
+                return (
+                    f"{name} is {values[signal, sample]:.4g} in {place}, and "
+                    f"leaves its training range of {low[signal]:.4g} to {high[signal]:.4g} in "
+                    f"{count:,} sample{'s' * (count > 1)}. "
+                    "The data do not vouch for the model there."
+                )
+        return ""
+
+    def rmse(self, recording: Recording, predicted: Floats) -> Floats:
+        """Of predictions by row, where the outputs were measured. Infinite if they diverged."""
+        targets = recording.target(slice(self.outputs))
+        squares = np.where(np.isnan(predicted), np.inf, (predicted - targets) ** 2)
+        return np.sqrt(np.mean(squares, axis=1, where=~np.isnan(targets)))
+
+    def start_of_run(
+        self, u: Any, y_initial: Any, samples: int | None, start: int = 0
+    ) -> tuple[Signals, Recording]:
+        """The recording that a free run overwrites."""
+        given = self.given_inputs(u, samples)
+        length, initial = given.values.shape[1], self._initial(y_initial)
+        if initial.shape[1] >= length:
+            if u is None:
+                raise TermsiftError(
+                    f"y_initial has {initial.shape[1]} samples, and the run only {length}. To "
+                    f"forecast {length} samples from its end, give "
+                    f"samples={initial.shape[1] + length}."
+                )
+            initial = initial[
+                :, : min(self.core.longest_lag, length)
+            ]  # a whole record, to run again
+        values = np.vstack([np.zeros((self.outputs, length)), given.values])
+        values[: self.outputs, : initial.shape[1]] = initial
+        known, lag = initial.shape[1], self.core.longest_lag
+        for own in initial[np.isnan(initial).all(axis=1)] if self.core.output_lag else ():
+            refuse_values(own, "y_initial")
+        # Missing outputs are estimated, from a first one that is known.
+        values[: self.outputs, : min(lag, known)] = held(initial)[:, :lag]
+        for signal in (signal for signal in self.signals_used() if signal < len(values)):
+            column = np.where(
+                np.arange(length) < known - lag,
+                0,
+                held(values[signal]) if signal < self.outputs else values[signal],
+            )
+            if not np.isfinite(column).all():
+                refuse_values(column, "u" if signal >= self.outputs else "y_initial")
+        breaks = np.zeros(length, np.bool_)
+        return given, self.recording(values, start, known, breaks)
+
+    def _initial(self, y_initial: Any) -> Floats:
+        lag, initial = (
+            self.core.longest_lag,
+            as_floats([] if y_initial is None else y_initial, "y_initial"),
+        )
+        if hasattr(y_initial, "iloc"):
+            names = list(self.signals[: self.outputs])
+            is_named = self.outputs > 1 and set(names) <= set(getattr(y_initial, "columns", ()))
+            given = as_signals(None, y_initial[names] if is_named else y_initial)
+            initial = self.at_its_rate(given).values.T
+        initial = np.atleast_1d(initial)
+        if initial.size != len(initial) * self.outputs or len(initial) < lag:
+            raise TermsiftError(
+                f"y_initial has shape {initial.shape}. Give the first {lag} outputs."
+            )
+        return initial.reshape(len(initial), self.outputs).T
+
+    def signals_used(self) -> list[int]:
+        """The inputs first, since they are the cause."""
+        return [*self.inputs_read, *range(self.outputs)]
+
+    def _plausible_outputs(self, recording: Recording) -> Floats:
+        """Larger signals than in training may give a larger output without any instability."""
+        outputs, largest = self.outputs, self.ranges.largest
+        growth = np.fmax.reduce(abs(recording.values), axis=1) / largest
+        degree = max((len(term) for own in self.core.equations for term in own.terms), default=1)
+        driven = growth[outputs:].max(initial=1, where=np.isfinite(growth[outputs:])) ** degree
+        return largest[:outputs] * np.fmax(growth[:outputs], driven)
+
+    def equation_text(self, output: int) -> str:
+        own = self.core.equations[output]
+        names = [term_name(term, self.signals) for term in own.terms]
+        names, coefficients = parameters(names, own)
+        digits = self.digits(output)
+        parts = [
+            f"{'-' if value < 0 else '+'} {abs(value):.{digits}g}"
+            + ("" if name == CONSTANT else f"*{name}")
+            for name, value in zip(names, coefficients, strict=True)
+        ]
+        right = " ".join([*parts, f"+ {NOISE}[t]"])
+        text = f"{self.signals[output]}[t] = {'-' if right[0] == '-' else ''}{right[2:]}"
+        return text if self.is_series else text.replace("[t]", "")
+
+    def digits(self, output: int) -> int:
+        """Large terms that cancel, and poles near 1, magnify the rounding of a coefficient."""
+        own, (low, _, high, samples), lag = (
+            self.core.equations[output],
+            self.ranges,
+            self.core.longest_lag,
+        )
+        if not own.terms or math.isnan(own.noise.sd):  # the first saved format has no ranges
+            return ALL_DIGITS
+        corner = np.where(-low > high, low, high)[None, :, None].repeat(lag + 1, axis=2)
+        problems = TermSet(own.terms, lag).problems(corner, start=samples)
+        sizes = abs(stored_columns(problems, 0, np.arange(len(own.terms)))[:, 0])
+        allowed = ROUNDING * (high - low)[output] / self._peak_gain()
+        for digits in range(FEWEST_DIGITS, ALL_DIGITS):
+            rounded = np.array([float(f"{value:.{digits}g}") for value in own.coefficients])
+            if np.nansum(abs(rounded - own.coefficients) * sizes) <= allowed:
+                return digits
+        return ALL_DIGITS
+
+    def _peak_gain(self) -> float:
+        """Of the dynamics, at the poles' own frequencies. An unstable pole counts as nearly 1."""
+        poles = self.complex_poles
+        directions = np.exp(1j * np.angle(poles))
+        distances = abs(directions[:, None] - directions * np.minimum(abs(poles), 1 - 1e-9))
+        return 1 / max(float(distances.prod(axis=1).min()), 1e-100)
+
+
+def one_or_all(by_output: Iterable[Any]) -> Any:
+    """A list, unless there is a single output."""
+    first, *others = by_output
+    return [first, *others] if others else first
+
+
+def breaks_of(signals: Signals) -> Flags:
+    """By sample: whether it stands for a gap in the clock, or for a border between recordings."""
+    breaks = np.full(signals.values.shape[1], signals.places is not None)
+    if signals.places is not None:
+        breaks[signals.places[signals.places < len(breaks)]] = False
+    return breaks
+
+
+def parameters(terms: Sequence[str], equation: Equation | Estimate) -> tuple[list[str], Floats]:
+    """The names and coefficients of the terms, and then of those that `noise_lags` asked for."""
+    lagged = equation.noise.moving_average
+    names = [*terms, *(f"{NOISE}[t-{1 + k}]" for k in range(len(lagged)))]
+    return names, np.concatenate([equation.coefficients, lagged])

@@ -1,0 +1,1 @@
+"""Regression: the choice among the columns of a table."""
