@@ -222,3 +222,14 @@ def test_gaps_in_an_input_that_is_left_out_cost_no_rows(gaps, tmp_path):
     for model in (narx, NARX.load(tmp_path / "model.json")):
         np.testing.assert_allclose(model.predict(inputs, Y), alone.predict(U, Y))
         np.testing.assert_allclose(model.simulate(inputs, Y), alone.simulate(U, Y))
+
+
+def test_settings_that_were_checked_before_are_not_mistaken_for_others():
+    lags = [1]
+    narx = NARX(lags, 2, 1, "ols", n_terms=1, options={"include": ["y[t-1]"]})
+    assert narx.fit(U, Y).terms_ == ["y[t-1]"]
+    with pytest.raises(TermsiftError, match="n_terms = True is not valid"):
+        clone(narx).set_params(n_terms=True).fit(U, Y)
+    lags[0] = 2
+    with pytest.raises(TermsiftError, match=r"y\[t-1\]"):
+        narx.fit(U, Y)

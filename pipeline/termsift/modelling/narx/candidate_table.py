@@ -5,7 +5,9 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from termsift.modelling.narx.training import family_named, streams_of
+from termsift.modelling.batch_of_one import streams_of
+from termsift.modelling.frozen_settings import frozen
+from termsift.modelling.narx.settings import family_named
 from termsift.modelling.regression.select import UNSWITCHED
 from termsift.settings import build, check
 from termsift.tables.arrays import check_unique, refuse_values
@@ -78,7 +80,7 @@ def candidate_table(
             f"{LARGEST_TABLE:,} values. Use fewer lags, thresholds or centres, or a wider spacing."
         )
     training = values[None, :, : layout.samples].copy()
-    candidates = cast(TermSet, chosen.place(training, layout, streams_of(seed)[0]))
+    candidates = cast(TermSet, chosen.place(training, layout, streams_of(frozen(seed))[0]))
     if isinstance(chosen, Piecewise) and isinstance(chosen.thresholds, int):
         cuts = zip(
             chosen.switches(layout), chosen.thresholds_of(candidates, layout)[0], strict=True

@@ -1,101 +1,41 @@
 """Run the procedure on a user's signals, as a batch of one."""
 
-import dataclasses
-import functools
-import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NoReturn, cast
+from typing import Any
 
 import numpy as np
 lazy import pandas as pd
 
+from termsift.modelling.batch_of_one import identify_one, streams_of
+from termsift.modelling.frozen_settings import frozen
 from termsift.modelling.narx import explanation
 from termsift.modelling.narx.model import NarxModel, Ranges, breaks_of
+from termsift.modelling.narx.settings import checked_family, checked_procedure
 from termsift.modelling.noise import NoiseModel, loudest, loudness_by_level
 from termsift.modelling.regression.selection import Selection
-from termsift.settings import build, build_method, check
-from termsift.tables.arrays import as_floats, check_unique, refuse_infinity, refuse_values
+from termsift.settings import build_method
+from termsift.tables.arrays import as_floats, refuse_infinity
 from termsift.tables.messages import listed
 from termsift.tables.signals import Signals
-from termsift_tasks.algebra.problems import is_ordinary, stored_columns
 from termsift_tasks.arrays import Floats
-from termsift_tasks.candidates.automatic import AUTO, Automatic
-from termsift_tasks.candidates.families import FAMILIES
-from termsift_tasks.candidates.family import Batch, Family
-from termsift_tasks.candidates.listed import Listed
-from termsift_tasks.candidates.polynomial import Columns, Polynomial
+from termsift_tasks.candidates.automatic import Automatic
+from termsift_tasks.candidates.family import Batch
+from termsift_tasks.candidates.polynomial import Columns
 from termsift_tasks.catalogue import plain_catalogue
-from termsift_tasks.errors import TermsiftError, unknown
+from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.committee import HeldOut
 from termsift_tasks.identification.estimate import Estimate
 from termsift_tasks.identification.free_runs import free_run_errors
 from termsift_tasks.identification.judging import held_out_errors
-from termsift_tasks.identification.procedure import Identification, Procedure
-from termsift_tasks.identification.structure import AutomaticProcedure, Progress, procedure_for
+from termsift_tasks.identification.procedure import Procedure
+from termsift_tasks.identification.structure import Progress
 from termsift_tasks.identification.uncertainty import covariance
-from termsift_tasks.ranges import CountOrZero, Seed
 from termsift_tasks.recording import Layout, Recording
 from termsift_tasks.rivals.rival import Rival
 from termsift_tasks.search.rules import reported_score
-from termsift_tasks.streams import Streams
-from termsift_tasks.terms import NOISE
 
 HIDDEN = ' If the output is seldom measured, fit it with noise = "auto".'
-USUAL = {"output_lags": 4, "input_lags": 4, "degree": 1}  # for "auto", outside polynomials
-
-
-def remembered[Function: Callable[..., Any]](function: Function) -> Function:
-    """`functools.lru_cache` for settings, whose checks take longer than a small search."""
-    cached = functools.lru_cache(maxsize=32)(lambda key: function(*pickle.loads(key)))
-
-    @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        try:
-            key = pickle.dumps(arguments)  # lists and dicts cannot be hashed
-        except pickle.PicklingError, AttributeError, TypeError:
-            return function(*arguments)
-        return cached(key)
-
-    return cast(Function, call)
-
-
-def family_named(name: object) -> type[Family]:
-    if not isinstance(name, str) or name.lower() not in FAMILIES:
-        raise unknown("family", f"{name!s:.40}", FAMILIES)
-    if name.lower() == "ode":
-        raise TermsiftError("NARX has no differential equations. Use termsift.ODE.")
-    return FAMILIES[name.lower()]
-
-
-@remembered
-def streams_of(seed: Any) -> tuple[Streams, Streams]:
-    """For the candidates and for the search. A study's are (seed, replication, method)."""
-    if not isinstance(seed, list | tuple):
-        return (Streams(check("seed", seed, Seed), np.arange(1)),) * 2
-    number, replication, method = check("seed", seed, tuple[Seed, CountOrZero, str])
-    streams = Streams(number, np.array([replication]))
-    return streams, streams.within(f"method:{method}")
-
-
-def identify_one(
-    procedure: Procedure, batch: Batch, progress: Progress | None = None
-) -> Identification:
-    """`Procedure.identify`, with the cause of a failure named."""
-    try:
-        if progress and isinstance(procedure, AutomaticProcedure):
-            identified = procedure.identify(batch, progress=progress)
-        else:
-            identified = procedure.identify(batch)
-    except FloatingPointError:
-        _refuse_unusable(procedure, batch)
-    for size in (found.models.size[0] for found in identified.searches):
-        if size < (procedure.method.n_terms or 0):
-            raise TermsiftError(
-                f"n_terms = {procedure.method.n_terms}, but only {size} candidates are independent "
-                "of one another. Ask for fewer terms."
-            )
-    return identified
 
 
 def as_weights(sample_weight: Any, rows: int) -> Floats:
@@ -135,12 +75,13 @@ class NarxTraining:
         progress: Progress | None = None,
     ) -> None:
         values, self.signals = signals.values, signals
+        settings = {key: frozen(value) for key, value in settings.items()}
         self.layout = Layout.of(signals.names, values, signals.outputs)
-        self.family, history, read = _family(self.layout, settings)
+        self.family, history, read = checked_family(self.layout, **settings)
         self.breaks, rows, weights, may_hide = breaks_of(signals), None, None, True
         if not np.isfinite(values).all():
             refuse_infinity(signals.names, values)
-            may_hide = _procedure(self.layout, values.shape[1], settings).models_noise
+            may_hide = checked_procedure(self.layout, values.shape[1], **settings).models_noise
             whole = Recording(values, history, breaks=self.breaks)
             rows = whole.rows_to_fit(read, signals.outputs, may_hide)
         if sample_weight is not None:
@@ -158,8 +99,8 @@ class NarxTraining:
                 f"{max(count, 0)} rows to fit. Use more samples or shorter lags."
                 + ("" if rows is None or may_hide else HIDDEN)
             )
-        self.procedure = _procedure(self.layout, count, settings)
-        placing, searching = streams_of(seed)
+        self.procedure = checked_procedure(self.layout, count, **settings)
+        placing, searching = streams_of(frozen(seed))
         batch = self.family.batch(
             values[None], self.layout, placing, None if rows is None else rows[None]
         )
@@ -329,70 +270,3 @@ def _forward_order(estimate: Estimate) -> pd.DataFrame:
     assert path is not None
     # The score would count only these few candidates.
     return path.drop(columns="score").head(len(chosen))
-
-
-@remembered
-def _family(layout: Layout, settings: Mapping[str, Any]) -> tuple[Family, int, list[int]]:
-    """The family, its longest lag and the signals that it reads."""
-    kind, inputs = family_named(settings["family"]), layout.signals[layout.outputs :]
-    kind = Listed if kind is Polynomial and settings.get("terms") is not None else kind
-    own = {key: _plain(settings[key]) for key in _keys(kind) if key in settings}
-    if kind is Listed:
-        own = Listed.without_auto(own)
-    elif kind is Polynomial and Automatic.is_asked(own):
-        kind = Automatic
-    else:
-        own |= {key: USUAL[key] for key in USUAL if own.get(key) == AUTO}
-    for key in (k for k in ("functions", "terms") if _plain(settings.get(k)) and k not in own):
-        raise TermsiftError(f"{key} does not go with the family {kind.family!r}. Leave it out.")
-    by_place = own.get("input_lags")
-    if isinstance(by_place, list) and any(isinstance(lags, list) for lags in by_place):
-        if len(by_place) != len(inputs):
-            raise TermsiftError(
-                f"input_lags has {len(by_place)} entries for {len(inputs)} inputs. Give one each."
-            )
-        own["input_lags"] = dict(zip(inputs, by_place, strict=True))
-    check_unique([*layout.signals, NOISE] if settings.get("noise_lags") else layout.signals)
-    family = build(kind, own)
-    return family, family.history(layout), family.signals_read(layout)
-
-
-@remembered
-def _procedure(layout: Layout, rows: int, settings: Mapping[str, Any]) -> Procedure:
-    family = _family(layout, settings)[0]
-    taken = {
-        "family",
-        "algorithm",
-        "output_lags",
-        "input_lags",
-        "degree",
-        "functions",
-        "terms",
-        *_keys(type(family)),
-    }
-    method = build_method(settings["algorithm"], {k: settings[k] for k in settings.keys() - taken})
-    catalogue = family.catalogue(layout, rows)
-    check_unique(catalogue.names)  # a column may be named as a product is, or as the constant
-    return procedure_for(family, layout, catalogue, method)
-
-
-def _keys(kind: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind) if field.init]
-
-
-def _plain(value: Any) -> Any:
-    """With arrays, ranges and tuples as lists."""
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return list(map(_plain, value)) if isinstance(value, list | tuple | range) else value
-
-
-def _refuse_unusable(procedure: Procedure, batch: Batch) -> NoReturn:
-    with np.errstate(all="ignore"):
-        for j, name in enumerate(procedure.catalogue.names):
-            column = stored_columns(batch.problems, 0, np.array([j]))[0]
-            if column.any() and not is_ordinary(column @ column):
-                refuse_values(column, f"The candidate {name!r}")
-    refuse_values(batch.problems.targets[0], "y")

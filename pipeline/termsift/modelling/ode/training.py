@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from termsift.modelling.batch_of_one import streams_of
+from termsift.modelling.frozen_settings import frozen
 from termsift.modelling.narx.model import breaks_of
-from termsift.modelling.narx.training import streams_of
 from termsift.modelling.ode.model import OdeModel
 from termsift.settings import build, build_method
 from termsift.tables.arrays import check_unique, refuse_infinity
@@ -71,7 +72,7 @@ class OdeTraining:
                 'criterion = "press", or compare such a method in a study.'
             )
         places = [np.array(sorted(self.catalogue.places[n] for n in own), np.int64) for own in kept]
-        placing, searching = streams_of(seed)
+        placing, searching = streams_of(frozen(seed))
         try:
             batch = self.family.batch(self.recording[None], layout, placing)
             identified, (self.found,) = self.procedure.follow(

@@ -1,10 +1,13 @@
 """`select`: choose among the columns of a table."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from termsift.modelling.narx.training import as_weights, identify_one, remembered, streams_of
+from termsift.modelling.batch_of_one import identify_one, streams_of
+from termsift.modelling.frozen_settings import frozen, thawed
+from termsift.modelling.narx.training import as_weights
 from termsift.modelling.regression.selection import Selection
 from termsift.modelling.repeats import merged_rows
 from termsift.settings import build_method
@@ -72,17 +75,18 @@ def select(
     """
     table, target = _table_and_target(X, y)
     names = column_names(X) if names is None else names
-    labels = None if names is None else list(map(str, names))
-    unswitched = getattr(X, "attrs", {}).get(UNSWITCHED)
+    labels = None if names is None else tuple(map(str, names))
+    unswitched = tuple(getattr(X, "attrs", {}).get(UNSWITCHED) or ())
     options.update(criterion=criterion, constant=constant, n_terms=n_terms, max_terms=max_terms)
-    options.update(noise=noise, bounds=bounds)
+    options.update(algorithm=algorithm, noise=noise, bounds=bounds)
+    settings = {key: frozen(value) for key, value in options.items()}
     weights = None if sample_weight is None else as_weights(sample_weight, len(target))
     if weights is not None and not weights.all():
         table, target, weights = (values[weights > 0] for values in (table, target, weights))
     table, target, weights = merged_rows(table, target, weights)
-    procedure = _procedure(labels, unswitched, table.shape, algorithm, options)
+    procedure = _procedure(labels, unswitched, table.shape, **settings)
     problems = table_problem(table, target)
-    batch = Batch(problems, streams_of(seed)[1], problems.targets[None], weights=weights)
+    batch = Batch(problems, streams_of(frozen(seed))[1], problems.targets[None], weights=weights)
     if is_dated(X) or is_dated(y):
         batch = batch._replace(has_clock=True)
     return Selection(identify_one(procedure, batch))
@@ -105,16 +109,18 @@ def _table_and_target(X: Any, y: Any) -> tuple[Floats, Floats]:
     return table, target
 
 
-@remembered
+@functools.lru_cache(maxsize=32, typed=True)
 def _procedure(
-    names: list[str] | None,
-    unswitched: list[str] | None,
+    names: tuple[str, ...] | None,
+    unswitched: tuple[str, ...],
     shape: tuple[int, int],
-    algorithm: str,
-    options: dict[str, Any],
+    /,
+    **frozen_settings: Any,
 ) -> Procedure:
-    rows, columns = shape
-    is_bare = names == list(map(str, range(columns)))  # a DataFrame of a bare array
+    """Check the columns' names and the settings, and build the procedure."""
+    (rows, columns), options = shape, thawed(frozen_settings)
+    algorithm = options.pop("algorithm")
+    is_bare = names == tuple(map(str, range(columns)))  # a DataFrame of a bare array
     labels = [f"x{j}" for j in range(columns)] if names is None or is_bare else list(names)
     if len(labels) != columns:
         raise TermsiftError(f"There are {len(labels)} names for {columns} columns. Give one each.")
