@@ -11,16 +11,12 @@ lazy from termsift.archiving.reproducing import reproduce
 lazy from termsift.clusters.array import submit
 lazy from termsift.modelling.narx.candidate_table import candidate_table
 lazy from termsift.modelling.narx.estimator import NARX
-lazy from termsift.modelling.narx.model import (
-    DivergenceWarning,
-    ExtrapolationWarning,
-    PoorFitWarning,
-)
 lazy from termsift.modelling.narx.online import Online
 lazy from termsift.modelling.ode.estimator import ODE
 lazy from termsift.modelling.regression.select import select
 lazy from termsift.modelling.regression.selection import Selection
 lazy from termsift.modelling.regression.term_selector import TermSelector
+lazy from termsift.modelling.remarks import DivergenceWarning, ExtrapolationWarning, PoorFitWarning
 lazy from termsift.presentation.export import export
 lazy from termsift.presentation.facets import plot_facets
 lazy from termsift.presentation.measure_tables import measure_table

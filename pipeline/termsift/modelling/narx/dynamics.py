@@ -17,7 +17,8 @@ from termsift.modelling.narx.bands import (
     coefficient_directions,
     noise_freedom,
 )
-from termsift.modelling.narx.model import DivergenceWarning, ExtrapolationWarning, NarxModel
+from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.remarks import DivergenceWarning, ExtrapolationWarning
 from termsift.settings import check
 from termsift.tables.arrays import as_floats
 from termsift_tasks.arrays import Floats

@@ -29,6 +29,7 @@ from termsift.modelling.narx.saving import load_model, privacy_note, save_model
 from termsift.modelling.narx.scores import r_squared
 from termsift.modelling.narx.training import NarxTraining
 from termsift.modelling.noise import NoiseModel
+from termsift.modelling.remarks import warn_of
 from termsift.modelling.repeats import counted_once
 from termsift.settings import check, check_keys
 from termsift.tables.signals import Signals, as_signals
@@ -169,10 +170,9 @@ class NARX(RegressorMixin, BaseEstimator):
             training = NarxTraining(signals, settings, self.seed, sample_weight, slow_progress())
         self._fit: NarxTraining | NarxModel = training
         self._name(map(parameters, training.terms, training.estimates, strict=True))
-        for finding in signals.findings:
-            warnings.warn(finding, UserWarning, stacklevel=2)
-        for remark, category in training.warnings() if training.identified.staged else ():
-            warnings.warn(remark, category, stacklevel=2)
+        warn_of(((finding, UserWarning) for finding in signals.findings), stacklevel=2)
+        if training.identified.staged:  # a bare search, such as ols, does not examine its model
+            warn_of(training.remarks, stacklevel=2)
         return self
 
     def refit(self, u: Any, y: Any, *, start: int = 0) -> Self:

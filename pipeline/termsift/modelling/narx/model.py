@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from termsift.modelling.remarks import DivergenceWarning, ExtrapolationWarning
 from termsift.settings import check
 from termsift.tables.arrays import as_floats, refuse_infinity, refuse_values
 from termsift.tables.sample_time import SampleTime, check_same_rate
@@ -28,48 +29,6 @@ from termsift_tasks.terms import CONSTANT, NOISE, term_name
 MARGIN = 0.1  # of a signal's training range, by which it may pass that range unremarked
 FEWEST_DIGITS, ALL_DIGITS = 6, 17
 ROUNDING = 1e-5  # of the output's range: what the printed equation may change in a free run
-
-
-class DivergenceWarning(RuntimeWarning):
-    """A model is unstable, or its run passed 1,000 times the largest training output.
-
-    That limit rises if the new data are larger.
-
-    Examples:
-        >>> import warnings
-        >>> y = 1.1 ** np.arange(50)
-        >>> with warnings.catch_warnings(record=True, action="always") as caught:
-        ...     run = termsift.NARX(1, degree=1).fit(None, y).simulate(None, y[:1], samples=200)
-        >>> termsift.DivergenceWarning in [each.category for each in caught], run[-1].item()
-        (True, nan)
-    """
-
-
-class PoorFitWarning(RuntimeWarning):
-    """A model's free run is no closer to the training data than their mean is.
-
-    Examples:
-        >>> import warnings
-        >>> u, y = np.random.default_rng(0).normal(size=(2, 200))  # nothing links them
-        >>> with warnings.catch_warnings(record=True, action="always") as caught:
-        ...     model = termsift.NARX(0, 1, 1, n_terms=1, constant="absent").fit(u, y + 1)
-        >>> [each.category.__name__ for each in caught]
-        ['PoorFitWarning']
-    """
-
-
-class ExtrapolationWarning(RuntimeWarning):
-    """An input or a predicted output has passed its training range by a tenth of that range.
-
-    Examples:
-        >>> import warnings
-        >>> u = np.random.default_rng(0).uniform(-1, 1, 200)
-        >>> model = termsift.NARX(1, 1, degree=1).fit(u, np.roll(u, 1))
-        >>> with warnings.catch_warnings(record=True, action="always") as caught:
-        ...     run = model.simulate(5 * u, [0])
-        >>> {each.category.__name__ for each in caught}
-        {'ExtrapolationWarning'}
-    """
 
 
 class Ranges(NamedTuple):

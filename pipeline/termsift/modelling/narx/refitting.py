@@ -1,18 +1,17 @@
 """New coefficients for a fitted model's terms."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from termsift.modelling.narx import explanation
+from termsift.modelling.narx.doubts import doubts, outlier_remarks
 from termsift.modelling.narx.model import NarxModel, Ranges, breaks_of
 from termsift.modelling.noise import loudness_by_level
+from termsift.modelling.remarks import Remark, warn_of
 from termsift.modelling.repeats import counted_once
 from termsift.settings import build_method
-from termsift.tables.messages import listed
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.committee import Committee
@@ -60,14 +59,11 @@ def refitted(old: NarxModel, u: Any, y: Any, settings: Mapping[str, Any], start:
     else:
         parts = [_in_order(old, core, own) for own in estimates]
         new = replace(new, core=Model([p[0] for p in parts]), covariances=[p[1] for p in parts])
-    remarks: list[explanation.Remark] = [(finding, UserWarning) for finding in signals.findings]
-    if outliers := np.flatnonzero((np.isnan(values) != np.isnan(signals.values)).any(0)).tolist():
-        named = listed(outliers, signals.label, 10)
-        remarks.append((f"These were set aside as outliers: {named}.", UserWarning))
-    remarks += explanation.doubts(new, new.recording(values, start, breaks=whole.breaks))
-    for remark, category in remarks:
-        if category:
-            warnings.warn(remark, category, stacklevel=3)
+    outliers = np.flatnonzero((np.isnan(values) != np.isnan(signals.values)).any(axis=0))
+    remarks: list[Remark] = [(finding, UserWarning) for finding in signals.findings]
+    remarks += outlier_remarks(signals, outliers.tolist())
+    remarks += doubts(new, new.recording(values, start, breaks=whole.breaks))
+    warn_of(remarks, stacklevel=3)
     return new
 
 

@@ -10,13 +10,14 @@ lazy import pandas as pd
 from termsift.modelling.batch_of_one import identify_one, streams_of
 from termsift.modelling.frozen_settings import frozen
 from termsift.modelling.narx import explanation
+from termsift.modelling.narx.doubts import doubts, outlier_remarks
 from termsift.modelling.narx.model import NarxModel, Ranges, breaks_of
 from termsift.modelling.narx.settings import checked_family, checked_procedure
 from termsift.modelling.noise import NoiseModel, loudest, loudness_by_level
 from termsift.modelling.regression.selection import Selection
+from termsift.modelling.remarks import Remark
 from termsift.settings import build_method
 from termsift.tables.arrays import as_floats, refuse_infinity
-from termsift.tables.messages import listed
 from termsift.tables.signals import Signals
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.automatic import Automatic
@@ -185,35 +186,14 @@ class NarxTraining:
         ]
 
     @cached_property
-    def remarks(self) -> list[explanation.Remark]:
-        """What a user must know, each with the warning that it deserves, if any."""
-        return self._data_remarks() + list(explanation.doubts(self.model, self.recording))
-
-    def warnings(self) -> list[tuple[str, type[Warning]]]:
-        """Those of the remarks. Most fits are spared the close look at the model that all need."""
-        estimate, *others = self.estimates
-        task, remarks = estimate.task, None
-        if task.can_simulate and not (others or estimate.panel or estimate.is_exact):
-            with np.errstate(all="ignore"):
-                error = np.square(free_run_errors(task, [estimate.subset])).mean()
-            if task.weights is None and error < task.moments[1] / 2:
-                loops = explanation.feedback(
-                    self.identified.model(0), self.signals.names, self.cleaned
-                )
-                remarks = [*self._data_remarks(), *loops]
-        return [
-            (text, kind) for text, kind in (self.remarks if remarks is None else remarks) if kind
-        ]
-
-    def _data_remarks(self) -> list[explanation.Remark]:
-        remarks: list[explanation.Remark] = []
-        if outliers := sorted({*np.concatenate(self.identified.outliers(0)).tolist()}):
-            named = listed(outliers, self.signals.label, 10)
-            remarks.append((f"These were set aside as outliers: {named}.", UserWarning))
+    def remarks(self) -> list[Remark]:
+        """What a user must know of the data and of the model."""
+        outliers = np.unique(np.concatenate(self.identified.outliers(0)))
+        remarks = outlier_remarks(self.signals, outliers.tolist())
         if "log" in getattr(self.family, "functions", ()) and self.layout.not_positive:
             names = ", ".join(self.layout.signals[signal] for signal in self.layout.not_positive)
             remarks.append((f"No log was offered of {names}: some values are 0 or less.", None))
-        return remarks
+        return [*remarks, *doubts(self.model, self.recording)]
 
     def explanation(self, output: int) -> str:
         """Why this output's model was chosen."""

@@ -10,8 +10,8 @@ lazy import pandas as pd
 
 from termsift.modelling.narx.bands import Level
 from termsift.modelling.narx.dynamics import as_asked, as_table, read_points
-from termsift.modelling.narx.model import DivergenceWarning
 from termsift.modelling.ode.model import OdeModel
+from termsift.modelling.remarks import DivergenceWarning
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
 from termsift_tasks.flow import Flow, rates_at, slopes_at

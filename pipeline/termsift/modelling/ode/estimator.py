@@ -13,11 +13,12 @@ lazy from matplotlib.figure import Figure
 lazy from scipy.signal import StateSpace
 
 from termsift.modelling.narx.bands import USUAL_LEVEL, Band
-from termsift.modelling.narx.model import DivergenceWarning, PoorFitWarning, one_or_all
+from termsift.modelling.narx.model import one_or_all
 from termsift.modelling.narx.saving import save_model
 from termsift.modelling.ode.model import OdeModel, Run, load_ode
 from termsift.modelling.ode.runs import OdeRuns, ode_findings, on_its_clock
 from termsift.modelling.ode.training import OdeTraining
+from termsift.modelling.remarks import DivergenceWarning, PoorFitWarning
 from termsift.settings import check, check_keys
 from termsift.tables.arrays import as_floats, refuse_values
 from termsift.tables.signals import Signals
