@@ -3,7 +3,8 @@
 import numpy as np
 
 import termsift
-from termsift.modelling.narx.model import NarxModel, Ranges
+from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.training_ranges import Ranges
 from termsift_tasks.identification.model import Equation, Model, Noise
 from termsift_tasks.terms import Factor, Function, term_name
 
@@ -25,7 +26,7 @@ def as_narx(equations, names, reach=1.0):
     sizes = (len(own.terms) + len(own.noise.moving_average) for own in equations)
     covariances = [np.zeros((size, size)) for size in sizes]
     fitted = NarxModel(tuple(names), False, terms, Model(equations), ranges, covariances)
-    return termsift.NARX._like({}, fitted)
+    return termsift.NARX._of_model({}, fitted)
 
 
 def random_model(seed, noise=NOISES["white"]):

@@ -12,8 +12,9 @@ from scipy.signal import lfilter
 
 import termsift
 from dynamic_data import record, saturating
-from termsift.modelling.narx.model import NarxModel, Ranges
+from termsift.modelling.narx.model import NarxModel
 from termsift.modelling.narx.saving import save_model
+from termsift.modelling.training_ranges import Ranges
 from termsift_tasks.identification.model import Equation, Model
 from termsift_tasks.terms import RADIAL, TIME, Factor, Function, term_name
 

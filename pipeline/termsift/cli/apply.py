@@ -60,7 +60,7 @@ def apply(
 
     from termsift.compiling import compile_notice
     from termsift.modelling.narx.findings import model_findings
-    from termsift.modelling.narx.model import breaks_of
+    from termsift.modelling.narx.given_data import at_its_rate
     from termsift.modelling.narx.predictions import Predictions
     from termsift.modelling.narx.saving import load_model
     from termsift.modelling.ode.model import is_ode_file
@@ -91,14 +91,14 @@ def apply(
         )
     signals = read_data(file, () if initial else outputs, inputs, table, is_series=saved.is_series)
     with located(str(file)):
-        refuse_infinity(signals.names, saved.at_its_rate(signals).values)
+        refuse_infinity(signals.names, at_its_rate(saved, signals).values)
     notes, values = signals.notes, signals.values
     if initial:
         values = np.vstack([np.outer(initial, np.ones(values.shape[1])), values])
         values[: len(outputs), np.isnan(signals.values).all(axis=0)] = np.nan
     signals = signals._replace(names=saved.signals, values=values, outputs=len(outputs))
     with compile_notice():
-        recording = saved.recording(values, start, breaks=breaks_of(signals))
+        recording = saved.recording(values, start, breaks=signals.breaks)
         predicted = Predictions(saved, signals, recording, is_measured=not initial, steps=steps)
         notes = (*notes, *predicted.remarks())
         for note in notes:

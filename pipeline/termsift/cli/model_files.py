@@ -30,6 +30,7 @@ class ModelFiles(NamedTuple):
         if not (self.model or self.exports):
             return
         from termsift.modelling.narx.saving import privacy_note, save_model
+        from termsift.modelling.ode.model import save_ode
         from termsift.presentation.export import replacing
         from termsift.presentation.model_code import SUFFIXES, model_code
 
@@ -37,7 +38,10 @@ class ModelFiles(NamedTuple):
             print(note, file=sys.stderr)
         if self.model:
             with replacing(self.model.expanduser()) as draft:
-                save_model(draft, settings, model)
+                if isinstance(model, OdeModel):
+                    save_ode(draft, settings, model)
+                else:
+                    save_model(draft, settings, model)
         for path in self.exports:
             with replacing(path.expanduser()) as draft:
                 code = model_code(model, SUFFIXES[path.suffix.lower()], path.stem)

@@ -9,9 +9,10 @@ import typer
 import termsift
 from termsift.cli.model_files import ModelFiles
 from termsift.compiling import compile_notice
+from termsift.modelling.ode.findings import ode_findings
 from termsift.modelling.ode.model import load_ode
-from termsift.modelling.ode.runs import OdeRuns, ode_findings
-from termsift.modelling.ode.training import OdeTraining, timed
+from termsift.modelling.ode.runs import OdeRuns
+from termsift.modelling.ode.training import OdeTraining
 from termsift.settings import check
 from termsift.tables.options import TableOptions
 from termsift.tables.reader import read_data
@@ -73,4 +74,4 @@ def read_timed(
     if signals.times is not None:
         raise TermsiftError(f"{file} has a clock. Leave --step out, or add --time none.")
     step = check("--step", step, Positive)
-    return signals._replace(times=step * timed(signals)[-1], sample_time=SampleTime(step))
+    return signals._replace(times=step * signals.with_time()[-1], sample_time=SampleTime(step))

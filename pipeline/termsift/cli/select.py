@@ -174,10 +174,8 @@ def select(
     """
     from termsift.compiling import compile_notice
     from termsift.modelling.narx.findings import findings
-    from termsift.modelling.narx.model import breaks_of
     from termsift.modelling.narx.predictions import Predictions
-    from termsift.modelling.narx.progress import slow_progress
-    from termsift.modelling.narx.training import NarxTraining
+    from termsift.modelling.narx.training import NarxTraining, slow_progress
     from termsift.modelling.repeats import counted_once
     from termsift.settings import check
     from termsift.tables.reader import read_data
@@ -243,7 +241,7 @@ def select(
             seed,
             progress=slow_progress(),
         )
-        breaks = breaks_of(signals)
+        breaks = signals.breaks
         test = training.model.recording(values, 0, training_end, breaks) if held_out else None
         found = findings(training, test)
         if test and (remark := training.model.extrapolation(signals, values)):

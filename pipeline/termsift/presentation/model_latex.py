@@ -22,7 +22,7 @@ def model_latex(model: NarxModel) -> str:
         values, left = model.parameters(output)[1], names[output] + time
         lines += _lines(left, terms, values.tolist(), model.digits(output), noise + time)
     comment = f"% The sample time is {model.sample_time}.\n" if model.sample_time else ""
-    if model.caption:
+    if model.is_committee:
         lines.insert(0, rf"&\text{{{model.caption}}}")
     return comment + _block(lines)
 

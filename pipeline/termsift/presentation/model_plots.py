@@ -11,10 +11,11 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from termsift.modelling.narx.bands import USUAL_LEVEL
-from termsift.modelling.narx.dynamics import steady_state_curves
+from termsift.modelling.narx.dynamics import step_responses
 from termsift.modelling.narx.model import NarxModel
-from termsift.modelling.narx.predictions import Predictions, step_responses
+from termsift.modelling.narx.predictions import Predictions
+from termsift.modelling.narx.steady_states import steady_state_curves
+from termsift.modelling.uncertainty import USUAL_LEVEL
 from termsift.presentation.text_tables import printable
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError

@@ -73,7 +73,7 @@ def _pictures(predictions: Predictions) -> Iterator[tuple[str, Callable[[Figure]
     model = predictions.model
     yield (
         "The band comes from the errors on held-out rows, and widens where the members disagree."
-        if model.caption
+        if model.is_committee
         else "The band allows for the noise and for the doubt about the coefficients. It does not "
         "allow for wrong terms.",
         partial(plot_predictions, predictions),

@@ -62,6 +62,27 @@ def _frame_as_floats(frame: Any, label: str) -> Floats:
     return np.array(columns).T
 
 
+def as_weights(sample_weight: Any, rows: int) -> Floats:
+    """Check that there is a weight for each row. A list of recordings may have a list of them."""
+    is_list = isinstance(sample_weight, list | tuple) and all(map(np.ndim, sample_weight))
+    weights = as_floats(
+        np.concatenate(sample_weight) if is_list else sample_weight, "sample_weight"
+    )
+    if weights.shape != (rows,):
+        raise TermsiftError(
+            f"sample_weight has shape {weights.shape}. Give one for each of the {rows} rows."
+        )
+    for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
+        raise TermsiftError(
+            f"sample_weight is {weights[row]} in row {row}. Give finite weights from 0 up."
+        )
+    if np.count_nonzero(weights) < 2:
+        raise TermsiftError(
+            "sample_weight is zero for all rows, or all but one. Give more of them a weight."
+        )
+    return weights
+
+
 def refuse_categories(data: Any, label: str) -> None:
     """The codes of a category have no scale, even where they are numbers."""
     data = as_pandas(data)

@@ -5,10 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from termsift.tables.arrays import as_floats, as_pandas, check_aligned, column_names
+from termsift.tables.arrays import (
+    as_floats,
+    as_pandas,
+    as_weights,
+    check_aligned,
+    column_names,
+    refuse_infinity,
+)
 from termsift.tables.messages import row_label
 from termsift.tables.sample_time import SampleTime, check_same_rate
-from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.errors import TermsiftError, located
 lazy from termsift.tables.clock import Placement
 
@@ -48,6 +55,27 @@ class Signals(NamedTuple):
         lacking = ", ".join(f"{name!r} in {count:,}" for name, count in counts if count)
         missing = f"Values are missing: of {lacking} of the {is_missing.shape[1]:,} rows."
         return (*self.findings, missing) if lacking else self.findings
+
+    @property
+    def breaks(self) -> Flags:
+        """Which samples stand for a gap in the clock, or for a border between recordings."""
+        breaks = np.full(self.values.shape[1], self.places is not None)
+        if self.places is not None:
+            breaks[self.places[self.places < len(breaks)]] = False
+        return breaks
+
+    def with_time(self) -> Floats:
+        """The values, and then the time as a last signal. Without a clock it counts the samples."""
+        refuse_infinity(self.names, self.values)
+        counted = np.where(self.breaks, np.nan, np.arange(self.values.shape[1]))
+        return np.vstack([self.values, counted if self.times is None else self.times])
+
+    def sample_weights(self, by_row: Any) -> Floats:
+        """Move a weight for each of the user's rows to its sample. A break gets 0."""
+        weights = np.zeros(self.values.shape[1])
+        places = np.arange(len(weights)) if self.places is None else self.places
+        weights[places] = as_weights(by_row, len(places))
+        return weights
 
     def by_row(self, series: Floats) -> Floats | list[Floats]:
         """(samples,) or (outputs, samples), in the order and form of the user's outputs."""

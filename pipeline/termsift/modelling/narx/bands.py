@@ -1,12 +1,10 @@
 """Where a measurement will lie, given the model's noise and the doubt about its coefficients."""
 
-from typing import Annotated, Any, NamedTuple
-
 import numpy as np
-from annotated_types import Gt, Le
 from scipy.special import stdtrit
 
 from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.uncertainty import Band, Level, independent_directions, runs_outside
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
@@ -15,20 +13,10 @@ from termsift_tasks.recording import Recording
 from termsift_tasks.replication.noisy_runs import NoisyModel
 from termsift_tasks.simulation import linear_filter
 
-USUAL_LEVEL = 0.95
 FEWEST_RUNS, RUNS_OUTSIDE = 1000, 20
 NUDGE = 1e-3  # of a standard deviation, to take a slope
 RECENT = 10  # one-step errors, by whose size a band follows noise that changes
 FREEDOM = 10  # of a variance that comes from those, or from a few held-out blocks
-
-Level = Annotated[float, Gt(0), Le(0.999)]
-
-
-class Band(NamedTuple):
-    """The two ends, each in the shape of the prediction."""
-
-    low: Any
-    high: Any
 
 
 def band(model: NarxModel, recording: Recording, steps: int | None, level: float) -> Band:
@@ -80,7 +68,7 @@ def _free_run(model: NarxModel, recording: Recording, level: float) -> Floats:
     """Quantiles of many runs, each with coefficients and noise of its own."""
     generator = np.random.default_rng(0)  # a model's band is the same whenever it is asked for
     runs = max(FEWEST_RUNS, round(RUNS_OUTSIDE / (1 - level))) - 1
-    outside = max(round((runs + 1) * (1 - level) / 2) - 1, 0)
+    outside = runs_outside(runs, level)
     freedom = noise_freedom(model)
     scales = np.sqrt(freedom / generator.chisquare(freedom, (runs, model.outputs)))
     coefficients = []
@@ -141,12 +129,4 @@ def noise_freedom(model: NarxModel) -> Floats:
 def coefficient_directions(model: NarxModel, output: int) -> Floats:
     """A method with coefficients of its own has no covariance, and its bands hold only noise."""
     size = len(model.terms[output])
-    return _directions(np.nan_to_num(model.covariances[output][:size, :size]))
-
-
-def _directions(covariance: Floats) -> Floats:
-    """Rows whose sum, each times a standard normal number, has this covariance."""
-    sds = np.sqrt(np.diag(covariance))
-    # As correlations, since the coefficients may differ in size by many powers of ten.
-    variances, vectors = np.linalg.eigh(np.nan_to_num(covariance / sds / sds[:, None]))
-    return np.sqrt(np.maximum(variances, 0))[:, None] * vectors.T * sds
+    return independent_directions(np.nan_to_num(model.covariances[output][:size, :size]))

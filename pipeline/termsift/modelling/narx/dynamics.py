@@ -1,138 +1,34 @@
-"""A model at constant inputs: where it rests, and how it responds to small changes from there."""
+"""How a NARX model responds from rest: its linearization, gains, time constants and steps."""
 
-import warnings
-from collections.abc import Iterator, Mapping
+import functools
+import math
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 lazy import pandas as pd
 
+from termsift.modelling.control.operating_points import COLUMNS, as_table
+from termsift.modelling.control.python_control import plain_names, python_control
 from termsift.modelling.control.responses import Response, figures, responses
-from termsift.modelling.narx.bands import (
-    FREEDOM,
-    USUAL_LEVEL,
-    Level,
-    coefficient_directions,
-    noise_freedom,
-)
+from termsift.modelling.narx.bands import FREEDOM, coefficient_directions, noise_freedom
 from termsift.modelling.narx.model import NarxModel
-from termsift.modelling.remarks import DivergenceWarning, ExtrapolationWarning
+from termsift.modelling.narx.steady_states import rest, state_map
+from termsift.modelling.uncertainty import USUAL_LEVEL, Level
 from termsift.settings import check
-from termsift.tables.arrays import as_floats
 from termsift_tasks.arrays import Floats
-from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.identification.committee import say_at
 from termsift_tasks.identification.model import Model
-from termsift_tasks.identification.state_space import Linear, StateMap
-lazy from termsift.modelling.ode.model import OdeModel
+from termsift_tasks.identification.state_space import Linear
+from termsift_tasks.recording import Recording
+from termsift_tasks.terms import TIME
+
+SETTLED = 0.01  # of a response's largest change
+SHORTEST_RESPONSE, LONGEST_RESPONSE = 12, 5000
 
 Responses = dict[tuple[int, int], Response]  # by output and input
-COLUMNS = ("output", "input", "quantity", "estimate", "low", "high", "unit")
-
-
-class Points(NamedTuple):
-    """Constant inputs, with one case in each row."""
-
-    values: Floats
-    is_one: bool  # the user gave one case, and not a list of them
-
-
-def state_map(model: NarxModel, core: Model | None = None) -> StateMap:
-    return StateMap(core or model.core, model.ranges.mean, model.ranges.scales)
-
-
-def read_points(model: NarxModel | OdeModel, inputs: Any) -> Points:
-    """An input that is not given is at its training mean."""
-    names, means = model.signals[model.outputs :], model.ranges.mean[model.outputs :]
-    is_labelled = hasattr(inputs, "iloc") and set(inputs.keys()) <= set(names)
-    if inputs is None or isinstance(inputs, Mapping) or is_labelled:
-        given = {} if inputs is None else dict(inputs)
-        for name in given.keys() - set(names):
-            raise unknown("input", name, names)
-        columns = [as_floats(given.get(n, x), n) for n, x in zip(names, means, strict=True)]
-        if len({own.shape for own in columns if own.ndim}) > 1:
-            raise TermsiftError(
-                "The inputs differ in length. Give each one value, or equally many."
-            )
-        values = np.stack(np.broadcast_arrays(*columns), axis=-1) if columns else np.empty(0)
-    else:
-        values = as_floats(inputs, "inputs")
-        values = values[..., None] if len(names) == 1 and values.ndim < 2 else values
-    if (
-        values.ndim not in (1, 2)
-        or values.shape[-1] != len(names)
-        or not len(np.atleast_2d(values))
-    ):
-        raise TermsiftError(
-            f"inputs has the shape {np.shape(inputs)}. Give a value for each of: "
-            f"{', '.join(names) or 'none'}."
-        )
-    for value in values[~np.isfinite(values)]:
-        raise TermsiftError(f"inputs has the value {value}. Give finite numbers.")
-    return Points(np.atleast_2d(values), values.ndim == 1)
-
-
-def one_point(model: NarxModel | OdeModel, inputs: Any) -> Floats:
-    points = read_points(model, inputs).values
-    if len(points) > 1:
-        raise TermsiftError(f"inputs has {len(points)} operating points. Give one.")
-    return points[0]
-
-
-def read_point(model: NarxModel, inputs: Any) -> Floats:
-    """One operating point, with a warning if the data do not reach it."""
-    point = one_point(model, inputs)
-    _warn_if_beyond(model, point[None], np.full((1, model.outputs), np.nan))
-    return point
-
-
-@np.errstate(all="ignore")
-def rest(model: NarxModel, points: Floats) -> tuple[Floats, Floats]:
-    """As `StateMap.rest`. A model that reads the time is taken at the end of its training data."""
-    return state_map(model).rest(points, model.ranges.samples)
-
-
-def steady_state(model: NarxModel, inputs: Any) -> Any:
-    """`rest`, in the form of the inputs, and with a warning of anything doubtful."""
-    points, is_one = read_points(model, inputs)
-    outputs, doubt = rest(model, points)[1], ""
-    for point, own in zip(points, outputs, strict=True):
-        if np.isnan(own).any():
-            doubt = "The model has no steady state{}: it integrates or runs away. That gives NaN."
-        elif not model.caption:
-            poles = model.core.complex_poles(np.append(own, point), model.ranges.scales)
-            if abs(poles).max() > 1:
-                doubt = "The steady state{} is unstable, so only feedback can hold the model there."
-        if doubt:
-            warnings.warn(doubt.format(at(model, point, " at ")), DivergenceWarning, stacklevel=3)
-            break
-    else:
-        _warn_if_beyond(model, points, outputs)
-    return as_asked(outputs, is_one)
-
-
-def as_asked(outputs: Floats, is_one: bool) -> Any:
-    """From (cases, outputs), without the axis of a single output, or of a single case."""
-    outputs = outputs[:, 0] if outputs.shape[1] == 1 else outputs
-    return (outputs[0].item() if outputs.ndim == 1 else outputs[0]) if is_one else outputs
-
-
-def steady_state_curves(model: NarxModel, count: int) -> dict[int, tuple[Floats, Floats]]:
-    """For each input that is read: values across its range, and the outputs at rest there."""
-    (low, mean, high, _), curves = model.ranges, {}
-    for signal in model.inputs_read:
-        points = np.tile(mean, (count, 1))
-        points[:, signal] = np.linspace(low[signal], high[signal], count)
-        curves[signal] = points[:, signal], rest(model, points[:, model.outputs :])[1]
-    return curves
-
-
-def at(model: NarxModel, point: Floats, prefix: str = "") -> str:
-    """An operating point in words, by the inputs that the model reads."""
-    values = (f"{model.signals[s]} = {point[s - model.outputs]:.4g}" for s in model.inputs_read)
-    return prefix * bool(model.inputs_read) + ", ".join(values)
 
 
 @np.errstate(all="ignore")
@@ -151,7 +47,7 @@ def dynamics(model: NarxModel, point: Floats, level: float = USUAL_LEVEL) -> lis
     with np.errstate(all="ignore"):
         found = responses(linearized(model, point)) if model.inputs_read else {}
         variances = _variances(model, point, found) if found else {}
-        freedom = np.full(model.outputs, FREEDOM) if model.caption else noise_freedom(model)
+        freedom = np.full(model.outputs, FREEDOM) if model.is_committee else noise_freedom(model)
         for (output, signal), response in found.items():
             names = model.signals[output], model.signals[model.outputs + signal]
             reach = stdtrit(freedom[output], (1 + level) / 2) * np.sqrt(variances[output, signal])
@@ -162,11 +58,6 @@ def dynamics(model: NarxModel, point: Floats, level: float = USUAL_LEVEL) -> lis
                 row = *names, quantity, *numbers, units[power]
                 records.append(dict(zip(COLUMNS, row, strict=True)))
     return records
-
-
-def as_table(model: NarxModel | OdeModel, records: list[Any]) -> pd.DataFrame:
-    table = pd.DataFrame(records, columns=COLUMNS).set_index(list(COLUMNS[:3]))
-    return table.droplevel("output") if model.outputs == 1 else table
 
 
 def gain_changes(old: NarxModel, new: NarxModel) -> pd.DataFrame:
@@ -181,6 +72,59 @@ def gain_changes(old: NarxModel, new: NarxModel) -> pd.DataFrame:
     above = np.hypot(after.high - after.estimate, before.estimate - before.low)
     columns = {"before": before.estimate, "after": after.estimate, "change": change}
     return pd.DataFrame(columns | {"low": change - below, "high": change + above})
+
+
+def step_responses(model: NarxModel) -> dict[int, Floats]:
+    """For each input that the model reads, (up and down, outputs, samples from the step on).
+
+    The model settles with its inputs at their training means. Then one steps to the top or the
+    bottom of its training range, and the response is the change from a run without the step.
+    """
+    (low, mean, high, samples), lag = model.ranges, model.core.longest_lag
+    slowest = float(np.clip(model.poles.max(), 0.1, 0.999))
+    settling = math.ceil(3 * math.log(SETTLED) / math.log(slowest))
+    length = lag + min(max(settling, SHORTEST_RESPONSE), LONGEST_RESPONSE)
+
+    def run(signal: int, level: float) -> Floats:
+        values = np.tile(mean[:, None], 2 * length)
+        values[signal, length:] = level
+        return model.predict(Recording(values, lag, start=samples), None)[:, -length:]
+
+    responses = {
+        signal: np.array([run(signal, end[signal]) for end in (high, low)])
+        - run(signal, mean[signal])
+        for signal in model.inputs_read
+    }
+    shown = lag + SHORTEST_RESPONSE
+    for own in responses.values():
+        sizes = np.fmax.reduce(abs(own), axis=2, keepdims=True)
+        is_moving = ~(abs(own - own[..., -1:]) <= SETTLED * sizes).all(axis=(0, 1))
+        shown = max(shown, round(1.3 * np.flatnonzero(is_moving).max(initial=0)))
+    return {signal: own[..., :shown] for signal, own in responses.items()}
+
+
+def control_system(model: NarxModel, point: Floats | None) -> Any:
+    """The whole model, or its linearization at some constant inputs."""
+    control = python_control()
+    own, names, step = state_map(model), plain_names(model.signals), model.step
+    labels = {"outputs": names[: own.outputs], "inputs": names[own.outputs :]}
+    labels["states"] = own.names(names)
+    if point is None and _is_proportional(model):
+        point = model.ranges.mean[own.outputs :]
+    if point is not None:
+        return control.ss(*linearized(model, point), step, **labels)
+
+    @functools.lru_cache(maxsize=4)  # python-control asks for each sample several times
+    def advance(time: float, state: tuple[float, ...], inputs: tuple[float, ...]) -> Any:
+        with np.errstate(all="ignore"):
+            return own.advance(
+                np.array([state], float), np.array([inputs], float), round(time / step)
+            )
+
+    def part(which: int) -> Any:
+        return lambda t, x, u, params: advance(t, tuple(x), tuple(u))[which][0].copy()
+
+    return control.nlsys(part(0), part(1), dt=step, **labels)
 
 
 def _variances(model: NarxModel, point: Floats, found: Responses) -> dict[tuple[int, int], Floats]:
@@ -199,7 +143,7 @@ def _variances(model: NarxModel, point: Floats, found: Responses) -> dict[tuple[
         total += np.square(
             np.nan_to_num(numbers(up, near) - numbers(down, near), posinf=np.inf, neginf=np.inf) / 2
         )
-    if not model.caption and not all(np.isfinite(own).all() for own in model.covariances):
+    if not model.is_committee and not all(np.isfinite(own).all() for own in model.covariances):
         total[:] = np.nan
     own = state_map(model)
     states, members = rest(model, point[None])[0][0], [run for run in own.runs if run.member]
@@ -221,16 +165,8 @@ def _nudged(model: NarxModel) -> Iterator[tuple[Model, Model]]:
                 yield model.core.moved(output, direction), model.core.moved(output, -direction)
 
 
-def _warn_if_beyond(model: NarxModel, points: Floats, outputs: Floats) -> None:
-    values, (low, _, high, _) = np.hstack([outputs, points]).T, model.ranges
-    is_beyond = model.ranges.is_beyond(values)
-    for signal in model.signals_used():
-        for value in values[signal, is_beyond[signal]]:
-            warnings.warn(
-                f"{model.signals[signal]} is {value:.4g}, beyond its training range of "
-                f"{low[signal]:.4g} to {high[signal]:.4g}. "
-                "The data do not vouch for the model there.",
-                ExtrapolationWarning,
-                stacklevel=4,
-            )
-            return
+def _is_proportional(model: NarxModel) -> bool:
+    """Whether it is one linear equation without a constant, and so its own linearization."""
+    terms = [term for own in model.core.equations for term in own.terms]
+    is_plain = (len(t) == 1 and t[0] == t[0].argument and t[0].signal != TIME for t in terms)
+    return not model.is_committee and all(is_plain)

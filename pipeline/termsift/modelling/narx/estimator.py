@@ -4,34 +4,35 @@ import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.base import RegressorMixin
 from sklearn.utils.metadata_routing import UNUSED
 lazy import pandas as pd
 lazy from matplotlib.figure import Figure
 lazy from scipy.signal import StateSpace
 
 from termsift.compiling import compiling_alongside
-from termsift.modelling.narx import dynamics
-from termsift.modelling.narx.bands import USUAL_LEVEL, Band, band
-from termsift.modelling.narx.control_system import control_system
+from termsift.modelling.estimator import Estimator, coefficient_table, one_or_all
+from termsift.modelling.narx import dynamics, steady_states
+from termsift.modelling.narx.bands import band
+from termsift.modelling.narx.explanation import choice
 from termsift.modelling.narx.findings import findings, model_findings
-from termsift.modelling.narx.model import NarxModel, one_or_all, parameters
+from termsift.modelling.narx.given_data import read_recording, several_runs, start_of_run
+from termsift.modelling.narx.model import NarxModel
 from termsift.modelling.narx.online import Online
 from termsift.modelling.narx.predictions import Predictions, run_from_means
-from termsift.modelling.narx.progress import slow_progress
 from termsift.modelling.narx.refitting import refitted
 from termsift.modelling.narx.residuals import ResidualTests
 from termsift.modelling.narx.saving import load_model, privacy_note, save_model
-from termsift.modelling.narx.scores import r_squared
-from termsift.modelling.narx.training import NarxTraining
+from termsift.modelling.narx.search_tables import finalists, search_steps
+from termsift.modelling.narx.training import NarxTraining, slow_progress
 from termsift.modelling.noise import NoiseModel
 from termsift.modelling.remarks import warn_of
 from termsift.modelling.repeats import counted_once
-from termsift.settings import check, check_keys
+from termsift.modelling.uncertainty import USUAL_LEVEL, Band
+from termsift.settings import check
 from termsift.tables.signals import Signals, as_signals
 from termsift_tasks.arrays import Floats
 from termsift_tasks.identification.residual_tests import USUAL_LAGS
@@ -46,7 +47,7 @@ SETTINGS = (
 )
 
 
-class NARX(RegressorMixin, BaseEstimator):
+class NARX(RegressorMixin, Estimator[NarxModel, NarxTraining]):
     """A model that gives y[t] as a sum of terms in earlier outputs and in the inputs.
 
     Where the data single out no equation, it is a committee of several, which `members_` lists.
@@ -81,8 +82,6 @@ class NARX(RegressorMixin, BaseEstimator):
         options: a dict of any other settings of the method or the family, such as `include`.
 
     Attributes:
-        terms_: the chosen terms' names. For a committee they are its leading member's.
-        coef_: their coefficients. Neither can be changed.
         gain_changes_: after `refit`, a DataFrame of each input's gain `before` and `after` it, at
             the new data's mean inputs, with the `change` and its 95% interval, `low` to `high`.
 
@@ -102,8 +101,6 @@ class NARX(RegressorMixin, BaseEstimator):
     __metadata_request__fit: ClassVar = {"u": UNUSED}
     __metadata_request__predict: ClassVar = {"u": UNUSED}
     __metadata_request__score: ClassVar = {"u": UNUSED}
-    terms_: Any
-    coef_: Any
 
     def __init__(
         self,
@@ -162,14 +159,13 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> termsift.NARX(2, 2, degree=2).fit(*two_recordings).terms_
             ['y[t-1]', 'u[t-2]^2']
         """
-        for name in ("_fit", "terms_", "coef_", "gain_changes_"):
-            self.__dict__.pop(name, None)  # a fit that fails must not leave the last one
+        self._record = self._bare_model = None  # a fit that fails must not leave the last one
+        self.__dict__.pop("gain_changes_", None)
         settings, signals = self._settings(), counted_once(as_signals(u, y))
         models_noise = self.noise != "white" and (self.noise or self.algorithm == DEFAULT_ALGORITHM)
         with compiling_alongside("after-the-search") if models_noise else nullcontext():
             training = NarxTraining(signals, settings, self.seed, sample_weight, slow_progress())
-        self._fit: NarxTraining | NarxModel = training
-        self._name(map(parameters, training.terms, training.estimates, strict=True))
+        self._record = training
         warn_of(((finding, UserWarning) for finding in signals.findings), stacklevel=2)
         if training.identified.staged:  # a bare search, such as ols, does not examine its model
             warn_of(training.remarks, stacklevel=2)
@@ -188,8 +184,8 @@ class NARX(RegressorMixin, BaseEstimator):
             0.8
         """
         new = refitted(self._model, u, y, self._settings(), check("start", start, int))
-        self.gain_changes_, self._fit = dynamics.gain_changes(self._model, new), new
-        self._name(map(new.parameters, self._outputs))
+        self.gain_changes_ = dynamics.gain_changes(self._model, new)
+        self._record, self._bare_model = None, new
         return self
 
     def predict(self, u: Any, y: Any = None, steps: int = 1, *, start: int = 0) -> Any:
@@ -206,7 +202,7 @@ class NARX(RegressorMixin, BaseEstimator):
         """
         if y is None:
             return Signals.as_outputs(*run_from_means(self._model, u, start))
-        signals, recording = self._model.read(u, y, start)
+        signals, recording = read_recording(self._model, u, y, start)
         series = self._model.series(signals, recording, check("steps", steps, Count))
         return signals.as_outputs(series)
 
@@ -225,9 +221,9 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> model.simulate(np.full(6, 0.8), y_initial=[0, 0]).round(1).tolist()
             [0.0, 0.0, 0.6, 1.0, 1.1, 1.2]
         """
-        several, runs = self._several_runs(u, y_initial), []
+        several, runs = several_runs(self._model, u, y_initial), []
         for pair in several or [(u, y_initial)]:
-            signals, recording = self._model.start_of_run(*pair, samples, start)
+            signals, recording = start_of_run(self._model, *pair, samples, start)
             runs.append(signals.as_outputs(self._model.series(signals, recording, None)))
         return runs if several else runs[0]
 
@@ -245,7 +241,7 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> print(f"{np.nanmean(high - low):.2f}")
             0.04
         """
-        signals, recording = self._model.read(u, y, start)
+        signals, recording = read_recording(self._model, u, y, start)
         ends = band(self._model, recording, check("steps", steps, Count), level)
         return Band(*(signals.as_outputs(end) for end in ends))
 
@@ -265,9 +261,9 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> print(f"{np.mean((low < y) & (y < high)):.1f} of the samples lie inside")
             0.8 of the samples lie inside
         """
-        several, ends = self._several_runs(u, y_initial), []
+        several, ends = several_runs(self._model, u, y_initial), []
         for pair in several or [(u, y_initial)]:
-            signals, recording = self._model.start_of_run(*pair, samples, start)
+            signals, recording = start_of_run(self._model, *pair, samples, start)
             ends.append([signals.as_outputs(e) for e in band(self._model, recording, None, level)])
         return Band(*map(list, zip(*ends, strict=True))) if several else Band(*ends[0])
 
@@ -280,7 +276,7 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> round(model.rmse(u, y), 2)
             0.01
         """
-        signals, recording = self._model.read(u, y, start)
+        signals, recording = read_recording(self._model, u, y, start)
         series = self._model.series(signals, recording, check("steps", steps, Count | None))
         errors = self._model.rmse(recording, series[:, recording.samples])
         return float(errors[0]) if len(errors) == 1 else errors
@@ -292,9 +288,13 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> round(model.score(u, y), 3)
             0.999
         """
-        signals, recording = self._model.read(u, y)
+        signals, recording = read_recording(self._model, u, y)
         series = self._model.series(signals, recording, 1 if self.n_features_in_ == 0 else None)
-        return r_squared(signals, recording, series, sample_weight)
+        weights = np.ones(series.shape[1])
+        if sample_weight is not None:
+            weights = signals.sample_weights(sample_weight)
+        rows = recording.samples
+        return self._model.r_squared(recording, series[:, rows], weights[rows])
 
     def residual_tests(self, u: Any, y: Any, lags: int = USUAL_LAGS) -> Any:
         """Whether the one-step errors still correlate with their past or with the inputs.
@@ -305,7 +305,7 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> model.residual_tests(u, y).passed
             True
         """
-        recording, lags = self._model.read(u, y)[1], check("lags", lags, Count)
+        recording, lags = read_recording(self._model, u, y)[1], check("lags", lags, Count)
         return one_or_all(ResidualTests(self._model, recording, i, lags) for i in self._outputs)
 
     def summary(self) -> pd.DataFrame:
@@ -315,17 +315,11 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> model.summary()["coefficient"].round(2).to_dict()
             {'y[t-1]': 0.5, 'u[t-2]^2': 1.0}
         """
-        tables = {}
-        for output in self._outputs:
-            (names, coefficients), errors = (
-                self._model.parameters(output),
-                self._model.standard_errors(output),
-            )
-            columns = {"coefficient": coefficients, "standard_error_ignoring_selection": errors}
-            tables[self._model.signals[output]] = pd.DataFrame(
-                columns, pd.Index(names, name="term")
-            )
-        return pd.concat(tables, names=["output"]) if len(tables) > 1 else tables.popitem()[1]
+        model = self._model
+        return coefficient_table(
+            (model.signals[output], *model.parameters(output), model.standard_errors(output))
+            for output in self._outputs
+        )
 
     def online(self, *, start: int = 0) -> Online:
         """An `Online` predictor, which does what `predict` does for one sample at a time.
@@ -350,7 +344,7 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> model.steady_state([0.0, 0.5, 0.9]).round(1).tolist()
             [0.0, 0.5, 1.6]
         """
-        return dynamics.steady_state(self._model, inputs)
+        return steady_states.steady_state(self._model, inputs)
 
     def linearize(self, inputs: Any = None) -> StateSpace:
         """A `scipy.signal.StateSpace` for small changes from the steady state at these inputs.
@@ -362,7 +356,7 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> model.linearize(0.5).C.round(1).tolist()  # of y[t-1], u[t-1] and u[t-2]
             [[0.5, 0.0, 1.0]]
         """
-        point = dynamics.read_point(self._model, inputs)
+        point = steady_states.read_point(self._model, inputs)
         return StateSpace(*dynamics.linearized(self._model, point), dt=self._model.step)
 
     def dynamics(self, inputs: Any = None, level: float = USUAL_LEVEL) -> pd.DataFrame:
@@ -377,7 +371,7 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> model.dynamics(0.5).loc["u", "estimate"].round(1).to_dict()
             {'gain': 2.0, 'dead time': 1.0, 'time constant': 1.4}
         """
-        point = dynamics.read_point(self._model, inputs)
+        point = steady_states.read_point(self._model, inputs)
         return dynamics.as_table(self._model, dynamics.dynamics(self._model, point, level))
 
     def to_control(self, inputs: Any = None) -> Any:
@@ -391,8 +385,8 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> print(f"{model.to_control(0.5).dcgain():.1f}")
             2.0
         """
-        point = None if inputs is None else dynamics.read_point(self._model, inputs)
-        return control_system(self._model, point)
+        point = None if inputs is None else steady_states.read_point(self._model, inputs)
+        return dynamics.control_system(self._model, point)
 
     def rest_state(self, inputs: Any = None) -> Floats:
         """The state of `to_control()` in the steady state at these inputs, to start a run from.
@@ -401,7 +395,9 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> model.rest_state(0.5).round(1).tolist()  # y[t-1], u[t-1] and u[t-2]
             [0.5, 0.5, 0.5]
         """
-        return dynamics.rest(self._model, dynamics.read_point(self._model, inputs)[None])[0][0]
+        return steady_states.rest(self._model, steady_states.read_point(self._model, inputs)[None])[
+            0
+        ][0]
 
     def plot(self, u: Any, y: Any, figure: Figure | None = None, *, start: int = 0) -> Figure:
         """Draw the outputs against the free run and its 95% band, the errors and the inputs.
@@ -415,7 +411,9 @@ class NARX(RegressorMixin, BaseEstimator):
         """
         from termsift.presentation.model_plots import plot_predictions
 
-        return plot_predictions(Predictions(self._model, *self._model.read(u, y, start)), figure)
+        return plot_predictions(
+            Predictions(self._model, *read_recording(self._model, u, y, start)), figure
+        )
 
     def plot_step_response(self, figure: Figure | None = None) -> Figure:
         """Draw what each output does when one input steps from its mean to an end of its range.
@@ -450,9 +448,9 @@ class NARX(RegressorMixin, BaseEstimator):
         """
         from termsift.presentation.model_report import write_report
 
-        signals, recording = self._model.read(u, y, start)
-        if isinstance(self._fit, NarxTraining):
-            found = findings(self._fit, recording, "given_data")
+        signals, recording = read_recording(self._model, u, y, start)
+        if self._record:
+            found = findings(self._record, recording, "given_data")
         else:
             found = model_findings(self._model, recording)
         found |= {} if trust is None else {"trust": trust.as_dict()}
@@ -501,16 +499,7 @@ class NARX(RegressorMixin, BaseEstimator):
             >>> termsift.NARX.load("model.json").terms_
             ['y[t-1]', 'u[t-2]^2']
         """
-        settings, saved = load_model(path)
-        check_keys(settings, cls().get_params())
-        return cls._like(settings, saved)
-
-    @classmethod
-    def _like(cls, settings: dict[str, Any], model: NarxModel) -> Self:
-        narx = cls(**settings)
-        narx._fit = model
-        narx._name(map(model.parameters, narx._outputs))
-        return narx
+        return cls._of_model(*load_model(path))
 
     @property
     def equation_(self) -> str:
@@ -521,19 +510,29 @@ class NARX(RegressorMixin, BaseEstimator):
         return str(self._model)
 
     @property
+    def terms_(self) -> Any:
+        """The chosen terms' names. For a committee they are its leading member's."""
+        return one_or_all(names for names, _ in self._parameters())
+
+    @property
+    def coef_(self) -> Any:
+        """Their coefficients, which cannot be changed."""
+        return one_or_all(coefficients for _, coefficients in self._parameters())
+
+    @property
     def members_(self) -> list[NARX]:
         """The equations that the model is made of, each a `NARX` that can be used alone.
 
         There is one where the data single it out. In a committee the leading one comes first, and
         the last may serve only to predict the next step.
         """
-        return [self._like(self.get_params(), member) for member in self._model.members()]
+        return [self._of_model(self.get_params(), member) for member in self._model.members()]
 
     @property
     def noise_(self) -> Any:
         """The `NoiseModel` that was chosen. For a committee it is the leading member's."""
-        if isinstance(self._model, NarxModel) and isinstance(self._fit, NarxTraining):
-            return one_or_all(self._fit.noises)
+        if self._record:
+            return one_or_all(self._record.noises)
         return one_or_all(NoiseModel.of(own.noise) for own in self._model.core.equations)
 
     @property
@@ -566,7 +565,7 @@ class NARX(RegressorMixin, BaseEstimator):
     @property
     def steps_(self) -> Any:
         """A stepwise search's steps, as in `Selection.path`, or the terms in forward order."""
-        return one_or_all(self._training.steps(output)[0] for output in self._outputs)
+        return one_or_all(search_steps(self._training, output)[0] for output in self._outputs)
 
     @property
     def finalists_(self) -> Any:
@@ -575,12 +574,12 @@ class NARX(RegressorMixin, BaseEstimator):
         The columns are `size`, `terms`, `noise`, `score`, `one_step_rmse`, `free_run_rmse` and
         `chosen`.
         """
-        return one_or_all(map(self._training.finalists, self._outputs))
+        return one_or_all(finalists(self._training, output) for output in self._outputs)
 
     @property
     def choice_(self) -> str:
         """Why this model was chosen, and any doubt about it."""
-        reasons = [self._training.explanation(output) for output in self._outputs]
+        reasons = [choice(self._training, output) for output in self._outputs]
         if len(reasons) > 1:
             reasons = [
                 f"{name}: {own}" for name, own in zip(self._model.signals, reasons, strict=False)
@@ -598,49 +597,23 @@ class NARX(RegressorMixin, BaseEstimator):
         return self._training.reached_cap
 
     @property
-    def _model(self) -> NarxModel:
-        if "_fit" not in vars(self):
-            raise NotFittedError("This NARX has not been fitted. Call fit first.")
-        return self._fit.model if isinstance(self._fit, NarxTraining) else self._fit
-
-    @property
-    def _training(self) -> NarxTraining:
-        if self._model is self._fit:
-            raise NotFittedError(
-                "A refitted or loaded model has no record of its search. Call fit again."
-            )
-        return cast(NarxTraining, self._fit)
-
-    @property
     def _outputs(self) -> range:
         return range(self._model.outputs)
 
-    def _repr_html_(self) -> str:
+    def _parameters(self) -> list[tuple[list[str], Floats]]:
+        holder = self._record or self._model
+        return [holder.parameters(output) for output in range(len(holder.terms))]
+
+    def _model_html(self) -> str:
         from termsift.presentation.model_text import as_notebook_html, finding_parts
 
-        if "_fit" not in vars(self):
-            return super()._repr_html_()
         return as_notebook_html(finding_parts(model_findings(self._model)))
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        bundle = super()._repr_mimebundle_(**options)
-        return bundle | {"text/html": self._repr_html_()} if "_fit" in vars(self) else bundle
+    @property
+    def _fit(self) -> NarxTraining:
+        """Is now `_training`."""
+        return self._training
 
     def _settings(self) -> dict[str, Any]:
         settings = {key: getattr(self, key) for key in SETTINGS}
         return settings | (check("options", self.options, dict[str, Any] | None) or {})
-
-    def _several_runs(self, u: Any, y_initial: Any) -> list[tuple[Any, Any]]:
-        """The inputs and the start of each run, or nothing if they are those of one."""
-        several = isinstance(y_initial, list | tuple) and all(
-            np.ndim(own) > (self._model.outputs > 1) for own in y_initial
-        )
-        inputs = [None] * len(y_initial) if several and u is None else u
-        several = several and isinstance(inputs, list | tuple) and len(inputs) == len(y_initial)
-        return list(zip(inputs, y_initial, strict=True)) if several else []
-
-    def _name(self, by_output: Iterable[tuple[list[str], Floats]]) -> None:
-        terms, coefficients = zip(*by_output, strict=True)
-        for own in coefficients:
-            own.flags.writeable = False
-        self.__dict__.update(terms_=one_or_all(terms), coef_=one_or_all(coefficients))

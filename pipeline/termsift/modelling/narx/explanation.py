@@ -1,4 +1,4 @@
-"""How well a model does, why it was chosen, and what to doubt, in words."""
+"""Why a model was chosen and how well it does, in words."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
+from termsift.modelling.narx.training import NarxTraining
+from termsift_tasks.candidates.automatic import Automatic
 from termsift_tasks.identification.committee import HeldOut
 from termsift_tasks.identification.estimate import Estimate
 from termsift_tasks.rivals.methods import has_last_word
@@ -26,7 +28,18 @@ REASONS = {
 }
 
 
-def reason(estimate: Estimate) -> str:
+def choice(training: NarxTraining, output: int) -> str:
+    """Why this output's model was chosen, and what noise it has."""
+    estimate = training.estimates[output]
+    sentences = [_reason(estimate)]
+    if isinstance(training.family, Automatic):
+        sentences.append(_structure(estimate, training.signals.names))
+    if training.procedure.models_noise and not estimate.panel:
+        sentences.append(f"It has {training.noises[output]}.")
+    return " ".join(filter(None, sentences))
+
+
+def _reason(estimate: Estimate) -> str:
     if has_last_word(estimate.task.method):
         return "Its own tuning or penalty chose it."
     return " ".join(filter(None, [REASONS[estimate.reason], cost(estimate.held_out)]))
@@ -53,7 +66,7 @@ def performance(name: str, held_out: HeldOut) -> str:
     )
 
 
-def structure(estimate: Estimate, signals: Sequence[str]) -> str:
+def _structure(estimate: Estimate, signals: Sequence[str]) -> str:
     """The lags and the degree that were chosen, if they were those of one set of candidates."""
     if estimate.held_out:
         return ""

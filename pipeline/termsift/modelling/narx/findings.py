@@ -11,6 +11,8 @@ lazy import pandas as pd
 from termsift.modelling.narx import dynamics, explanation
 from termsift.modelling.narx.model import NarxModel
 from termsift.modelling.narx.residuals import ResidualTests
+from termsift.modelling.narx.search_tables import search_steps
+from termsift.modelling.narx.steady_states import steady_state_curves
 from termsift.modelling.narx.training import NarxTraining
 from termsift.modelling.noise import NoiseModel
 from termsift_tasks.algebra.least_squares import least_squares
@@ -50,7 +52,7 @@ def model_findings(
     by_output = [_described(model, output) for output in range(model.outputs)]
     for output, own in enumerate(by_output):
         noise = NoiseModel.of(model.core.equations[output].noise)
-        if math.isfinite(noise.sd) and not model.caption:
+        if math.isfinite(noise.sd) and not model.is_committee:
             own |= {"noise": asdict(noise), "notes": [f"It has {noise}."]}
         if test:
             own["validation"] = {"given_data": _errors(model, output, test, test.history > 0)}
@@ -73,7 +75,7 @@ def _dynamics(model: NarxModel) -> Iterator[dict[str, Any]]:
     """By output, with the inputs at their training means."""
     names, means = model.signals, model.ranges.mean
     records = dynamics.dynamics(model, means[model.outputs :])
-    curves = dynamics.steady_state_curves(model, CURVE_POINTS)
+    curves = steady_state_curves(model, CURVE_POINTS)
     for output, name in enumerate(names[: model.outputs]):
         own = [record for record in records if record["output"] == name]
         yield {
@@ -102,7 +104,7 @@ def _described(model: NarxModel, output: int) -> dict[str, Any]:
 
 
 def _findings(training: NarxTraining, output: int, tests: dict[str, Recording]) -> dict[str, Any]:
-    method, (steps, are_the_search) = training.procedure.method, training.steps(output)
+    method, (steps, are_the_search) = training.procedure.method, search_steps(training, output)
     estimate, model, is_series = (
         training.estimates[output],
         training.model,
@@ -137,7 +139,7 @@ def _findings(training: NarxTraining, output: int, tests: dict[str, Recording]) 
     }
     if not is_series:
         return found
-    doubts = [training.explanation(output) if training.is_judged else ""]
+    doubts = [explanation.choice(training, output) if training.is_judged else ""]
     doubts += [remark for remark, _ in training.remarks if output == 0]
     if failed := [test["test"] for test in found["residual_tests"] if not test["passed"]]:
         doubts.append(f"Its one-step errors fail {len(failed)} of their tests, so it is not exact.")
@@ -198,7 +200,7 @@ def _leave_one_out(estimate: Estimate) -> float | None:
 
 def _notes(training: NarxTraining, output: int) -> Iterator[str]:
     if training.identified.staged:
-        yield training.explanation(output)
+        yield explanation.choice(training, output)
     if not training.procedure.models_noise:
         yield f"It assumes {training.noises[output]}."
     if output == 0:

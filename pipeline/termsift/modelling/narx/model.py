@@ -2,69 +2,30 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from termsift.modelling.remarks import DivergenceWarning, ExtrapolationWarning
-from termsift.settings import check
-from termsift.tables.arrays import as_floats, refuse_infinity, refuse_values
-from termsift.tables.sample_time import SampleTime, check_same_rate
-from termsift.tables.signals import Signals, as_signals
+from termsift.modelling.saved_form import sum_text
+from termsift.modelling.training_ranges import Ranges
+from termsift.tables.sample_time import SampleTime
+from termsift.tables.signals import Signals
 from termsift_tasks.algebra.problems import stored_columns
 from termsift_tasks.arrays import Flags, Floats
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.committee import Committee, HeldOut
 from termsift_tasks.identification.estimate import Estimate
 from termsift_tasks.identification.model import Equation, Model
-from termsift_tasks.ranges import Count
-from termsift_tasks.recording import Recording, held
+from termsift_tasks.recording import Recording
 from termsift_tasks.simulation import ran_away
 from termsift_tasks.term_set import TermSet
-from termsift_tasks.terms import CONSTANT, NOISE, term_name
+from termsift_tasks.terms import NOISE, term_name
 
-MARGIN = 0.1  # of a signal's training range, by which it may pass that range unremarked
 FEWEST_DIGITS, ALL_DIGITS = 6, 17
 ROUNDING = 1e-5  # of the output's range: what the printed equation may change in a free run
-
-
-class Ranges(NamedTuple):
-    """Of the training data, by signal."""
-
-    low: Floats
-    mean: Floats
-    high: Floats
-    samples: int
-
-    @classmethod
-    def of(cls, values: Floats) -> Ranges:
-        is_known = ~np.isnan(values)
-        means = values.sum(axis=1, where=is_known) / np.maximum(is_known.sum(axis=1), 1)
-        low, high = (np.nan_to_num(end.reduce(values, axis=1)) for end in (np.fmin, np.fmax))
-        return cls(low, means, high, values.shape[1])
-
-    @property
-    def largest(self) -> Floats:
-        return np.maximum(-self.low, self.high)
-
-    @property
-    def scales(self) -> Floats:
-        """The width of each range, or some size for a signal that never moved."""
-        return np.where(self.high > self.low, self.high - self.low, np.maximum(self.largest, 1))
-
-    @property
-    def trusted(self) -> tuple[Floats, Floats]:
-        """The least and the most that each signal may be unremarked."""
-        margin = MARGIN * (self.high - self.low) + 1e-9 * self.largest
-        return self.low - margin, self.high + margin
-
-    def is_beyond(self, values: Floats) -> Flags:
-        """For values of the shape (signals, samples)."""
-        least, most = self.trusted
-        return (values < least[:, None]) | (values > most[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +53,10 @@ class NarxModel:
     def model(self) -> Model:
         """Is now `core`."""
         return self.core
+
+    @property
+    def is_committee(self) -> bool:
+        return isinstance(self.core, Committee)
 
     @property
     def caption(self) -> str:
@@ -158,46 +123,12 @@ class NarxModel:
     def standard_errors(self, output: int) -> Floats:
         return np.sqrt(np.diag(self.covariances[output]))
 
-    def read(self, u: Any, y: Any, start: int = 0) -> tuple[Signals, Recording]:
-        """A user's data, and the samples of them that can be predicted."""
-        signals = self.given_signals(u, y)
-        return signals, self.recording(signals.values, start, breaks=breaks_of(signals))
-
-    def given_signals(self, u: Any, y: Any) -> Signals:
-        """With their columns in the model's order."""
-        names = list(self.signals[: self.outputs])
-        if self.outputs > 1 and set(names) <= set(getattr(y, "columns", ())):
-            y = y[names]
-        signals = self.at_its_rate(as_signals(u, y, self.input_names))
-        if signals.outputs != self.outputs:
-            raise TermsiftError(f"y has {signals.outputs} outputs. Give {', '.join(names)}.")
-        refuse_infinity(signals.names, signals.values)
-        return signals
-
-    def at_its_rate(self, signals: Signals) -> Signals:
-        """The same signals, which are refused if their sample time is not the model's."""
-        if self.core.longest_lag or any(own.noise.order for own in self.core.equations):
-            check_same_rate(signals.sample_time, self.sample_time, "the model")
-        return signals
-
     def check_inputs(self, count: int) -> None:
         if count != len(self.signals) - self.outputs:
             raise TermsiftError(
                 f"u has {count} inputs, but the model was fitted to "
                 f"{', '.join(self.signals[self.outputs :]) or 'none'}. Give the same ones."
             )
-
-    def given_inputs(self, u: Any, samples: int | None, key: str = "samples") -> Signals:
-        """Those of a run. Without any, the argument `key` tells its length."""
-        if u is None and samples is None and len(self.signals) == self.outputs:
-            raise TermsiftError(f"There is no input to tell the length of the run. Give {key}=N.")
-        length = 0 if samples is None else check(key, samples, Count)
-        if u is None:
-            return Signals((), np.empty((0, length)), 0)
-        given = self.at_its_rate(as_signals(u, None, self.input_names))
-        if length and length != given.values.shape[1]:
-            raise TermsiftError(f"{key} = {length}, but u has {len(u)}. Leave {key} out.")
-        return given
 
     def recording(
         self, values: Floats, start: int = 0, history: int = 0, breaks: Flags | None = None
@@ -264,56 +195,18 @@ class NarxModel:
         squares = np.where(np.isnan(predicted), np.inf, (predicted - targets) ** 2)
         return np.sqrt(np.mean(squares, axis=1, where=~np.isnan(targets)))
 
-    def start_of_run(
-        self, u: Any, y_initial: Any, samples: int | None, start: int = 0
-    ) -> tuple[Signals, Recording]:
-        """The recording that a free run overwrites."""
-        given = self.given_inputs(u, samples)
-        length, initial = given.values.shape[1], self._initial(y_initial)
-        if initial.shape[1] >= length:
-            if u is None:
-                raise TermsiftError(
-                    f"y_initial has {initial.shape[1]} samples, and the run only {length}. To "
-                    f"forecast {length} samples from its end, give "
-                    f"samples={initial.shape[1] + length}."
-                )
-            initial = initial[
-                :, : min(self.core.longest_lag, length)
-            ]  # a whole record, to run again
-        values = np.vstack([np.zeros((self.outputs, length)), given.values])
-        values[: self.outputs, : initial.shape[1]] = initial
-        known, lag = initial.shape[1], self.core.longest_lag
-        for own in initial[np.isnan(initial).all(axis=1)] if self.core.output_lag else ():
-            refuse_values(own, "y_initial")
-        # Missing outputs are estimated, from a first one that is known.
-        values[: self.outputs, : min(lag, known)] = held(initial)[:, :lag]
-        for signal in (signal for signal in self.signals_used() if signal < len(values)):
-            column = np.where(
-                np.arange(length) < known - lag,
-                0,
-                held(values[signal]) if signal < self.outputs else values[signal],
-            )
-            if not np.isfinite(column).all():
-                refuse_values(column, "u" if signal >= self.outputs else "y_initial")
-        breaks = np.zeros(length, np.bool_)
-        return given, self.recording(values, start, known, breaks)
-
-    def _initial(self, y_initial: Any) -> Floats:
-        lag, initial = (
-            self.core.longest_lag,
-            as_floats([] if y_initial is None else y_initial, "y_initial"),
-        )
-        if hasattr(y_initial, "iloc"):
-            names = list(self.signals[: self.outputs])
-            is_named = self.outputs > 1 and set(names) <= set(getattr(y_initial, "columns", ()))
-            given = as_signals(None, y_initial[names] if is_named else y_initial)
-            initial = self.at_its_rate(given).values.T
-        initial = np.atleast_1d(initial)
-        if initial.size != len(initial) * self.outputs or len(initial) < lag:
-            raise TermsiftError(
-                f"y_initial has shape {initial.shape}. Give the first {lag} outputs."
-            )
-        return initial.reshape(len(initial), self.outputs).T
+    @np.errstate(all="ignore")
+    def r_squared(self, recording: Recording, predicted: Floats, weights: Floats) -> float:
+        """The outputs' mean R², for predictions and weights by row. It is -inf after divergence."""
+        scores = []
+        for measured, series in zip(recording.target(slice(self.outputs)), predicted, strict=True):
+            is_known = ~np.isnan(measured)
+            target, weight = measured[is_known], weights[is_known]
+            error = weight @ (series[is_known] - target) ** 2
+            spread = weight @ (target - weight @ target / (weight.sum() or 1)) ** 2
+            score = 1 - error / spread if spread else error == 0
+            scores.append(-np.inf if np.isnan(error) else score)
+        return float(np.mean(scores))
 
     def signals_used(self) -> list[int]:
         """The inputs first, since they are the cause."""
@@ -328,17 +221,10 @@ class NarxModel:
         return largest[:outputs] * np.fmax(growth[:outputs], driven)
 
     def equation_text(self, output: int) -> str:
-        own = self.core.equations[output]
-        names = [term_name(term, self.signals) for term in own.terms]
-        names, coefficients = parameters(names, own)
-        digits = self.digits(output)
-        parts = [
-            f"{'-' if value < 0 else '+'} {abs(value):.{digits}g}"
-            + ("" if name == CONSTANT else f"*{name}")
-            for name, value in zip(names, coefficients, strict=True)
-        ]
-        right = " ".join([*parts, f"+ {NOISE}[t]"])
-        text = f"{self.signals[output]}[t] = {'-' if right[0] == '-' else ''}{right[2:]}"
+        equation = self.core.equations[output]
+        names = [term_name(term, self.signals) for term in equation.terms]
+        right = sum_text(*parameters(names, equation), self.digits(output), f"{NOISE}[t]")
+        text = f"{self.signals[output]}[t] = {right}"
         return text if self.is_series else text.replace("[t]", "")
 
     def digits(self, output: int) -> int:
@@ -368,22 +254,10 @@ class NarxModel:
         return 1 / max(float(distances.prod(axis=1).min()), 1e-100)
 
 
-def one_or_all(by_output: Iterable[Any]) -> Any:
-    """A list, unless there is a single output."""
-    first, *others = by_output
-    return [first, *others] if others else first
-
-
-def breaks_of(signals: Signals) -> Flags:
-    """By sample: whether it stands for a gap in the clock, or for a border between recordings."""
-    breaks = np.full(signals.values.shape[1], signals.places is not None)
-    if signals.places is not None:
-        breaks[signals.places[signals.places < len(breaks)]] = False
-    return breaks
-
-
 def parameters(terms: Sequence[str], equation: Equation | Estimate) -> tuple[list[str], Floats]:
     """The names and coefficients of the terms, and then of those that `noise_lags` asked for."""
     lagged = equation.noise.moving_average
     names = [*terms, *(f"{NOISE}[t-{1 + k}]" for k in range(len(lagged)))]
-    return names, np.concatenate([equation.coefficients, lagged])
+    coefficients = np.concatenate([equation.coefficients, lagged])
+    coefficients.flags.writeable = False  # a change to this copy would not reach the model
+    return names, coefficients

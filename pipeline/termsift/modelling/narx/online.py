@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from termsift.modelling.narx.given_data import read_inputs
 from termsift.modelling.narx.model import NarxModel
 from termsift.tables.arrays import as_floats, refuse_values
 from termsift_tasks.arrays import Floats
@@ -63,7 +64,7 @@ class Online:
             [1.12, 1.56, 1.78]
         """
         model = self._model
-        inputs = model.given_inputs(u, steps, "steps").values
+        inputs = read_inputs(model, u, steps, "steps").values
         model.check_inputs(len(inputs))
         for signal in self._used:
             if (

@@ -1,6 +1,5 @@
-"""What a model says of some data, and of a step in each input: all that is pictured or tabled."""
+"""What a model predicts of some data, for pictures and tables."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,16 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy import pandas as pd
 
-from termsift.modelling.narx.bands import USUAL_LEVEL, band, has_bands
+from termsift.modelling.narx.bands import band, has_bands
+from termsift.modelling.narx.given_data import at_its_rate
 from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.uncertainty import USUAL_LEVEL
 from termsift.tables.arrays import refuse_infinity
 from termsift.tables.signals import Signals, as_signals
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.recording import Recording
-
-SETTLED = 0.01  # of a response's largest change
-SHORTEST_RESPONSE, LONGEST_RESPONSE = 12, 5000
 
 
 class Prediction(NamedTuple):
@@ -148,7 +146,7 @@ def run_from_means(model: NarxModel, u: Any, start: int) -> tuple[Signals, Float
     """The free run on inputs alone, as if every signal had been at its training mean before."""
     if u is None:
         raise TermsiftError("u and y are both None. Give y, from which the model predicts.")
-    given = model.at_its_rate(as_signals(u, None, model.input_names))
+    given = at_its_rate(model, as_signals(u, None, model.input_names))
     refuse_infinity(given.names, given.values)
     lag, means = model.core.longest_lag, model.ranges.mean[:, None]
     values = np.vstack([means[: model.outputs].repeat(given.values.shape[1], 1), given.values])
@@ -157,32 +155,3 @@ def run_from_means(model: NarxModel, u: Any, start: int) -> tuple[Signals, Float
     recording = model.recording(values, start - lag)
     values[: model.outputs, recording.samples] = model.predict(recording, None)
     return given, values[: model.outputs, lag:]
-
-
-def step_responses(model: NarxModel) -> dict[int, Floats]:
-    """For each input that the model reads, (up and down, outputs, samples from the step on).
-
-    The model settles with its inputs at their training means. Then one steps to the top or the
-    bottom of its training range, and the response is the change from a run without the step.
-    """
-    (low, mean, high, samples), lag = model.ranges, model.core.longest_lag
-    slowest = float(np.clip(model.poles.max(), 0.1, 0.999))
-    settling = math.ceil(3 * math.log(SETTLED) / math.log(slowest))
-    length = lag + min(max(settling, SHORTEST_RESPONSE), LONGEST_RESPONSE)
-
-    def run(signal: int, level: float) -> Floats:
-        values = np.tile(mean[:, None], 2 * length)
-        values[signal, length:] = level
-        return model.predict(Recording(values, lag, start=samples), None)[:, -length:]
-
-    responses = {
-        signal: np.array([run(signal, end[signal]) for end in (high, low)])
-        - run(signal, mean[signal])
-        for signal in model.inputs_read
-    }
-    shown = lag + SHORTEST_RESPONSE
-    for own in responses.values():
-        sizes = np.fmax.reduce(abs(own), axis=2, keepdims=True)
-        is_moving = ~(abs(own - own[..., -1:]) <= SETTLED * sizes).all(axis=(0, 1))
-        shown = max(shown, round(1.3 * np.flatnonzero(is_moving).max(initial=0)))
-    return {signal: own[..., :shown] for signal, own in responses.items()}

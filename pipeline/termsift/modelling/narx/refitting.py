@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from termsift.modelling.narx.doubts import doubts, outlier_remarks
-from termsift.modelling.narx.model import NarxModel, Ranges, breaks_of
+from termsift.modelling.narx.given_data import read_signals
+from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.narx.training import without_outliers
 from termsift.modelling.noise import loudness_by_level
 from termsift.modelling.remarks import Remark, warn_of
 from termsift.modelling.repeats import counted_once
+from termsift.modelling.training_ranges import Ranges
 from termsift.settings import build_method
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
@@ -28,8 +31,8 @@ from termsift_tasks.terms import TIME, Term
 
 def refitted(old: NarxModel, u: Any, y: Any, settings: Mapping[str, Any], start: int) -> NarxModel:
     """Its noise, its ranges and a committee's weights are those of the new data too."""
-    signals = counted_once(old.given_signals(u, y))
-    whole = old.recording(signals.values, start, breaks=breaks_of(signals))
+    signals = counted_once(read_signals(old, u, y))
+    whole = old.recording(signals.values, start, breaks=signals.breaks)
     _check_enough(old, whole)
     core = old.core
     if not isinstance(core, Committee):  # whose terms never read the time
@@ -43,9 +46,7 @@ def refitted(old: NarxModel, u: Any, y: Any, settings: Mapping[str, Any], start:
             "Some term is not finite on these data, as the log or the inverse of 0 is not. "
             "Mark those samples as missing."
         ) from None
-    values = signals.values.copy()
-    for estimate in estimates:
-        values[np.isnan(estimate.task.recording.values)] = np.nan
+    values = without_outliers(signals.values, estimates)
     new = replace(
         old,
         ranges=Ranges.of(values)._replace(samples=start + layout.samples),
@@ -77,7 +78,7 @@ def _method(settings: Mapping[str, Any]) -> Method:
 def _check_enough(old: NarxModel, recording: Recording) -> None:
     rows = int((~np.isnan(recording.target(slice(old.outputs)))).sum(axis=1).min())
     largest = max(len(own) for member in old.members() for own in member.terms)
-    if rows < (needed := max(2 * largest, FEWEST_ROWS if old.caption else 2)):
+    if rows < (needed := max(2 * largest, FEWEST_ROWS if old.is_committee else 2)):
         raise TermsiftError(
             f"These data have {rows} rows to fit, for up to {largest} terms. Give {needed} or more."
         )

@@ -9,7 +9,9 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import Ge, Le, Len
 
-from termsift.modelling.narx.model import NarxModel, Ranges
+from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.saved_form import expecting_model, plain_settings, plain_values, write_table
+from termsift.modelling.training_ranges import Ranges
 from termsift.settings import build
 from termsift.tables.sample_time import SECONDS, SampleTime
 from termsift_tasks.arrays import Floats
@@ -20,7 +22,6 @@ from termsift_tasks.identification.kalman import DEEPEST
 from termsift_tasks.identification.model import Equation, Model, Noise
 from termsift_tasks.ranges import CountOrZero, Positive, PositiveOrZero
 from termsift_tasks.terms import RADIAL, TIME, Factor, Function, term_name
-lazy from termsift.modelling.ode.model import OdeModel
 
 FIRST_FORMAT, SECOND_FORMAT, FORMAT = (f"termsift NARX model {number}" for number in (1, 2, 3))
 
@@ -90,13 +91,8 @@ def privacy_note(model: NarxModel) -> str:
     return "The centres of an RBF model may be samples of its training data, and are written out."
 
 
-def save_model(path: str | Path, settings: Mapping[str, Any], model: NarxModel | OdeModel) -> None:
-    table = (
-        model.table(_plain(settings))
-        if isinstance(model, OdeModel)
-        else model_table(settings, model)
-    )
-    Path(path).write_text(json.dumps(table, indent=1) + "\n", "utf-8")
+def save_model(path: str | Path, settings: Mapping[str, Any], model: NarxModel) -> None:
+    write_table(path, model_table(settings, model))
 
 
 def model_table(settings: Mapping[str, Any], model: NarxModel) -> dict[str, Any]:
@@ -119,7 +115,7 @@ def model_table(settings: Mapping[str, Any], model: NarxModel) -> dict[str, Any]
     content = _File(
         format=FORMAT,
         equation=str(model),
-        settings=_plain(settings),
+        settings=plain_settings(settings),
         signals=model.signals,
         has_input_names=model.has_input_names,
         **model.ranges._asdict(),
@@ -127,12 +123,12 @@ def model_table(settings: Mapping[str, Any], model: NarxModel) -> dict[str, Any]
         sample_time=model.sample_time,
         estimates_starts=model.core.estimates_starts,
     )
-    return json.loads(_as_json(asdict(content)))
+    return plain_values(asdict(content))
 
 
 def load_model(path: str | Path) -> tuple[dict[str, Any], NarxModel]:
     with located(str(path)):
-        try:
+        with expecting_model("NARX"):
             content = json.loads(Path(path).read_bytes())
             if content["format"] == FIRST_FORMAT:
                 content = _from_first_format(content)
@@ -140,8 +136,6 @@ def load_model(path: str | Path) -> tuple[dict[str, Any], NarxModel]:
                 content = _from_second_format(content)
             if content["format"] != FORMAT:
                 raise ValueError(f"its format is not {FORMAT!r}")
-        except (ValueError, LookupError, TypeError) as error:
-            raise TermsiftError(f"It is no model ({error}). Give a file from NARX.save.") from None
         return model_from_table(content)
 
 
@@ -173,15 +167,6 @@ def model_from_table(content: dict[str, Any]) -> tuple[dict[str, Any], NarxModel
         held_out,
         [np.array(own.loudness) for own in outputs],
     )
-
-
-def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """JSON has no infinity, so an open bound becomes null."""
-    return json.loads(_as_json(dict(settings)), parse_constant=lambda infinity: None)
-
-
-def _as_json(table: dict[str, Any]) -> str:
-    return json.dumps(table, default=lambda value: np.array(value).tolist())
 
 
 def _with_nulls(values: Any) -> Any:

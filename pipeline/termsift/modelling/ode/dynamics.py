@@ -8,10 +8,11 @@ from scipy.optimize import root
 from scipy.special import ndtri
 lazy import pandas as pd
 
-from termsift.modelling.narx.bands import Level
-from termsift.modelling.narx.dynamics import as_asked, as_table, read_points
+from termsift.modelling.control.operating_points import as_asked, as_table, read_points
+from termsift.modelling.control.python_control import plain_names, python_control
 from termsift.modelling.ode.model import OdeModel
 from termsift.modelling.remarks import DivergenceWarning
+from termsift.modelling.uncertainty import Level
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
 from termsift_tasks.flow import Flow, rates_at, slopes_at
@@ -49,7 +50,7 @@ def dynamics(model: OdeModel, point: Floats, level: float) -> pd.DataFrame:
     changes = [
         _figures(model, point, flow._replace(coefficients=flow.coefficients + own))
         - _figures(model, point, flow._replace(coefficients=flow.coefficients - own))
-        for own in model.doubtful_directions
+        for own in model.coefficient_directions
     ]
     half = reach * np.sqrt(np.square(changes).sum(axis=0)) / 2
     gains, decays, turns = np.split(
@@ -71,6 +72,20 @@ def dynamics(model: OdeModel, point: Floats, level: float) -> pd.DataFrame:
         for row in (("gain", *gain, "{} per {}".format(*pair)), *shared)
     ]
     return as_table(model, rows)
+
+
+def control_system(model: OdeModel, point: Floats | None) -> Any:
+    """The equations as a system of python-control, or their linearization at constant inputs."""
+    control, names, states = python_control(), plain_names(model.names), model.flow.states
+    labels = {"outputs": names[: model.outputs], "inputs": names[states:], "states": names[:states]}
+    if point is not None:
+        return control.ss(*linearized(model, point), 0, **labels)
+    return control.nlsys(
+        lambda t, x, u, params: rates_at(model.flow, np.append(x, u).astype(float)[:, None])[:, 0],
+        lambda t, x, u, params: x[: model.outputs],
+        dt=0,
+        **labels,
+    )
 
 
 def _figures(model: OdeModel, point: Floats, flow: Flow) -> Floats:

@@ -6,36 +6,30 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 lazy import pandas as pd
 lazy from matplotlib.figure import Figure
 lazy from scipy.signal import StateSpace
 
-from termsift.modelling.narx.bands import USUAL_LEVEL, Band
-from termsift.modelling.narx.model import one_or_all
-from termsift.modelling.narx.saving import save_model
-from termsift.modelling.ode.model import OdeModel, Run, load_ode
-from termsift.modelling.ode.runs import OdeRuns, ode_findings, on_its_clock
+from termsift.modelling.estimator import Estimator, coefficient_table, one_or_all
+from termsift.modelling.ode.findings import ode_findings
+from termsift.modelling.ode.given_data import on_its_clock, read_signals, start_of_run
+from termsift.modelling.ode.model import OdeModel, load_ode, save_ode
+from termsift.modelling.ode.runs import OdeRuns
 from termsift.modelling.ode.training import OdeTraining
-from termsift.modelling.remarks import DivergenceWarning, PoorFitWarning
-from termsift.settings import check, check_keys
-from termsift.tables.arrays import as_floats, refuse_values
-from termsift.tables.signals import Signals
+from termsift.modelling.remarks import DivergenceWarning, PoorFitWarning, warn_of
+from termsift.modelling.uncertainty import USUAL_LEVEL, Band
+from termsift.settings import check
 from termsift.tables.times import timed_signals
-from termsift_tasks.arrays import Floats
-from termsift_tasks.candidates.rates import FEWEST_SAMPLES
-from termsift_tasks.errors import TermsiftError, unknown
-from termsift_tasks.ranges import Count, Share
+from termsift_tasks.errors import unknown
+from termsift_tasks.ranges import Share
 from termsift_tasks.search.algorithms import DEFAULT_ALGORITHM
-lazy from termsift.modelling.narx.control_system import ode_control_system
-lazy from termsift.modelling.narx.dynamics import one_point
+lazy from termsift.modelling.control.operating_points import one_point
 lazy from termsift.modelling.ode import dynamics as ode_dynamics
 
 SOLVERS = ("LSODA", "DOP853", "RK45", "RK23", "Radau", "BDF")
 
 
-class ODE(BaseEstimator):
+class ODE(Estimator[OdeModel, OdeTraining]):
     """Differential equations that give each output's rate as a sum of terms.
 
     The terms are products of the outputs and inputs, such as `x*y`. It takes the true path as
@@ -108,8 +102,8 @@ class ODE(BaseEstimator):
             >>> termsift.ODE(order=2).fit(None, [y[:150], y[200:]], t=t[1]).terms_
             ['y', "y'"]
         """
-        self.__dict__.pop("model_", None)  # a fit that fails must not leave the last one
-        return self._take(OdeTraining(timed_signals(u, y, t), self._settings(), self.seed))
+        self._record = self._bare_model = None  # a fit that fails must not leave the last one
+        return self._keep(OdeTraining(timed_signals(u, y, t), self._settings(), self.seed))
 
     def refit(self, u: Any, y: Any, t: Any = None) -> Self:
         """Fit the same terms to new data, in place, and return the model.
@@ -118,11 +112,11 @@ class ODE(BaseEstimator):
             >>> termsift.ODE(order=2).fit(None, y, t).refit(None, y, 2 * t).coef_.round(1).tolist()
             [-1.0, -0.1]
         """
-        model, signals = self._model, self._signals(u, y, t)
+        model, signals = self._model, read_signals(self._model, u, y, t)
         times = on_its_clock(model, signals)[-1]
         signals = signals._replace(names=model.signals, times=times, sample_time=model.step)
         settings = self._settings() | {"n_terms": None, "max_terms": None}
-        return self._take(OdeTraining(signals, settings, self.seed, model.terms))
+        return self._keep(OdeTraining(signals, settings, self.seed, model.terms))
 
     def simulate(
         self,
@@ -146,7 +140,7 @@ class ODE(BaseEstimator):
         """
         if solver not in SOLVERS:
             raise unknown("solver", solver, SOLVERS)
-        signals, run = self._run(u, y_initial, t, samples)
+        signals, run = start_of_run(self._model, u, y_initial, t, samples)
         series = self._model.free_run(run, solver)[: self._model.outputs]
         for sample in np.flatnonzero(np.isnan(series[0]))[:1].tolist():
             message = f"The run diverged at {signals.label(sample)}, and is NaN from there on."
@@ -171,7 +165,7 @@ class ODE(BaseEstimator):
             >>> print(f"{np.mean((low < y) & (y < high)):.1f} of the samples lie inside")
             0.8 of the samples lie inside
         """
-        signals, run = self._run(u, y_initial, t, samples)
+        signals, run = start_of_run(self._model, u, y_initial, t, samples)
         ends = self._model.band(run, check("level", level, Share))
         return Band(*(signals.as_outputs(end) for end in ends))
 
@@ -206,17 +200,9 @@ class ODE(BaseEstimator):
             >>> model.summary()["coefficient"].round(1).to_dict()
             {'y': -4.0, "y'": -0.2}
         """
-        model, keys = self._model, ("coefficient", "standard_error_ignoring_selection")
-        parts = zip(
-            model.signals, model.terms, model.coefficients, model.standard_errors, strict=False
-        )
-        tables = {
-            name: pd.DataFrame(
-                dict(zip(keys, columns, strict=True)), pd.Index(terms, name="term"), dtype=float
-            )
-            for name, terms, *columns in parts
-        }
-        return pd.concat(tables, names=["output"]) if len(tables) > 1 else tables.popitem()[1]
+        model = self._model
+        columns = model.signals, model.terms, model.coefficients, model.standard_errors
+        return coefficient_table(zip(*columns, strict=False))
 
     def steady_state(self, inputs: Any = None) -> Any:
         """The outputs at which the equations rest while the inputs are constant.
@@ -258,7 +244,7 @@ class ODE(BaseEstimator):
             2
         """
         point = None if inputs is None else one_point(self._model, inputs)
-        return ode_control_system(self._model, point)
+        return ode_dynamics.control_system(self._model, point)
 
     def plot(self, u: Any, y: Any, t: Any = None, figure: Figure | None = None) -> Figure:
         """Draw the measurements, their smoothed path, and the free run with its 95% band.
@@ -281,7 +267,7 @@ class ODE(BaseEstimator):
         from termsift.presentation.ode_pages import write_ode_report
 
         runs = self._runs(u, y, t)
-        found = ode_findings(self._model, runs, self._fit)
+        found = ode_findings(self._model, runs, self._record)
         return write_ode_report(
             out, found | ({} if trust is None else {"trust": trust.as_dict()}), runs
         )
@@ -308,7 +294,7 @@ class ODE(BaseEstimator):
             >>> termsift.ODE.load("ode.json").equation_ == model.equation_
             True
         """
-        save_model(path, self.get_params(), self._model)
+        save_ode(path, self.get_params(), self._model)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -319,11 +305,7 @@ class ODE(BaseEstimator):
             >>> termsift.ODE.load("ode.json").terms_
             ['y', "y'"]
         """
-        settings, model = load_ode(path)
-        check_keys(settings, cls().get_params())
-        loaded = cls(**settings)
-        loaded.model_, loaded._fit = model, None
-        return loaded
+        return cls._of_model(*load_ode(path))
 
     @property
     def equation_(self) -> str:
@@ -360,92 +342,21 @@ class ODE(BaseEstimator):
         """What was found in the data, and whatever keeps them from deciding on the equations."""
         return [*self._training.notes, *self._training.doubts]
 
-    @property
-    def _model(self) -> OdeModel:
-        if "model_" not in vars(self):
-            raise NotFittedError("This ODE has not been fitted. Call fit first.")
-        return self.model_
-
-    @property
-    def _training(self) -> OdeTraining:
-        if not (self._model and self._fit):
-            raise NotFittedError("A loaded model has no record of its search. Call fit again.")
-        return self._fit
-
-    def _repr_html_(self) -> str:
+    def _model_html(self) -> str:
         from termsift.presentation.model_text import as_notebook_html
         from termsift.presentation.ode_pages import ode_parts
 
-        if "model_" not in vars(self):
-            return super()._repr_html_()
-        return as_notebook_html(ode_parts(ode_findings(self._model, None, self._fit)))
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        bundle = super()._repr_mimebundle_(**options)
-        return bundle | {"text/html": self._repr_html_()} if "model_" in vars(self) else bundle
+        return as_notebook_html(ode_parts(ode_findings(self._model, None, self._record)))
 
     def _settings(self) -> dict[str, Any]:
         own = {k: v for k, v in self.get_params().items() if k not in ("seed", "options")}
         return own | check("options", self.options or {}, dict[str, Any])
 
-    def _take(self, training: OdeTraining) -> Self:
-        self._fit: OdeTraining | None = training
-        self.model_ = training.model
-        for finding in training.signals.findings:
-            warnings.warn(finding, UserWarning, stacklevel=3)
-        for doubt in training.doubts:
-            warnings.warn(doubt, PoorFitWarning, stacklevel=3)
+    def _keep(self, training: OdeTraining) -> Self:
+        self._record, self._bare_model = training, None
+        warn_of(((finding, UserWarning) for finding in training.signals.findings), stacklevel=3)
+        warn_of(((doubt, PoorFitWarning) for doubt in training.doubts), stacklevel=3)
         return self
 
-    def _signals(self, u: Any, y: Any, t: Any) -> Signals:
-        model = self._model
-        outputs, inputs = model.signals[: model.outputs], model.signals[model.outputs :]
-        return timed_signals(u, y, t, outputs, inputs if model.has_input_names else None)
-
     def _runs(self, u: Any, y: Any, t: Any) -> OdeRuns:
-        return OdeRuns(self._model, self._signals(u, y, t))
-
-    def _run(self, u: Any, y_initial: Any, t: Any, samples: int | None) -> tuple[Signals, Run]:
-        model, given = self._model, as_floats(y_initial, "y_initial")
-        is_state = given.size == model.flow.states
-        if u is None:
-            samples = check("samples", samples, Count | None)
-            if not (samples or np.ndim(t)) and is_state:
-                raise TermsiftError("Nothing tells the length of the run. Give t, or samples=N.")
-            u = np.empty((samples or len(t if np.ndim(t) else given), 0))
-            if hasattr(y_initial, "index") and t is None and not samples:
-                u = pd.DataFrame(u, y_initial.index)
-        signals = self._signals(u, None, t)
-        recording = on_its_clock(model, signals)
-        if np.isnan(recording[-1]).any() or recording.shape[1] < 2:
-            raise TermsiftError("A run needs two or more times that rise. Simulate each alone.")
-        for name, values in zip(signals.names, recording, strict=False):
-            if np.isnan(values).any():
-                refuse_values(values, name)
-        recording = np.pad(recording, [(model.outputs, 0), (0, 0)], constant_values=np.nan)
-        return signals, model.run(
-            self._start(y_initial, recording), recording, np.arange(recording.shape[1])
-        )
-
-    def _start(self, y_initial: Any, recording: Floats) -> Floats:
-        model, given = self._model, as_floats(y_initial, "y_initial")
-        states = model.names[: model.flow.states]
-        if given.size == len(states):
-            labels = getattr(y_initial, "columns", getattr(y_initial, "index", ()))
-            if not callable(labels) and set(labels) == set(states):
-                given = as_floats(y_initial[list(states)], "y_initial")
-            if not np.isfinite(given).all():
-                refuse_values(given.ravel(), "y_initial")
-            return given.ravel()
-        if given.size < FEWEST_SAMPLES * model.outputs or given.size != len(given) * model.outputs:
-            raise TermsiftError(
-                f"y_initial has shape {given.shape}. Give a number for each of "
-                f"{', '.join(states)}, or at least {FEWEST_SAMPLES} measurements of the outputs."
-            )
-        measured = timed_signals(None, y_initial, 1, states[: model.outputs]).values
-        first = recording[:, : measured.shape[1]].copy()
-        first[: model.outputs] = measured[:, : first.shape[1]]
-        path = model.hidden_path(first)
-        if path.grid.samples[0]:
-            raise TermsiftError("y_initial begins with a gap. Begin it with a measured sample.")
-        return path.states[:, 0]
+        return OdeRuns(self._model, read_signals(self._model, u, y, t))

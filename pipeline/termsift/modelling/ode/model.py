@@ -11,7 +11,15 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from annotated_types import Ge, Len
 
-from termsift.modelling.narx.model import Ranges
+from termsift.modelling.saved_form import (
+    expecting_model,
+    plain_settings,
+    plain_values,
+    sum_text,
+    write_table,
+)
+from termsift.modelling.training_ranges import Ranges
+from termsift.modelling.uncertainty import independent_directions, runs_outside
 from termsift.settings import build
 from termsift.tables.sample_time import SECONDS, SampleTime
 from termsift_tasks.arrays import Floats, Ints
@@ -31,7 +39,7 @@ from termsift_tasks.identification.collocation import HIDDEN
 from termsift_tasks.identification.flow_fitter import Path as HiddenPath
 from termsift_tasks.identification.flow_start import grid_of, hidden_path
 from termsift_tasks.ranges import Positive, PositiveOrZero
-from termsift_tasks.terms import CONSTANT, Factor, Function, Sum
+from termsift_tasks.terms import Factor, Function, Sum
 
 FORMAT = "termsift ODE model 1"
 DRAWS = 200  # runs, for a band
@@ -91,8 +99,8 @@ class OdeModel:
 
     def table(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """As plain values for JSON."""
-        heading = {"format": FORMAT, "equation": str(self), "settings": dict(settings)}
-        return json.loads(json.dumps(heading | asdict(self)))
+        heading = {"format": FORMAT, "equation": str(self), "settings": plain_settings(settings)}
+        return plain_values(heading | asdict(self))
 
     @property
     def outputs(self) -> int:
@@ -132,12 +140,9 @@ class OdeModel:
         return np.split(errors, np.cumsum([len(own) for own in self.factors])[:-1])
 
     @property
-    def doubtful_directions(self) -> Floats:
+    def coefficient_directions(self) -> Floats:
         """Independent changes of the coefficients, each of one standard deviation."""
-        sds = np.concatenate(self.standard_errors).clip(1e-150)
-        correlations = np.reshape(self.covariance, (len(sds),) * 2) / np.outer(sds, sds)
-        values, vectors = np.linalg.eigh(correlations)
-        return (vectors * np.sqrt(values.clip(0))).T * sds
+        return independent_directions(np.reshape(self.covariance, (len(self.covariance),) * 2))
 
     def left_side(self, output: int) -> str:
         return f"d{self.signals[output]}/dt" if self.order == 1 else f"d2{self.signals[output]}/dt2"
@@ -149,17 +154,11 @@ class OdeModel:
         return int(np.clip(math.log10(ratios.max(initial=1)) + 2.7, 4, 12))
 
     def __str__(self) -> str:
-        lines = []
-        for output, (names, values) in enumerate(zip(self.terms, self.coefficients, strict=True)):
-            right = " ".join(
-                f"{'-' if value < 0 else '+'} {abs(value):.{self.digits(output)}g}"
-                + ("" if name == CONSTANT else f"*{name}")
-                for name, value in zip(names, values, strict=True)
-            )
-            lines.append(
-                f"{self.left_side(output)} = {'-' * right.startswith('-')}{right[2:] or 0}"
-            )
-        return "\n".join(lines)
+        return "\n".join(
+            f"{self.left_side(output)} = "
+            + sum_text(terms, self.coefficients[output], self.digits(output))
+            for output, terms in enumerate(self.terms)
+        )
 
     def hidden_path(self, recording: Floats) -> HiddenPath:
         """The recording's last signal is its time."""
@@ -236,14 +235,14 @@ class OdeModel:
 
     def band(self, run: Run, level: float) -> Floats:
         """(2, outputs, samples), from runs with their own coefficients and noise."""
-        generator, directions = np.random.default_rng(0), self.doubtful_directions
+        generator, directions = np.random.default_rng(0), self.coefficient_directions
         changes = generator.standard_normal((DRAWS, len(directions))) @ directions
         flows = (self.flow._replace(coefficients=self.flow.coefficients + own) for own in changes)
         runs = np.array([self.noisy_run(run, flow, generator) for flow in flows])
         # A run that has diverged counts as beyond both ends.
         low = np.sort(np.where(np.isnan(runs), -np.inf, runs), axis=0)
         high = np.sort(np.where(np.isnan(runs), np.inf, runs), axis=0)
-        rank = max(round((DRAWS + 1) * (1 - level) / 2) - 1, 0)
+        rank = runs_outside(DRAWS, level)
         return np.array([low[rank], high[-1 - rank]])
 
     def _sizes(self, run: Run) -> Floats:
@@ -257,13 +256,15 @@ def is_ode_file(path: str | Path) -> bool:
         return FORMAT.rpartition(" ")[0].encode() in file.read(100)
 
 
+def save_ode(path: str | Path, settings: Mapping[str, Any], model: OdeModel) -> None:
+    write_table(path, model.table(settings))
+
+
 def load_ode(path: str | Path) -> tuple[dict[str, Any], OdeModel]:
     with located(str(path)):
-        try:
+        with expecting_model("ODE"):
             content = json.loads(Path(path).read_bytes())
             if content["format"] != FORMAT:
                 raise ValueError(f"its format is not {FORMAT!r}")
             settings = dict(content["settings"])
-        except (ValueError, LookupError, TypeError) as error:
-            raise TermsiftError(f"It is no model ({error}). Give a file from ODE.save.") from None
         return settings, OdeModel.from_table(content)

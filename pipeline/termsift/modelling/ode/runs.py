@@ -1,33 +1,17 @@
 """What differential equations make of a recording."""
 
-from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 lazy import pandas as pd
 
-from termsift.modelling.narx.bands import USUAL_LEVEL
+from termsift.modelling.ode.given_data import on_its_clock
 from termsift.modelling.ode.model import OdeModel
-from termsift.modelling.ode.training import OdeTraining, timed
+from termsift.modelling.uncertainty import USUAL_LEVEL
 from termsift.tables.signals import Signals
 from termsift_tasks.arrays import Floats
-from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.collocation import HIDDEN
 from termsift_tasks.identification.flow_start import grid_of, spikes
-
-
-def on_its_clock(model: OdeModel, signals: Signals) -> Floats:
-    """The signals and their time, in the model's unit. Without a clock, its own step applies."""
-    inputs, wanted = len(signals.names) - signals.outputs, len(model.signals) - model.outputs
-    if inputs != wanted or signals.outputs not in (0, model.outputs):
-        raise TermsiftError(
-            f"The model has {model.outputs} outputs and {wanted} inputs, and these data have "
-            f"{signals.outputs} and {inputs}. Give it {', '.join(model.signals)}."
-        )
-    recording, step = timed(signals), signals.sample_time
-    recording[-1] *= step.in_unit(model.step.unit) / step.step if step else model.step.step
-    return recording
 
 
 class OdeRuns:
@@ -80,44 +64,3 @@ class OdeRuns:
             series = self.measured, self.smoothed, self.free_run, *self.band
             columns |= {name + kind: own[output] for kind, own in zip(kinds, series, strict=True)}
         return pd.DataFrame(columns).dropna(subset="t")
-
-
-def ode_findings(
-    model: OdeModel, runs: OdeRuns | None, training: OdeTraining | None
-) -> dict[str, Any]:
-    """As plain values for JSON."""
-    outputs = [
-        {
-            "output": model.signals[output],
-            "rate": model.left_side(output),
-            "terms": model.terms[output],
-            "coefficients": list(model.coefficients[output]),
-            "standard_errors_ignoring_selection": model.standard_errors[output].tolist(),
-            "sensor_sd": model.sensor_sd[output],
-        }
-        for output in range(model.outputs)
-    ]
-    for output, own in enumerate(outputs if runs else ()):
-        assert runs
-        errors = runs.rmse(runs.smoothed)[output], runs.rmse(runs.free_run)[output]
-        own["sd"] = float(np.nanstd(runs.measured[output]))
-        own["smoothed_rmse"], own["free_run_rmse"] = (e if e < np.inf else None for e in errors)
-    return {
-        "equation": str(model),
-        "verdict": list(_verdict(training)) if training else [],
-        "notes": training.notes if training else [],
-        "time_unit": model.step.unit,
-        "holds_inputs": model.holds_inputs if len(model.signals) > model.outputs else None,
-        "outputs": outputs,
-    }
-
-
-def _verdict(training: OdeTraining) -> Iterator[str]:
-    count = len(training.found.path.chosen)
-    offered = int(training.procedure.rules.offered.sum()) * training.model.outputs
-    percent = float(f"{100 * training.sensor_share:.2g}")
-    yield (
-        f"{count} of {offered:,} candidate terms were chosen. The sensors' noise is up to "
-        f"{percent:g}% of their signals' standard deviation."
-    )
-    yield from training.doubts or ["The equations explain the path, and no other terms came close."]

@@ -1,6 +1,6 @@
-"""Find differential equations in a user's signals, and say what the data leave open."""
+"""The record of a fit: the training data, the search, and the equations that it found."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from functools import cached_property
 from itertools import combinations
@@ -10,38 +10,22 @@ import numpy as np
 
 from termsift.modelling.batch_of_one import streams_of
 from termsift.modelling.frozen_settings import frozen
-from termsift.modelling.narx.model import breaks_of
+from termsift.modelling.ode.doubts import Diagnosis
 from termsift.modelling.ode.model import OdeModel
 from termsift.settings import build, build_method
-from termsift.tables.arrays import check_unique, refuse_infinity
+from termsift.tables.arrays import check_unique
 from termsift.tables.messages import listed
 from termsift.tables.sample_time import SampleTime
 from termsift.tables.signals import Signals
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.rates import FEWEST_SAMPLES, Rates
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.flow import runs_of
-from termsift_tasks.identification.flow_fitter import squared_rates
 from termsift_tasks.identification.flow_procedure import FlowProcedure
 from termsift_tasks.identification.flow_start import grid_of
 from termsift_tasks.recording import Layout
 from termsift_tasks.search.algorithms import algorithm_named
 
-# These are shares of a signal's standard deviation.
-# Its change between samples, as with 10 samples in a period, or with 5 where the fit is clear.
-COARSE = (0.6, 1.2)
-QUIET = 0.1  # the sensor's noise, in a fit that is clear
-UNEXPLAINED = 0.03  # the drift that the equations leave while it moves by one
-AT_REST = 0.1  # its movement in the last third of a run
-MANY = 8  # terms for each equation
 SIZES = (1e-12, 1e12)  # of a signal's spread and of a step, within which powers stay ordinary
-
-
-def timed(signals: Signals) -> Floats:
-    """The signals and then their time, which without a clock counts the samples."""
-    refuse_infinity(signals.names, signals.values)
-    counted = np.where(breaks_of(signals), np.nan, np.arange(signals.values.shape[1]))
-    return np.vstack([signals.values, counted if signals.times is None else signals.times])
 
 
 class OdeTraining:
@@ -55,7 +39,7 @@ class OdeTraining:
         kept: Sequence[Sequence[str]] = (),
     ) -> None:
         """`kept` names each equation's terms, if they are settled."""
-        self.signals, self.recording = signals, timed(signals)
+        self.signals, self.recording = signals, signals.with_time()
         check_unique(signals.names)
         _check_signals(signals, self.recording)
         given = {key: value for key, value in settings.items() if value is not None}
@@ -114,9 +98,12 @@ class OdeTraining:
         )
 
     @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return Diagnosis(self.model, self.found, self.cleaned, self.catalogue)
+
+    @cached_property
     def doubts(self) -> list[str]:
-        """What keeps the data from deciding."""
-        return [*self._too_coarse()] or [*self._unexplained(), *self._at_rest(), *self._close()]
+        return self.diagnosis.doubts()
 
     @property
     def notes(self) -> list[str]:
@@ -127,82 +114,6 @@ class OdeTraining:
             rows = listed(self.outliers.tolist(), self.signals.label)
             notes.append(f"Outliers were set aside in {rows}.")
         return notes
-
-    def _too_coarse(self) -> Iterator[str]:
-        is_clear = bool(self.sensor_share < QUIET and self._drifts.max() < UNEXPLAINED)
-        for name, values in zip(
-            self.signals.names, self.cleaned[: self.signals.outputs], strict=False
-        ):
-            known = values[~np.isnan(values)]
-            if (share := np.diff(known).std() / known.std()) > COARSE[is_clear]:
-                yield (
-                    f"The sampling is too coarse, or the noise too loud, to decide on equations: "
-                    f"from one sample to the next, {name} changes by {share:.0%} of its standard "
-                    "deviation. Take at least 20 samples in each period."
-                )
-                return
-
-    @cached_property
-    def sensor_share(self) -> float:
-        """The largest of any output's standard deviation."""
-        spreads = np.nanstd(self.cleaned[: self.signals.outputs], axis=1)
-        return float((self.model.sensor_sd / spreads).max())
-
-    @cached_property
-    def _drifts(self) -> Floats:
-        path, outputs = self.found.path, self.signals.outputs
-        spreads = path.states.var(axis=1).clip(1e-300)
-        times = np.sqrt(spreads * path.grid.steps.sum() / squared_rates(path.grid, path.states))
-        return np.sqrt(path.variances.inside * times / spreads)[-outputs:]
-
-    def _unexplained(self) -> Iterator[str]:
-        shares = self._drifts
-        if shares.max() > max(UNEXPLAINED, self.sensor_share / 2):
-            second = " If only positions were measured, give order=2." * (self.family.order == 1)
-            yield (
-                f"The equations leave {shares.max():.0%} of the movement of "
-                f"{self.signals.names[shares.argmax()]} unexplained, so their terms may only be "
-                "stand-ins. A state or an input may not have been measured, a function may be "
-                "missing from the candidates, or disturbances may drive the system or drift in a "
-                f"sensor.{second}"
-            )
-        elif (count := len(self.found.path.chosen)) > MANY * self.signals.outputs:
-            yield f"So many terms, {count}, may stand in for a missing function or state."
-
-    def _at_rest(self) -> Iterator[str]:
-        path = self.found.path
-        states = path.states[: self.signals.outputs]
-        runs = [states[:, run] for run in runs_of(path.grid.steps)]
-        is_still = all(
-            (np.ptp(own[:, 2 * own.shape[1] // 3 :], axis=1) <= AT_REST * own.std(axis=1)).all()
-            for own in runs
-        )
-        # A path that crosses its final value again and again has shown more of the equations.
-        beyond = [own - own[:, -1:] for own in runs]
-        crossings = sum(
-            np.count_nonzero(np.diff(np.sign(own[abs(own) > AT_REST * own.std()])))
-            for run in beyond
-            for own in run
-        )
-        if is_still and len(runs) + crossings <= 2 * len(states) and not path.grid.inputs.size:
-            yield (
-                "The path only settles to rest, and other equations could give the same curve. "
-                "Add recordings from other starts."
-            )
-
-    def _close(self) -> Iterator[str]:
-        for other in self.found.close[:1]:
-            ours = self.found.path.chosen
-            changes = (
-                f"{word} {listed([self._name(j) for j in np.setdiff1d(one, two).tolist()], str)}"
-                for word, one, two in (("with", other, ours), ("without", ours, other))
-                if len(np.setdiff1d(one, two))
-            )
-            yield f"The data fit almost as well {' and '.join(changes)}."
-
-    def _name(self, candidate: int) -> str:
-        output, term = divmod(candidate, len(self.catalogue))
-        return f"{self.catalogue.names[term]} in {self.model.left_side(output)}"
 
 
 def _check_signals(signals: Signals, recording: Floats) -> None:

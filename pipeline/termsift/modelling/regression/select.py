@@ -7,11 +7,17 @@ from typing import Any
 
 from termsift.modelling.batch_of_one import identify_one, streams_of
 from termsift.modelling.frozen_settings import frozen, thawed
-from termsift.modelling.narx.training import as_weights
 from termsift.modelling.regression.selection import Selection
 from termsift.modelling.repeats import merged_rows
 from termsift.settings import build_method
-from termsift.tables.arrays import as_floats, check_aligned, check_unique, column_names, is_dated
+from termsift.tables.arrays import (
+    as_floats,
+    as_weights,
+    check_aligned,
+    check_unique,
+    column_names,
+    is_dated,
+)
 from termsift_tasks.algebra.problems import table_problem
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.automatic import KEYS
