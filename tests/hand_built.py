@@ -22,8 +22,8 @@ SMOOTH = (Function.IDENTITY, Function.TANH, Function.SIN, Function.COS)
 def as_narx(equations, names, reach=1.0):
     """Its signals were trained from -reach to reach, and its coefficients are exact."""
     ranges = Ranges(*np.outer([-reach, 0, reach], np.ones(len(names))), 200)
-    terms = [[term_name(term, names) for term in own.terms] for own in equations]
-    sizes = (len(own.terms) + len(own.noise.moving_average) for own in equations)
+    terms = [[term_name(term, names) for term in equation.terms] for equation in equations]
+    sizes = (len(equation.terms) + len(equation.noise.moving_average) for equation in equations)
     covariances = [np.zeros((size, size)) for size in sizes]
     fitted = NarxModel(tuple(names), False, terms, Model(equations), ranges, covariances)
     return termsift.NARX._of_model({}, fitted)

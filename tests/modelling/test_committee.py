@@ -64,7 +64,9 @@ def test_it_is_saved_whole(committee, tmp_path):
     loaded, (u, y) = NARX.load(tmp_path / "model.json"), saturating(1)
     for use in ("simulate", "predict", "simulate_band", "predict_band"):
         np.testing.assert_array_equal(getattr(loaded, use)(u, y), getattr(committee, use)(u, y))
-    assert [own.terms_ for own in loaded.members_] == [own.terms_ for own in committee.members_]
+    assert [member.terms_ for member in loaded.members_] == [
+        member.terms_ for member in committee.members_
+    ]
 
 
 @pytest.mark.parametrize("key", ["spread", "coefficients"])
@@ -84,7 +86,8 @@ def test_each_member_is_the_equation_that_it_prints(committee):
         f"The leading member of a committee of {len(committee.members_)},"
     )
     assert any(
-        not any(sign in term for term in own.terms_ for sign in "*^") for own in committee.members_
+        not any(sign in term for term in member.terms_ for sign in "*^")
+        for member in committee.members_
     )
     for member in committee.members_:
         (alone,), run = member.members_, member.simulate(u[:80], np.zeros(member.max_lag_))
@@ -116,7 +119,9 @@ def test_it_keeps_to_the_settings():
     for member in narx.members_:
         assert {"u[t-1]^2", "1", "u[t-2]"} & set(member.terms_) == {"u[t-1]^2"}
     given = NARX(2, 2, 2).fit(u, y)
-    assert given.max_lag_ <= 2 and not any("(" in t for own in given.members_ for t in own.terms_)
+    assert given.max_lag_ <= 2 and not any(
+        "(" in t for member in given.members_ for t in member.terms_
+    )
 
 
 def test_offsets_and_units_do_not_matter(committee):
@@ -141,7 +146,7 @@ def test_predictions_use_only_earlier_outputs_and_improve_on_the_free_run(commit
     for steps in (1, 5):
         changed = np.where(np.arange(len(y)) > 200 - steps, y + 1, y)
         np.testing.assert_array_equal(
-            *(committee.predict(u, own, steps)[:201] for own in (y, changed))
+            *(committee.predict(u, measured, steps)[:201] for measured in (y, changed))
         )
     assert committee.rmse(u, y, steps=1) < committee.rmse(u, y)
 

@@ -187,6 +187,8 @@ def test_the_printout_and_the_report_show_them(tmp_path, monkeypatch, capsys):
         assert all(word in text for word in ("dead time", "time constant", "T.out rests at"))
     app([*command, "--json"], standalone_mode=False)
     found = json.loads(capsys.readouterr().out)
-    assert [own["estimate"] for own in found["dynamics"]] == pytest.approx([2, 30, 100], rel=0.05)
+    assert [figure["estimate"] for figure in found["dynamics"]] == pytest.approx(
+        [2, 30, 100], rel=0.05
+    )
     (curve,) = found["steady_state"]
     assert curve["rests"] == pytest.approx(200 + 2 * np.array(curve["values"]), abs=0.5)

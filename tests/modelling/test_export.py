@@ -35,8 +35,8 @@ def every_function(path):
     rng, names = np.random.default_rng(0), ("y", AWKWARD[0], "u", AWKWARD[1])
     equations = [Equation(tuple(t), rng.uniform(-0.1, 0.1, len(t))) for t in (first, second)]
     ranges = Ranges(np.full(4, -9.0), np.zeros(4), np.full(4, 9.0), 60)
-    terms = [[term_name(term, names) for term in own] for own in (first, second)]
-    covariances = [np.eye(len(own)) for own in terms]
+    terms = [[term_name(term, names) for term in equation] for equation in (first, second)]
+    covariances = [np.eye(len(equation)) for equation in terms]
     save_model(path, {}, NarxModel(names, False, terms, Model(equations), ranges, covariances))
     u = np.column_stack([rng.choice([0.2, 0.6, 0.9], 60), rng.normal(size=60)])
     return termsift.NARX.load(path), u, rng.normal(size=(4, 2))
@@ -92,7 +92,7 @@ def test_python(cases):
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 def test_c(cases, tmp_path):
-    (tmp_path / "all.c").write_text("".join(own[0].export("C", n) for n, own in cases.items()))
+    (tmp_path / "all.c").write_text("".join(case[0].export("C", n) for n, case in cases.items()))
     flags = "-std=c99 -Wall -Wextra -pedantic -Werror -O2 -shared -fPIC all.c -o all.so -lm"
     subprocess.run(["gcc", *flags.split()], cwd=tmp_path, check=True)
     library = ctypes.CDLL(str(tmp_path / "all.so"))
@@ -135,7 +135,7 @@ def test_latex_of_a_polynomial():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_latex_compiles_whatever_the_names(cases, tmp_path):
-    body = "".join(own[0].export("latex") for own in cases.values())
+    body = "".join(case[0].export("latex") for case in cases.values())
     head = r"\documentclass{article}\usepackage{amsmath}\begin{document}"
     (tmp_path / "all.tex").write_text(head + body + r"\end{document}", "utf-8")
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex"]

@@ -41,7 +41,7 @@ def test_a_pipeline_scores_with_metadata_routing():
         pipeline = make_pipeline(StandardScaler(), narx).fit(U, Y)
         scores = pipeline.score(U, Y), pipeline.score(U, Y, sample_weight=weights)
     run = narx.simulate(pipeline[0].transform(U), Y[:1])
-    expected = [r2_score(Y[1:], run[1:], sample_weight=own) for own in (None, weights[1:])]
+    expected = [r2_score(Y[1:], run[1:], sample_weight=weight) for weight in (None, weights[1:])]
     assert scores == pytest.approx(expected)
 
 

@@ -53,7 +53,7 @@ def test_a_bounded_selection_is_lsq_linear_on_its_terms(algorithm):
         found = termsift.select(X, y, algorithm, bounds=bounds, **settings)
         chosen, roots = found.indices - 1, np.sqrt(weights)
         assert set(np.flatnonzero((limits[0] > 0) | (limits[1] < 0))) <= set(chosen)
-        table, ends = roots[:, None] * X[:, chosen], [own[chosen] for own in limits]
+        table, ends = roots[:, None] * X[:, chosen], [limit[chosen] for limit in limits]
         wanted = lsq_linear(table, roots * y, ends, "bvls", 1e-14)
         np.testing.assert_allclose(found.coefficients, wanted.x, 0, 1e-9)
         assert found.rss == pytest.approx(2 * wanted.cost)

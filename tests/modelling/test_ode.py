@@ -22,7 +22,7 @@ STEPS = np.repeat(np.random.default_rng(0).normal(size=20), 50)
 
 def assert_lorenz(model, rtol=0.1):
     assert model.terms_ == LORENZ_TERMS
-    true = [value for own in LORENZ for value in own.values()]
+    true = [value for equation in LORENZ for value in equation.values()]
     np.testing.assert_allclose(np.concatenate(model.coef_), true, rtol=rtol)
 
 
@@ -77,14 +77,16 @@ def test_a_file_of_uneven_times_may_be_in_any_order(tmp_path, capsys):
     )
     outputs = [word for name in "xyz" for word in ("--output", name)]
     app(["select", str(tmp_path / "a.csv"), "--ode", "--json", *outputs], standalone_mode=False)
-    assert [own["terms"] for own in json.loads(capsys.readouterr().out)["outputs"]] == LORENZ_TERMS
+    assert [
+        output["terms"] for output in json.loads(capsys.readouterr().out)["outputs"]
+    ] == LORENZ_TERMS
 
 
 def test_several_short_recordings():
     starts = np.random.default_rng(1).normal([0, 0, 25], 8, (10, 3))
     parts = [solved(lorenz_rates, start, TIMES[:40]) for start in starts]
     noise = np.random.default_rng(2).normal(0, 0.1, (10, 40, 3))
-    frames = [pd.DataFrame(own, columns=list("xyz")) for own in parts + noise]
+    frames = [pd.DataFrame(part, columns=list("xyz")) for part in parts + noise]
     found = ODE().fit(None, frames, t=0.01)
     assert_lorenz(found)
     for smoothed, true in zip(found.smooth(None, frames, 0.01), parts, strict=True):
@@ -299,8 +301,8 @@ def test_a_users_own_terms_are_offered():
         return [3 / x[0] - 0.5 * x[0] * np.sin(x[1]), x[0] - 1]
 
     y = pd.DataFrame(noisy(solved(tank, [1, 0], TIMES / 2), 0.005), columns=["flow rate", "x"])
-    own = ["flow rate", "1/flow rate", "flow rate*sin(x)", "x"]
-    found = ODE(degree=0, terms=own).fit(None, y, t=0.005)
+    offered = ["flow rate", "1/flow rate", "flow rate*sin(x)", "x"]
+    found = ODE(degree=0, terms=offered).fit(None, y, t=0.005)
     assert found.terms_ == [["1/flow rate", "flow rate*sin(x)"], ["1", "flow rate"]]
     with pytest.raises(TermsiftError, match=r"'x\*w' cannot be read.*like sin"):
         ODE(terms=["x*w"]).fit(None, y, t=0.005)

@@ -68,7 +68,7 @@ def cases():
     static = Equation(((Factor(1, 0),),), np.ones(1), NOISES["coloured"])
     models["static_map"] = as_narx([static], ["y", "u"])
     with warnings.catch_warnings(action="ignore"):
-        found = {name: (own, *measured(own, i)) for i, (name, own) in enumerate(models.items())}
+        found = {name: (narx, *measured(narx, i)) for i, (name, narx) in enumerate(models.items())}
         (u, y), (fresh, new) = saturating(0), saturating(1, 120)
         found["committee"] = termsift.NARX().fit(u, y), *spoiled(fresh, new)
         both = termsift.NARX(3, 3, 2).fit(u, np.column_stack([y, y**2]))
@@ -78,7 +78,7 @@ def cases():
         slow += np.random.default_rng(0).normal(0, 0.05, len(u))
         smooth = termsift.NARX(2, 1, 1, noise="sensor", choose_by="criterion").fit(u, slow)
         found["estimated_start"] = smooth, *spoiled(u[500:620], slow[500:620])
-    assert {own._model.outputs for own in models.values()} == {1, 2}
+    assert {narx._model.outputs for narx in models.values()} == {1, 2}
     assert min(len(found[name][0].members_) for name in ("committee", "committees")) > 1
     assert smooth._model.core.equations[0].noise.start_map.size
     return found
@@ -125,8 +125,8 @@ def test_a_committee_looks_ahead_about_as_well_as_predict(cases):
 @needs_gcc
 def test_c_is_predict(cases, tmp_path):
     source = "".join(
-        own[0].export("c", name) + f"long {name}_size = sizeof({name}_state);\n"
-        for name, own in cases.items()
+        case[0].export("c", name) + f"long {name}_size = sizeof({name}_state);\n"
+        for name, case in cases.items()
     )
     (tmp_path / "all.c").write_text(source)
     command = [*GCC, "-O1", "-shared", "-fPIC", "all.c", "-o", "all.so", "-lm"]

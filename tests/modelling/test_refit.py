@@ -39,11 +39,11 @@ def test_it_reports_the_change_in_gain_under_sensor_noise_gaps_and_a_spike():
 
 def test_a_committee_keeps_its_members_and_follows_the_plant(tmp_path):
     narx, (u, y), (fresh, new) = termsift.NARX().fit(*saturating(0)), saturating(1), saturating(2)
-    terms, before = {frozenset(own.terms_) for own in narx.members_}, narx.rmse(fresh, new)
+    terms, before = {frozenset(member.terms_) for member in narx.members_}, narx.rmse(fresh, new)
     leader, stale = narx.terms_, narx.rmse(fresh, 0.7 * new + 0.2)
     narx.refit(u, 0.7 * y + 0.2).save(tmp_path / "new.json")
     assert narx.terms_ == leader and len(narx.members_) > 1
-    assert all(any(set(own.terms_) <= old for old in terms) for own in narx.members_)
+    assert all(any(set(member.terms_) <= old for old in terms) for member in narx.members_)
     error = termsift.NARX.load(tmp_path / "new.json").rmse(fresh, 0.7 * new + 0.2)
     assert error < min(stale / 3, 1.2 * before)
     assert narx.gain_changes_.change["u"] < 0

@@ -80,8 +80,8 @@ def test_the_commands_show_it_export_it_and_hold_files_to_it(tmp_path, monkeypat
     found = json.loads(command("apply m.json fast.csv --resample 1min --json"))
     assert found["sample_time"] == 60
     errors = [
-        own["validation"]["given_data"]
-        for own in (found, json.loads(command("apply m.json a.csv --json")))
+        printed["validation"]["given_data"]
+        for printed in (found, json.loads(command("apply m.json a.csv --json")))
     ]
     assert errors[0] == pytest.approx(errors[1])
 

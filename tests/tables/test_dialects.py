@@ -27,7 +27,7 @@ def saved_tables(draw):
     lost = draw(st.sampled_from(["", "NA", "NaN", "null", "#N/A", "NAN"]))
     form, pad = draw(st.sampled_from(["{}", "{:.2f}", "{:.8E}"])), draw(st.sampled_from(["", " "]))
     cells = [
-        [lost if np.isnan(v) else form.format(v).replace(".", mark) for v in own] for own in values
+        [lost if np.isnan(v) else form.format(v).replace(".", mark) for v in row] for row in values
     ]
     stamps = pd.date_range("2024-03-01", periods=ROWS, freq="13h").strftime(
         draw(st.sampled_from(CLOCKS))

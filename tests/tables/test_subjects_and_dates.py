@@ -36,7 +36,7 @@ def subjects(seed, shared_sd=1.0):
 def test_a_subjects_rows_share_an_error(select, degree):
     def right(*arguments):
         found = (select(subjects(seed), "--degree", degree, *arguments) for seed in range(4))
-        return sum(set(own["terms"]) - {"1"} == {"x0"} for own in found)
+        return sum(set(printed["terms"]) - {"1"} == {"x0"} for printed in found)
 
     assert right("--recordings", "subject") >= 3
     assert right() <= 1

@@ -70,7 +70,7 @@ def reproduce(
             file, run_code, seed=seed, workers=workers, progress=True, **count
         )
     counts = found.counts.loc[:, found.counts.any() | (found.counts.columns != "timed_out")]
-    rows = ([name, *(f"{n:,}" for n in own)] for name, *own in counts.itertuples())
+    rows = ([name, *(f"{n:,}" for n in row)] for name, *row in counts.itertuples())
     print_table(["method", *counts.columns], rows)
     said = "\n".join(map(printable, found.explanation.split("\n")))
     said += "" if everything else f"\n`--seed {found.seed}` draws this sample again."

@@ -22,7 +22,7 @@ class ModelFiles(NamedTuple):
     def check(self, read: Sequence[Path], overwrite: bool) -> None:
         """Before the work starts. A file that the command reads is never replaced."""
         for path in self._paths():
-            if path.exists() and any(own.exists() and path.samefile(own) for own in read):
+            if path.exists() and any(source.exists() and path.samefile(source) for source in read):
                 raise TermsiftError(f"{path} is read by this command. Write to another file.")
             check_replaceable(path, overwrite)
 

@@ -52,7 +52,7 @@ class Estimator[Model, Record: Training[Any]](BaseEstimator):
         if self._bare_model is None:
             raise self._not_fitted()
         raise NotFittedError(
-            "A loaded model, like a refitted NARX, has no record of its search. Call fit again."
+            "A refitted or loaded model has no record of its search. Call fit again."
         )
 
     def _not_fitted(self) -> NotFittedError:

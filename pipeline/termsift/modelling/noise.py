@@ -90,8 +90,8 @@ def loudness_by_level(estimate: Estimate) -> Floats:
         return np.empty((2, 0))
     fitted = estimate.fitted()
     groups = np.array_split(np.argsort(fitted, kind="stable"), min(LEVELS, len(fitted)))
-    factors = [np.sqrt(variances[own].mean() / variances.mean()) for own in groups]
-    return np.array([[fitted[own].mean() for own in groups], factors])
+    factors = [np.sqrt(variances[rows].mean() / variances.mean()) for rows in groups]
+    return np.array([[fitted[rows].mean() for rows in groups], factors])
 
 
 def loudest(estimate: Estimate) -> float:

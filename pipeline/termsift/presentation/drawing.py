@@ -125,7 +125,7 @@ def grouped(rows: pd.DataFrame, levels: Sequence[str]) -> list[tuple[dict[str, A
     if not levels:
         return [({}, rows)]
     groups = rows.groupby([rows.index.get_level_values(name) for name in levels], sort=False)
-    return [(dict(zip(levels, labels, strict=True)), own) for labels, own in groups]
+    return [(dict(zip(levels, labels, strict=True)), group) for labels, group in groups]
 
 
 def draw_curves(
@@ -134,12 +134,14 @@ def draw_curves(
     """A line with a band for each label on `levels`, from the columns x, y, low and high."""
     lines, handles = list(_lines(points, levels, methods)), []
     crowded = not marks or max(len(line.points) for line in lines) > MOST_MARKS
-    for _, own, style in lines:
-        own = own.iloc[own["x"].to_numpy().argsort()]  # a swept key may be called x too
+    for _, curve, style in lines:
+        curve = curve.iloc[curve["x"].to_numpy().argsort()]  # a swept key may be called x too
         handles += ax.plot(
-            own["x"], own["y"], lw=1.5, **(style | {"marker": ""} if crowded else style)
+            curve["x"], curve["y"], lw=1.5, **(style | {"marker": ""} if crowded else style)
         )
-        ax.fill_between(own["x"], own["low"], own["high"], color=style["color"], alpha=0.16, lw=0)
+        ax.fill_between(
+            curve["x"], curve["low"], curve["high"], color=style["color"], alpha=0.16, lw=0
+        )
     _finish(ax)
     _legend(ax, lines, handles, methods)
 
@@ -147,10 +149,10 @@ def draw_curves(
 def draw_by_method(ax: Axes, points: pd.DataFrame, methods: list[str]) -> None:
     """One row for each method, with `y` along the horizontal axis."""
     lines = list(_lines(points, ["method"], methods))
-    for row, (_, own, style) in enumerate(lines):
-        ax.hlines(row, own["low"], own["high"], color=style["color"], lw=2)
+    for row, (_, point, style) in enumerate(lines):
+        ax.hlines(row, point["low"], point["high"], color=style["color"], lw=2)
         style.update(linestyle="", markersize=7)
-        ax.plot(own["y"], row, **style)
+        ax.plot(point["y"], row, **style)
     ax.set_yticks(range(len(lines)), [plain(name) for name in points.index.unique("method")])
     ax.set_ylim(len(lines) - 0.5, -0.5)
     _finish(ax)
@@ -161,11 +163,11 @@ def draw_dots(ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: li
     """Like `draw_curves`, for an x that is not a number."""
     places, names = pd.factorize(points["x"])
     lines, handles = list(_lines(points.assign(x=places), levels, methods)), []
-    for nth, (_, own, style) in enumerate(lines):
+    for nth, (_, dots, style) in enumerate(lines):
         shift = (0.8 if len(lines) > 4 else 0.5) * (nth - (len(lines) - 1) / 2) / len(lines)
         style["linestyle"] = ""
-        handles += ax.plot(own["x"] + shift, own["y"], **style)
-        ax.vlines(own["x"] + shift, own["low"], own["high"], color=style["color"], lw=1.3)
+        handles += ax.plot(dots["x"] + shift, dots["y"], **style)
+        ax.vlines(dots["x"] + shift, dots["low"], dots["high"], color=style["color"], lw=1.3)
     set_names(ax, [plain(name) for name in names])
     ax.set_xlim(-0.5, len(names) - 0.5)
     for place in range(1, len(names) if len(lines) > 1 else 0, 2):
@@ -262,14 +264,14 @@ def _lines(points: pd.DataFrame, levels: Sequence[str], methods: list[str]) -> I
             f"That would be {len(groups):,} lines. Fix some of {', '.join(levels)} with `where`."
         )
     cells: dict[tuple[Any, ...], int] = {}
-    for place, own in groups:
+    for place, rows in groups:
         cell = cells.setdefault(tuple(v for k, v in place.items() if k != "method"), len(cells))
-        method = methods.index(place.get("method", own.index.get_level_values("method")[0]))
+        method = methods.index(place.get("method", rows.index.get_level_values("method")[0]))
         colour = method if "method" in levels or not levels else cell
         shape = method if levels in ([], ["method"]) else cell
         style = {"color": _nth(COLOURS, colour), "linestyle": _nth(DASHES, shape)}
         style |= {"marker": _nth(MARKERS, shape), "markersize": 5, "markerfacecolor": "none"}
-        yield Line(place, own, style)
+        yield Line(place, rows, style)
 
 
 def _nth(choices: Sequence[Any], place: int) -> Any:

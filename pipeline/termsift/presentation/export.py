@@ -98,7 +98,7 @@ def _rows(by: str, guard: Callable[[str], str], chunk: ChunkData) -> pa.Table:
     finished = chunk.counted | (chunk["status"] == Status.DIVERGED.value)
     kept = is_given(chunk[ROWS[by]]) if further else finished
     runs, replications, *others = np.nonzero(kept)
-    columns = {name: taken(own, runs) for name, own in results.run_labels(chunk.runs).items()}
+    columns = {name: taken(values, runs) for name, values in results.run_labels(chunk.runs).items()}
     columns["replication"] = results.labels("replication")[chunk.replications][replications]
     if further:
         columns[by] = taken(results.labels(by), others[0])

@@ -173,8 +173,8 @@ def share_ranges(axes: Sequence[Any]) -> None:
             model = next(getattr(ax, f"{side}axis") for ax in axes if ax not in linear)
             for ax in linear:
                 ax.set(**{f"{side}scale": "log"})
-                own = getattr(ax, f"{side}axis")
-                own.major, own.minor = model.major, model.minor  # its ticks and their wording
+                axis = getattr(ax, f"{side}axis")
+                axis.major, axis.minor = model.major, model.minor  # its ticks and their wording
                 ax.autoscale(axis=side)
         lows, highs = zip(*(getattr(ax, f"get_{side}lim")() for ax in axes), strict=True)
         for ax in axes:

@@ -20,12 +20,11 @@ def filter_tables(model: NarxModel) -> dict[str, Any]:
     core, lag = model.core, model.core.longest_lag
     parts = [(core, range(core.outputs))]
     if isinstance(core, Committee):
-        parts = [(own, range(i, i + 1)) for i, alone in enumerate(core.alone) for own in alone]
-    tables = _Tables(max(e.noise.order for own, _ in parts for e in own.equations))
-    for own, outputs in parts:
-        tables.add(
-            own, own.forecaster(Recording(np.zeros((len(model.signals), lag + 1)), lag)), outputs
-        )
+        parts = [(part, range(i, i + 1)) for i, alone in enumerate(core.alone) for part in alone]
+    tables = _Tables(max(e.noise.order for part, _ in parts for e in part.equations))
+    blank = np.zeros((len(model.signals), lag + 1))
+    for part, outputs in parts:
+        tables.add(part, part.forecaster(Recording(blank, lag)), outputs)
     return vars(tables) | {
         "hidden": len(parts[0][1]),
         "memory": max(lag, 1),
@@ -54,13 +53,13 @@ class _Tables:
         self.filter_maps: list[list[float]] = []
 
     def add(self, core: Model, forecaster: Forecaster, outputs: range) -> None:
-        own, first = forecaster.filter, len(self.terms)
+        kalman, first = forecaster.filter, len(self.terms)
         for place, output in enumerate(outputs):
             for term, coefficient in zip(*core.equations[output][:2], strict=True):
                 if coefficient:
                     self.terms.append((place, len(self.factors), len(term), float(coefficient)))
                     self.factors += [(*map(int, f[:3]), *map(float, f[3:])) for f in term]
-        depth, is_curved = own.tracked // core.outputs, int(len(own.curved) > 0)
+        depth, is_curved = kalman.tracked // core.outputs, int(len(kalman.curved) > 0)
         mapped, count = forecaster.colours.start_maps.shape[1], len(self.terms) - first
         sizes = outputs.start, first, count, depth, mapped, is_curved, self.covariances
         self.filters.append((sizes, [self._noise(forecaster, output) for output in outputs]))
@@ -78,9 +77,9 @@ class _Tables:
             measured.variances,
         )
         by_lag = (
-            np.pad(own[output], (1, self.order - own.shape[1])).tolist()
-            for own in (colours.autoregression, colours.moving_average)
+            np.pad(lags[output], (1, self.order - lags.shape[1])).tolist()
+            for lags in (colours.autoregression, colours.moving_average)
         )
         place = sum(map(len, self.filter_maps))
         self.filter_maps += colours.start_maps[output, ::-1, ::-1].tolist()
-        return [float(own[output]) for own in numbers], *by_lag, place
+        return [float(values[output]) for values in numbers], *by_lag, place

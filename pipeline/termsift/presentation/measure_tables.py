@@ -124,17 +124,19 @@ def _entries(
     """For each run, its figure as text, and whether it is among the best."""
     if name not in tables.measures.index.unique("measure"):
         raise TermsiftError(f"No finished replication gives {name}. {tables.notes[0]}")
-    own = tables.measures.xs(name, level="measure").reindex(tables.counts.index)
+    rows = tables.measures.xs(name, level="measure").reindex(tables.counts.index)
     if share is not None:
-        own = own.assign(mean=own["quantile"], se=own["quantile_se"], count=own["quantile_count"])
-    record, is_best = tables.records[name], np.zeros(len(own), bool)
+        rows = rows.assign(
+            mean=rows["quantile"], se=rows["quantile_se"], count=rows["quantile_count"]
+        )
+    record, is_best = tables.records[name], np.zeros(len(rows), bool)
     is_ranked = record.kind != "time" and (
         name != "score" or len(set(tables.criteria.values())) < 2
     )
     if bold and is_ranked and len(results.methods) > 1:
-        is_best = leaders(results, name, own["mean"].to_numpy(), share is not None)
-    texts = with_counts(worded_means(own, record), own, tables.counts)
-    return pd.DataFrame({"text": texts, "is_best": is_best}, own.index)
+        is_best = leaders(results, name, rows["mean"].to_numpy(), share is not None)
+    texts = with_counts(worded_means(rows, record), rows, tables.counts)
+    return pd.DataFrame({"text": texts, "is_best": is_best}, rows.index)
 
 
 def _title(tables: Tables, names: list[str], share: float | None) -> str:

@@ -118,14 +118,14 @@ def _rates(model: OdeModel, language: str) -> dict[str, Any]:
     layout = Layout(model.names, 0, states)
     velocities: list[Sum] = [{(Factor(state),): 1.0} for state in range(model.outputs, states)]
     sums = [
-        " + ".join(" * ".join([repr(c), *_factors(t, syntax, layout)]) for t, c in own.items())
-        for own in (*velocities, *model.equations)
+        " + ".join(" * ".join([repr(c), *_factors(t, syntax, layout)]) for t, c in rate.items())
+        for rate in (*velocities, *model.equations)
     ]
     return {
         "states": list(map(json.dumps, model.names[:states])),
         "inputs": list(map(json.dumps, model.names[states:])),
         "unit": model.step.unit,
-        "sums": [own.replace("+ -", "- ") or "0.0" for own in sums],
+        "sums": [text.replace("+ -", "- ") or "0.0" for text in sums],
     }
 
 
@@ -134,11 +134,14 @@ def _sums(model: NarxModel, syntax: Syntax) -> dict[str, Any]:
     sums = [
         [
             " * ".join([repr(float(coefficient)), *_factors(term, syntax, model)])
-            for term, coefficient in zip(own.terms, own.coefficients, strict=True)
+            for term, coefficient in zip(equation.terms, equation.coefficients, strict=True)
         ]
-        for own in equations
+        for equation in equations
     ]
-    return {"sums": sums, "start_maps": [own.noise.start_map.tolist() for own in equations]}
+    return {
+        "sums": sums,
+        "start_maps": [equation.noise.start_map.tolist() for equation in equations],
+    }
 
 
 def _panels(model: NarxModel, syntax: Syntax, predicts: bool) -> dict[str, Any]:
@@ -164,9 +167,13 @@ def _panels(model: NarxModel, syntax: Syntax, predicts: bool) -> dict[str, Any]:
     ]
     pairs = zip(by_output, model.core.panels, strict=True)
     return {
-        "panels": [{"members": own, "start_map": panel.start_map.tolist()} for own, panel in pairs],
+        "panels": [
+            {"members": members, "start_map": panel.start_map.tolist()} for members, panel in pairs
+        ],
         "most_members": max(map(len, by_output)),
-        "most_terms": max(1, *(len(member["terms"]) for own in by_output for member in own)),
+        "most_terms": max(
+            1, *(len(member["terms"]) for members in by_output for member in members)
+        ),
         "caution": CAUTION,
         "recent_samples": MEMORY,
         "sharpness": SHARPNESS,
@@ -194,7 +201,10 @@ def _applied(function: Function, x: str, syntax: Syntax) -> str:
 def _functions(model: NarxModel) -> list[tuple[int, str, str]]:
     """For the filter in C: the number, the value and the slope of each that the model uses."""
     used = sorted({factor.function for factor in model.core.factors} - {Function.IDENTITY})
-    return [(int(own), _applied(own, "x", SYNTAXES["c"]), C_SLOPES[own]) for own in used]
+    return [
+        (int(function), _applied(function, "x", SYNTAXES["c"]), C_SLOPES[function])
+        for function in used
+    ]
 
 
 def _shifted(factor: Factor, syntax: Syntax, model: NarxModel | Layout) -> str:

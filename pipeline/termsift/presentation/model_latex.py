@@ -15,10 +15,10 @@ def model_latex(model: NarxModel) -> str:
     """An `align*`, which needs the amsmath package."""
     time = "[t]" if model.is_series else ""
     names, lines = list(map(_name, model.signals)), []
-    for output, own in enumerate(model.core.equations):
+    for output, equation in enumerate(model.core.equations):
         noise = NOISE + (f"_{{{output + 1}}}" if model.outputs > 1 else "")
-        terms = [_term(term, names, time) for term in own.terms]
-        terms += [f"{noise}[t-{1 + k}]" for k in range(len(own.noise.moving_average))]
+        terms = [_term(term, names, time) for term in equation.terms]
+        terms += [f"{noise}[t-{1 + k}]" for k in range(len(equation.noise.moving_average))]
         values, left = model.parameters(output)[1], names[output] + time
         lines += _lines(left, terms, values.tolist(), model.digits(output), noise + time)
     comment = f"% The sample time is {model.sample_time}.\n" if model.sample_time else ""
@@ -31,10 +31,10 @@ def ode_latex(model: OdeModel) -> str:
     names = list(map(_name, model.signals))
     outputs, lines = names[: model.outputs], []
     names[model.outputs : model.outputs] = [rf"\dot{{{n}}}" for n in outputs] * (model.order - 1)
-    for output, own in enumerate(model.equations):
-        terms = [_term(term, names, "") for term in own]
+    for output, equation in enumerate(model.equations):
+        terms = [_term(term, names, "") for term in equation]
         left = rf"\{'d' * model.order}ot{{{outputs[output]}}}"
-        lines += _lines(left, terms, list(own.values()), model.digits(output))
+        lines += _lines(left, terms, list(equation.values()), model.digits(output))
     return _block(lines)
 
 

@@ -40,8 +40,8 @@ def plot_predictions(predictions: Predictions, figure: Figure | None) -> Figure:
     ]
     panels = everything[: len(heights) * model.outputs].reshape(model.outputs, -1)
     times, label = predictions.times
-    for output, own in enumerate(panels):
-        _draw_output(predictions, output, list(own), times)
+    for output, pair in enumerate(panels):
+        _draw_output(predictions, output, list(pair), times)
     for axes, signal in zip(everything[panels.size :], inputs, strict=True):
         values, is_long = predictions.recording.values[signal], len(times) > MOST_POINTS
         axes.step(times, values, where="post", color=MEASURED, linewidth=0.9, rasterized=is_long)
@@ -102,10 +102,16 @@ def plot_step_response(model: NarxModel, figure: Figure | None) -> Figure:
     for axes, output, signal in _input_panels(model, figure):
         response = responses[signal]
         axes.axhline(0, color="0.8", linewidth=0.8)
-        for own, end, colour in zip(response[:, output], (high, low), (MODEL, OTHER), strict=True):
-            label = f"to {end[signal]:.4g}" + (", diverges" if np.isnan(own).any() else "")
+        for change, end, colour in zip(
+            response[:, output], (high, low), (MODEL, OTHER), strict=True
+        ):
+            label = f"to {end[signal]:.4g}" + (", diverges" if np.isnan(change).any() else "")
             axes.step(
-                step * np.arange(-1, len(own)), [0, *own], where="post", color=colour, label=label
+                step * np.arange(-1, len(change)),
+                [0, *change],
+                where="post",
+                color=colour,
+                label=label,
             )
         name, stepped = printable(model.signals[output]), printable(model.signals[signal])
         title = f"{stepped} steps from {mean[signal]:.4g}"

@@ -36,7 +36,7 @@ def write_report(out: str | Path, found: dict[str, Any], predictions: Prediction
     return write_page(
         out,
         model.signals[: model.outputs],
-        [own.get("verdict", ()) for own in found.get("outputs", [found])],
+        [output.get("verdict", ()) for output in found.get("outputs", [found])],
         predictions.remarks(),
         _pictures(predictions),
         finding_parts(found, with_verdict=False),

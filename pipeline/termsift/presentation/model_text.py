@@ -26,10 +26,10 @@ Part = str | list[str] | TextTable  # an equation, a paragraph's sentences, or a
 
 def finding_parts(found: dict[str, Any], with_verdict: bool = True) -> Iterator[Part]:
     """Of `findings` or `model_findings`, and of any stability or trust that was added to them."""
-    for own in found.get("outputs", [found]):
-        if with_verdict and own.get("verdict"):
-            yield own["verdict"]
-        yield from _output_parts(own)
+    for output in found.get("outputs", [found]):
+        if with_verdict and output.get("verdict"):
+            yield output["verdict"]
+        yield from _output_parts(output)
     if "stability" in found:
         yield from _stability_parts(found["stability"])
     if "trust" in found:
@@ -116,15 +116,15 @@ def _dynamics_parts(found: dict[str, Any]) -> Iterator[Part]:
     yield TextTable(
         f"Response of {name} to small steps from {where if len(point) < 4 else 'the mean inputs'}",
         ["input", "quantity", "unit", "estimate", "95% interval"],
-        [[own["input"], own["quantity"], *_figure_cells(own, clock)] for own in found["dynamics"]],
+        [[row["input"], row["quantity"], *_figure_cells(row, clock)] for row in found["dynamics"]],
         3,
     )
-    curves = [own for own in found["steady_state"] if set(own["rests"]) != {None}]
+    curves = [curve for curve in found["steady_state"] if set(curve["rests"]) != {None}]
     if curves:
         yield TextTable(
             "Steady states" + ", with the other inputs at their means" * (len(point) > 1),
             ["input", "held at", f"{name} rests at"],
-            [[own["input"], listed(own["values"]), listed(own["rests"])] for own in curves],
+            [[curve["input"], listed(curve["values"]), listed(curve["rests"])] for curve in curves],
             3,
         )
 

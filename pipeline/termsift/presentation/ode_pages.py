@@ -43,16 +43,19 @@ def ode_parts(found: dict[str, Any], with_verdict: bool = True) -> Iterator[Part
         "Model (the standard errors ignore selection)",
         ["rate", "term", "coefficient", "standard error"],
         [
-            [own["rate"], *map(cell_text, row)]
-            for own in found["outputs"]
-            for row in zip(*(own[key] for key in columns), strict=True)
+            [output["rate"], *map(cell_text, row)]
+            for output in found["outputs"]
+            for row in zip(*(output[key] for key in columns), strict=True)
         ],
         2,
     )
     if "sd" in found["outputs"][0]:
         rows = [
-            [own["output"], *("diverged" if own[k] is None else cell_text(own[k]) for k in ERRORS)]
-            for own in found["outputs"]
+            [
+                output["output"],
+                *("diverged" if output[k] is None else cell_text(output[k]) for k in ERRORS),
+            ]
+            for output in found["outputs"]
         ]
         yield TextTable("On these data", ["output", *ERRORS.values()], rows, 1)
     if "trust" in found:

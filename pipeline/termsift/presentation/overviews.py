@@ -122,12 +122,15 @@ def overview(title: str, tables: Tables, names: Sequence[str], table: str = "mea
         shown = {"runs": [whole(count) for count in runs]}
         shown |= {name: worded(rows, whole, name) for name in lost}
         for name, record in ((name, tables.records[name]) for name in found):
-            own = found[name].reindex(rows.index)
-            texts, heading = worded_means(own, record), "time" if record.kind == "time" else name
-            few = own["count"] < AMPLE_SHARE * runs
-            few = are_few(own["count"], rows) if record.kind == "rate" else few
-            shown[heading] = with_basis(texts, own, few) if table == "measures" else texts
-            shown |= share_intervals(own) if name == "recovered" else {}
+            estimates = found[name].reindex(rows.index)
+            texts, heading = (
+                worded_means(estimates, record),
+                "time" if record.kind == "time" else name,
+            )
+            few = estimates["count"] < AMPLE_SHARE * runs
+            few = are_few(estimates["count"], rows) if record.kind == "rate" else few
+            shown[heading] = with_basis(texts, estimates, few) if table == "measures" else texts
+            shown |= share_intervals(estimates) if name == "recovered" else {}
         return shown
 
     return Section(table, title, counts, columns, notes)
@@ -140,8 +143,8 @@ def pooled_overview(tables: Tables) -> Section:
         first = tables.measures.xs(names[0], level="measure")["mean"]
         form = ".1%" if tables.records[names[0]].kind == "rate" else ".4g"
         ends = (
-            f"{own.min():{form}} to {own.max():{form}} for {method}"
-            for method, own in first.groupby(level="method", sort=False)
+            f"{by_cell.min():{form}} to {by_cell.max():{form}} for {method}"
+            for method, by_cell in first.groupby(level="method", sort=False)
         )
         notes.append(f"By cell, {names[0]} ranges from {', '.join(ends)}.")
     if tables.pooled["cells"].min() < cells:
@@ -152,9 +155,9 @@ def pooled_overview(tables: Tables) -> Section:
 def cell_table(tables: Tables) -> Section:
     """The leading measure, with a column for each method."""
     name = tables.measures.index.unique("measure")[0]
-    own = tables.measures.xs(name, level="measure").reindex(tables.counts.index)
-    texts = with_counts(worded_means(own, tables.records[name]), own, tables.counts)
-    grid = spread(pd.DataFrame({"text": texts}, own.index), "text", "method")
+    estimates = tables.measures.xs(name, level="measure").reindex(tables.counts.index)
+    texts = with_counts(worded_means(estimates, tables.records[name]), estimates, tables.counts)
+    grid = spread(pd.DataFrame({"text": texts}, estimates.index), "text", "method")
     grid = grid[(grid.fillna("") != "").any(axis=1)].fillna("").replace("", "–")
     return Section("measures", f"{name}, by cell", grid, lambda rows: rows.to_dict("list"))
 

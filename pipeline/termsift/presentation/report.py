@@ -128,10 +128,10 @@ def _provenance(results: Results) -> list[TextTable]:
     design += [(f"sweep.{key}", _listed(results.labels(key).tolist())) for key in results.keys]
     values: dict[str, dict[str, None]] = defaultdict(dict)
     for cell in (cell for cell in results.settings if not cell.get("left_out")):
-        shown = {name: own for name, own in cell["methods"].items() if name in results.methods}
+        shown = {name: table for name, table in cell["methods"].items() if name in results.methods}
         for key, value in _worded(cell | {"methods": shown or cell["methods"]}):
             values[key][value] = None
-    design += [(key, _listed(list(own))) for key, own in values.items()]
+    design += [(key, _listed(list(texts))) for key, texts in values.items()]
     made = [
         ("created", attributes.get("created", "")),
         *_worded(table_attribute(dataset, "environment")),

@@ -178,7 +178,7 @@ def as_latex(table: TextTable) -> str:
     if table.is_one_piece and across([*heads, *table.rows]) > room:
         heads, table, ends = _stacked(table)
         needed, sizes = across([*heads, *table.rows]), list(TIGHT_PAGE_WIDTHS.items())
-        size, room = next((own for own in sizes if needed <= own[1]), sizes[-1])
+        size, room = next((pair for pair in sizes if needed <= pair[1]), sizes[-1])
     rows = table.marked_rows(escaped, r"\textbf{\boldmath %s}")
     panels = []
     for columns in _panels(widths([*heads, *table.rows]), table.labels, room):
@@ -206,9 +206,11 @@ def _stacked(table: TextTable) -> tuple[list[Sequence[str]], TextTable, list[str
         bold |= {
             (len(rows), column) for column in range(len(row)) if (number, column) in table.bold
         }
-        own = lines([*([text] for text in row[: table.labels]), *map(_parts, row[table.labels :])])
-        rows += own
-        ends += [r" \\"] * (len(own) - 1) + [r" \\[2pt]"]
+        stack = lines(
+            [*([text] for text in row[: table.labels]), *map(_parts, row[table.labels :])]
+        )
+        rows += stack
+        ends += [r" \\"] * (len(stack) - 1) + [r" \\[2pt]"]
     return heads, table._replace(rows=rows, bold=frozenset(bold)), ends
 
 

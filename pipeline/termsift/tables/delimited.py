@@ -41,7 +41,9 @@ def read_delimited(path: Path, name: str, options: TableOptions) -> Table:
     numbers = header + 2 + np.arange(len(cells[0]))
     names = as_names(first) or [f"c{j + 1}" for j in range(width)]
     cells += [pa.nulls(len(numbers), pa.string())] * (len(names) - len(cells))
-    columns = [Column(name, own, numbers) for name, own in zip_longest(names, cells, fillvalue="")]
+    columns = [
+        Column(name, values, numbers) for name, values in zip_longest(names, cells, fillvalue="")
+    ]
     columns = [_trimmed(c, separator, width) if c.is_text else c for c in columns]
     return Table(columns, [], separator, decimal)
 
@@ -105,11 +107,11 @@ def _as_values(
     convert = {"decimal_point": decimal, "null_values": markers}
     with contextlib.suppress(pa.ArrowInvalid, UnicodeError):
         cells = _parsed(path, separator, width, convert, skip_rows=start, encoding=options.encoding)
-        if pa.binary() in (own.type for own in cells):  # which is not in that encoding
+        if pa.binary() in (column.type for column in cells):  # which is not in that encoding
             return []
         is_filled = reduce(pc.or_, map(_is_filled, cells))
         count = is_filled.true_count  # the last rows may be empty
-        return [own[:count] for own in cells] if pc.all(is_filled[:count]).as_py() else []
+        return [column[:count] for column in cells] if pc.all(is_filled[:count]).as_py() else []
     return []
 
 

@@ -66,7 +66,7 @@ def _from_memory(table: Any, notes: list[str]) -> Table:
         levels = map(frame.index.get_level_values, range(frame.index.nlevels))
         named[:0] = [(level.name or "", level.to_series()) for level in levels]
     rows = np.arange(len(frame)) + 1
-    return Table([Column(str(name).strip(), _cells(own), rows) for name, own in named], notes)
+    return Table([Column(str(name).strip(), _cells(column), rows) for name, column in named], notes)
 
 
 def _cells(column: pd.Series) -> pa.Array:

@@ -108,7 +108,7 @@ def _resampled(readings: pd.DataFrame, outputs: int, step: float) -> pd.DataFram
     by_signal = pd.Series(readings["value"].to_numpy(), ticks).groupby(
         readings["signal"].to_numpy()
     )
-    table = pd.DataFrame({j: _on_grid(own, grid, j < outputs) for j, own in by_signal})
+    table = pd.DataFrame({j: _on_grid(log, grid, j < outputs) for j, log in by_signal})
     for outage in (
         np.flatnonzero(waits > OUTAGE * np.maximum(np.median(waits), 1)) if len(waits) else ()
     ):

@@ -119,15 +119,15 @@ class _Reading:
         roles.check_no_blocks(chosen[self.outputs :])
         found = roles.best and clocks_by_signal(roles.likely, roles.best, chosen, roles.columns)
         count = Clock("count of the rows", pd.Index(self.rows), None)
-        clocks = [own.clock for own in found] if found else [count] * len(chosen)
+        clocks = [source.clock for source in found] if found else [count] * len(chosen)
         if step:
             logs = zip(names, clocks, values, strict=True)
             whole = [Log(*log, self.recordings, self.rows) for log in logs]
             return self._from_logs([log.part(~np.isnan(log.values)) for log in whole])
-        for name, own in zip(names, clocks, strict=True):
-            if own is not clocks[0] and not own.stamps.equals(clocks[0].stamps):
+        for name, other in zip(names, clocks, strict=True):
+            if other is not clocks[0] and not other.stamps.equals(clocks[0].stamps):
                 raise TermsiftError(
-                    f"{names[0]!r} has the {clocks[0].name}, and {name!r} the {own.name}, which "
+                    f"{names[0]!r} has the {clocks[0].name}, and {name!r} the {other.name}, which "
                     f"differs. Align them with {option('resample', 'STEP')}, or name one clock "
                     "for all with --time."
                 )
@@ -147,8 +147,8 @@ class _Reading:
         names = dict(zip(_places(asked, labels, "tag"), asked, strict=True))
         if self.takes_all:
             others = {j: readings.part(codes == j) for j in range(len(labels)) if j not in names}
-            for j, own in others.items():
-                if labels[j] and len(own.rows) > 1 and is_numeric(own):
+            for j, column in others.items():
+                if labels[j] and len(column.rows) > 1 and is_numeric(column):
                     names[j] = labels[j]
             if passed := [labels[j] for j in others if j not in names]:
                 self.notes.append(f"Tags with one number or none are no inputs: {listed(passed)}.")

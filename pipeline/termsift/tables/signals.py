@@ -135,12 +135,12 @@ def as_signals(
     if u is not None and not (isinstance(u, list | tuple) and len(u) == len(y)):
         raise TermsiftError(f"y lists {len(y)} recordings. Give u as a list of {len(y)} too.")
     parts: list[Signals] = []
-    for number, (own_u, own_y) in enumerate(zip(u or [None] * len(y), y, strict=True), 1):
+    for number, (part_u, part_y) in enumerate(zip(u or [None] * len(y), y, strict=True), 1):
         with located(f"Recording {number}"):
             first = parts[0] if parts else None
             if first and first.outputs > 1:
-                own_y = _by_name(own_y, "y", _names(y[0]))[0]
-            parts.append(_one_table(own_u, own_y, inputs or _names(u[0] if u else None), is_even))
+                part_y = _by_name(part_y, "y", _names(y[0]))[0]
+            parts.append(_one_table(part_u, part_y, inputs or _names(u[0] if u else None), is_even))
             if first and (first.outputs, len(first.names)) != (
                 parts[-1].outputs,
                 len(parts[-1].names),
@@ -180,7 +180,7 @@ def _joined(parts: Sequence[Signals]) -> Signals:
         row_names=tuple(part.row_names[0] for part in parts),
         starts=np.cumsum([0, *map(len, places[:-1])]),
         sample_time=_sample_time(parts),
-        times=np.hstack([np.append(own, np.nan) for own in times])[:-1] if has_times else None,
+        times=np.hstack([np.append(clock, np.nan) for clock in times])[:-1] if has_times else None,
     )
 
 

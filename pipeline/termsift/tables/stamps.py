@@ -129,7 +129,7 @@ def read_dates(texts: pd.Index) -> pd.Index:
             readings = [_dates(texts, *way) for way in dict.fromkeys(ways)]
             if not all(reading.hasnans for reading in readings):
                 break
-    readings = [own + pd.to_timedelta(1 * is_next_day, "D") for own in readings]
+    readings = [reading + pd.to_timedelta(1 * is_next_day, "D") for reading in readings]
     if not re.search(r"\d{4}", first):
         readings = list(map(_in_one_century, readings))
     return max(readings, key=_evenness) if readings[1:] else readings[0]

@@ -23,7 +23,7 @@ def timed_signals(
 
     Tables that have all the named outputs or inputs give them in that order.
     """
-    parts = [_with_columns(own, outputs) for own in (y if is_several(y) else [y])]
+    parts = [_with_columns(part, outputs) for part in (y if is_several(y) else [y])]
     if t is None:
         return as_signals(u, parts if is_several(y) else parts[0], inputs, is_even=False)
     if is_several(y):

@@ -43,7 +43,7 @@ def read_points(model: DynamicModel, inputs: Any) -> Points:
         for name in given.keys() - set(names):
             raise unknown("input", name, names)
         columns = [as_floats(given.get(n, x), n) for n, x in zip(names, means, strict=True)]
-        if len({own.shape for own in columns if own.ndim}) > 1:
+        if len({column.shape for column in columns if column.ndim}) > 1:
             raise TermsiftError(
                 "The inputs differ in length. Give each one value, or equally many."
             )

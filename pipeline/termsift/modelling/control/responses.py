@@ -45,7 +45,7 @@ def responses(
     system: Linear, like: dict[tuple[int, int], Response] | None = None
 ) -> dict[tuple[int, int], Response]:
     """By output and input, where there is any. `like` gives the number of poles for each."""
-    if not all(np.isfinite(own).all() for own in system):
+    if not all(np.isfinite(matrix).all() for matrix in system):
         return {}
     poles = np.linalg.eigvals(system.A)
     slowest = float(abs(poles).max(initial=NO_POLE))
@@ -61,19 +61,21 @@ def responses(
         changes = abs(impulse) / max(slowest, 1) ** np.arange(length)  # less any growth
         first = int(np.argmax(changes >= STARTED * changes.max()))
         ramp = impulse[-1] * (integrates and abs(impulse[-1]) > 1e-6 * abs(impulse).max())
-        own = poles
+        shaping = poles
         if len(poles) > FEW_POLES or len(gains) > 1:
             # What is left of a step has the same poles as an impulse, and shows the slow ones best.
             left = impulse if ramp else gain - np.cumsum(impulse) + impulse
             known = (like or {}).get((output, signal))
-            own = _reduced_poles(left[first:], known and len(known.poles))
-        own = own[(own.real > 0) | (own.imag != 0)]  # the others only alternate in sign
-        own = own[np.argsort(-abs(own), kind="stable")]
+            shaping = _reduced_poles(left[first:], known and len(known.poles))
+        shaping = shaping[
+            (shaping.real > 0) | (shaping.imag != 0)
+        ]  # the others only alternate in sign
+        shaping = shaping[np.argsort(-abs(shaping), kind="stable")]
         if ramp:
             gain = math.copysign(np.inf, ramp)
-        elif len(own):
-            ramp = gain * (1 - abs(own[0]))
-        found[output, signal] = Response(gain, ramp, max(first - 1, 0), own)
+        elif len(shaping):
+            ramp = gain * (1 - abs(shaping[0]))
+        found[output, signal] = Response(gain, ramp, max(first - 1, 0), shaping)
     return found
 
 

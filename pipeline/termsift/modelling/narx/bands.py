@@ -42,7 +42,7 @@ def band(model: NarxModel, recording: Recording, steps: int | None, level: float
 
 def has_bands(model: NarxModel) -> bool:
     """The first saved format does not hold the size of the noise."""
-    return all(np.isfinite(own.noise.white_sd) for own in model.core.equations)
+    return all(np.isfinite(equation.noise.white_sd) for equation in model.core.equations)
 
 
 def _ahead(model: NarxModel, recording: Recording, steps: int, level: float) -> Floats:
@@ -72,14 +72,14 @@ def _free_run(model: NarxModel, recording: Recording, level: float) -> Floats:
     freedom = noise_freedom(model)
     scales = np.sqrt(freedom / generator.chisquare(freedom, (runs, model.outputs)))
     coefficients = []
-    for output, own in enumerate(model.core.equations):
-        draws = scales[:, [output]] * generator.standard_normal((runs, len(own.terms)))
-        coefficients.append(own.coefficients + draws @ coefficient_directions(model, output))
+    for output, equation in enumerate(model.core.equations):
+        draws = scales[:, [output]] * generator.standard_normal((runs, len(equation.terms)))
+        coefficients.append(equation.coefficients + draws @ coefficient_directions(model, output))
     noisy, sds, ends = NoisyModel(model.core, len(model.signals)), _white_sds(model), []
     for part in recording.stretches:
         for block in noisy.runs(recording, part, generator, coefficients, scales * sds):
-            block[np.isinf(block)] = np.nan  # a run that has diverged lies beyond either end
-            low, high = (np.partition(own, outside, axis=0)[outside] for own in (block, -block))
+            block[np.isinf(block)] = np.nan  # both mean that the run has diverged
+            low, high = (np.partition(side, outside, axis=0)[outside] for side in (block, -block))
             lost = np.isnan(block).sum(axis=0) > outside
             ends.append([np.where(lost, -np.inf, low), np.where(lost, np.inf, -high)])
     band: Floats = np.concatenate(ends, axis=2)
@@ -117,12 +117,14 @@ def _following(variances: Floats, errors: Floats, steps: int) -> Floats:
 
 
 def _white_sds(model: NarxModel) -> Floats:
-    return np.array([own.noise.white_sd for own in model.core.equations])
+    return np.array([equation.noise.white_sd for equation in model.core.equations])
 
 
 def noise_freedom(model: NarxModel) -> Floats:
     """Of each noise's estimated size."""
-    sizes = np.array([len(own.terms) + own.noise.order for own in model.core.equations])
+    sizes = np.array(
+        [len(equation.terms) + equation.noise.order for equation in model.core.equations]
+    )
     return np.maximum(model.ranges.samples - model.core.longest_lag - sizes, 1.0)
 
 

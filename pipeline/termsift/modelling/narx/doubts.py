@@ -76,8 +76,8 @@ def _stability(model: NarxModel, rows: int, is_bounded: bool) -> tuple[str, bool
     if pole > 1 and rows * math.log(pole) > math.log(GROWTH):
         if is_bounded and any(
             len(term) > 1 or (term and term[0].function)
-            for own in model.core.equations
-            for term in own.terms
+            for equation in model.core.equations
+            for term in equation.terms
         ):
             return (
                 f"With a pole at {pole:.4g} the model does not rest at the signals' means. It "

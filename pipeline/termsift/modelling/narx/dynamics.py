@@ -36,8 +36,8 @@ def linearized(
     model: NarxModel, point: Floats, core: Model | None = None, near: Floats | None = None
 ) -> Linear:
     """About the rest at these inputs. `model` may stand in for the fitted one."""
-    own, time = state_map(model, core), model.ranges.samples
-    return own.linear(own.rest(point[None], time, near)[0][0], point, time)
+    system, time = state_map(model, core), model.ranges.samples
+    return system.linear(system.rest(point[None], time, near)[0][0], point, time)
 
 
 def dynamics(model: NarxModel, point: Floats, level: float = USUAL_LEVEL) -> list[dict[str, Any]]:
@@ -64,8 +64,10 @@ def gain_changes(old: NarxModel, new: NarxModel) -> pd.DataFrame:
     """At the new data's mean inputs. The two fits are taken to be independent."""
     point = new.ranges.mean[new.outputs :]
     before, after = (
-        as_table(own, [r for r in dynamics(own, point) if r["quantity"] == "gain"]).droplevel(-1)
-        for own in (old, new)
+        as_table(model, [r for r in dynamics(model, point) if r["quantity"] == "gain"]).droplevel(
+            -1
+        )
+        for model in (old, new)
     )
     change = after.estimate - before.estimate
     below = np.hypot(after.estimate - after.low, before.high - before.estimate)
@@ -96,28 +98,28 @@ def step_responses(model: NarxModel) -> dict[int, Floats]:
         for signal in model.inputs_read
     }
     shown = lag + SHORTEST_RESPONSE
-    for own in responses.values():
-        sizes = np.fmax.reduce(abs(own), axis=2, keepdims=True)
-        is_moving = ~(abs(own - own[..., -1:]) <= SETTLED * sizes).all(axis=(0, 1))
+    for response in responses.values():
+        sizes = np.fmax.reduce(abs(response), axis=2, keepdims=True)
+        is_moving = ~(abs(response - response[..., -1:]) <= SETTLED * sizes).all(axis=(0, 1))
         shown = max(shown, round(1.3 * np.flatnonzero(is_moving).max(initial=0)))
-    return {signal: own[..., :shown] for signal, own in responses.items()}
+    return {signal: response[..., :shown] for signal, response in responses.items()}
 
 
 def control_system(model: NarxModel, point: Floats | None) -> Any:
     """The whole model, or its linearization at some constant inputs."""
     control = python_control()
-    own, names, step = state_map(model), plain_names(model.signals), model.step
-    labels = {"outputs": names[: own.outputs], "inputs": names[own.outputs :]}
-    labels["states"] = own.names(names)
+    system, names, step = state_map(model), plain_names(model.signals), model.step
+    labels = {"outputs": names[: system.outputs], "inputs": names[system.outputs :]}
+    labels["states"] = system.names(names)
     if point is None and _is_proportional(model):
-        point = model.ranges.mean[own.outputs :]
+        point = model.ranges.mean[system.outputs :]
     if point is not None:
         return control.ss(*linearized(model, point), step, **labels)
 
     @functools.lru_cache(maxsize=4)  # python-control asks for each sample several times
     def advance(time: float, state: tuple[float, ...], inputs: tuple[float, ...]) -> Any:
         with np.errstate(all="ignore"):
-            return own.advance(
+            return system.advance(
                 np.array([state], float), np.array([inputs], float), round(time / step)
             )
 
@@ -128,32 +130,33 @@ def control_system(model: NarxModel, point: Floats | None) -> Any:
 
 
 def _variances(model: NarxModel, point: Floats, found: Responses) -> dict[tuple[int, int], Floats]:
-    """Of each of `Response.as_numbers`: from the coefficients, and from a committee's members."""
+    """The variances of `Response.as_numbers`, from the coefficients and a committee's spread."""
 
     def numbers(core: Model, near: Floats | None = None) -> Floats:
-        own = responses(linearized(model, point, core, near), found)
-        return np.array([own.get(p, Response(0, 0, 0, np.empty(0))).as_numbers() for p in found])
+        others = responses(linearized(model, point, core, near), found)
+        none = Response(0, 0, 0, np.empty(0))
+        return np.array([others.get(pair, none).as_numbers() for pair in found])
 
     leader = replace(model, core=Model(model.core.equations))
     outputs = rest(leader, point[None])[1]
     near = None if np.isnan(outputs).any() else outputs
-    centre = np.array([own.as_numbers() for own in found.values()])
+    centre = np.array([response.as_numbers() for response in found.values()])
     total = np.zeros(centre.shape)
     for up, down in _nudged(leader):
-        total += np.square(
-            np.nan_to_num(numbers(up, near) - numbers(down, near), posinf=np.inf, neginf=np.inf) / 2
-        )
-    if not model.is_committee and not all(np.isfinite(own).all() for own in model.covariances):
+        change = numbers(up, near) - numbers(down, near)
+        total += np.square(np.nan_to_num(change, posinf=np.inf, neginf=np.inf) / 2)
+    if not model.is_committee and not all(np.isfinite(c).all() for c in model.covariances):
         total[:] = np.nan
-    own = state_map(model)
-    states, members = rest(model, point[None])[0][0], [run for run in own.runs if run.member]
+    states = rest(model, point[None])[0][0]
+    members = [run for run in state_map(model).runs if run.member]
     says = np.array(
         [run.member.weight * say_at(states[run.leverage]) for run in members if run.member]
     )
     for run, say in zip(members, says, strict=True):
-        is_own = np.array([output == run.outputs[0] for output, _ in found])
+        is_its_output = np.array([output == run.outputs[0] for output, _ in found])
         share = say / says[[other.outputs[0] == run.outputs[0] for other in members]].sum()
-        total[is_own] += share * np.nan_to_num(np.square(numbers(run.model) - centre))[is_own]
+        squares = np.nan_to_num(np.square(numbers(run.model) - centre))
+        total[is_its_output] += share * squares[is_its_output]
     return dict(zip(found, total, strict=True))
 
 
@@ -167,6 +170,6 @@ def _nudged(model: NarxModel) -> Iterator[tuple[Model, Model]]:
 
 def _is_proportional(model: NarxModel) -> bool:
     """Whether it is one linear equation without a constant, and so its own linearization."""
-    terms = [term for own in model.core.equations for term in own.terms]
+    terms = [term for equation in model.core.equations for term in equation.terms]
     is_plain = (len(t) == 1 and t[0] == t[0].argument and t[0].signal != TIME for t in terms)
     return not model.is_committee and all(is_plain)

@@ -533,7 +533,7 @@ class NARX(RegressorMixin, Estimator[NarxModel, NarxTraining]):
         """The `NoiseModel` that was chosen. For a committee it is the leading member's."""
         if self._record:
             return one_or_all(self._record.noises)
-        return one_or_all(NoiseModel.of(own.noise) for own in self._model.core.equations)
+        return one_or_all(NoiseModel.of(equation.noise) for equation in self._model.core.equations)
 
     @property
     def standard_errors_(self) -> Any:
@@ -582,7 +582,8 @@ class NARX(RegressorMixin, Estimator[NarxModel, NarxTraining]):
         reasons = [choice(self._training, output) for output in self._outputs]
         if len(reasons) > 1:
             reasons = [
-                f"{name}: {own}" for name, own in zip(self._model.signals, reasons, strict=False)
+                f"{name}: {reason}"
+                for name, reason in zip(self._model.signals, reasons, strict=False)
             ]
         return " ".join([*reasons, *(remark for remark, _ in self._training.remarks)])
 

@@ -57,12 +57,14 @@ def cost(held_out: HeldOut | None) -> str:
 
 
 def performance(name: str, held_out: HeldOut) -> str:
+    """The free run's error on held-out rows, beside two baselines: a linear model and the mean."""
     model, linear, mean = (math.sqrt(error) for error in held_out[:3])
     errs = f"errs by {model:.3g} (RMSE)" if model < np.inf else "diverges"
-    rival = f"A linear model errs by {linear:.3g}, and" if linear < np.inf else "Guessing"
+    baselines = f"Guessing the mean errs by {mean:.3g}."
+    if linear < np.inf:
+        baselines = f"A linear model errs by {linear:.3g}, and the mean by {mean:.3g}."
     return (
-        f"On blocks of rows that were held out in turn, the free run of {name} {errs}. "
-        f"{rival} the mean {'by' if linear < np.inf else 'errs by'} {mean:.3g}."
+        f"On blocks of rows that were held out in turn, the free run of {name} {errs}. {baselines}"
     )
 
 
@@ -72,10 +74,10 @@ def _structure(estimate: Estimate, signals: Sequence[str]) -> str:
         return ""
     terms = estimate.task.terms.terms
     factors = sorted({factor[:2] for term in terms for factor in term})
-    by_signal = (
-        (signals[s], [lag for _, lag in own]) for s, own in groupby(factors, lambda f: f[0])
+    lags = ", ".join(
+        f"{signals[signal]} at {_span([lag for _, lag in pairs])}"
+        for signal, pairs in groupby(factors, lambda factor: factor[0])
     )
-    lags = ", ".join(f"{name} at {_span(own)}" for name, own in by_signal)
     chosen = f"degree {max(map(len, terms), default=0)}" + (f" with {lags}" if lags else "")
     return f"Of the lags and degrees that were tried, {chosen} did best."
 

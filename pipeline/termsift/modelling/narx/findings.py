@@ -50,24 +50,24 @@ def model_findings(
 ) -> dict[str, Any]:
     """Those that need no record of the search, and the errors on some data, also `steps` ahead."""
     by_output = [_described(model, output) for output in range(model.outputs)]
-    for output, own in enumerate(by_output):
+    for output, found in enumerate(by_output):
         noise = NoiseModel.of(model.core.equations[output].noise)
         if math.isfinite(noise.sd) and not model.is_committee:
-            own |= {"noise": asdict(noise), "notes": [f"It has {noise}."]}
+            found |= {"noise": asdict(noise), "notes": [f"It has {noise}."]}
         if test:
-            own["validation"] = {"given_data": _errors(model, output, test, test.history > 0)}
+            found["validation"] = {"given_data": _errors(model, output, test, test.history > 0)}
         if test and steps > 1:
             error = _finite(model.rmse(test, model.predict(test, steps))[output])
-            own["validation"]["given_data"] |= {"steps": steps, "ahead_rmse": error}
+            found["validation"]["given_data"] |= {"steps": steps, "ahead_rmse": error}
         held_out = model.held_out[output] if model.held_out else None
-        own |= _verdict(own, held_out, [explanation.cost(held_out)])
+        found |= _verdict(found, held_out, [explanation.cost(held_out)])
     return _joined(model, by_output)
 
 
 def _joined(model: NarxModel, by_output: list[dict[str, Any]]) -> dict[str, Any]:
     if model.has_dynamics:
-        for own, more in zip(by_output, _dynamics(model), strict=True):
-            own |= more
+        for found, more in zip(by_output, _dynamics(model), strict=True):
+            found |= more
     return by_output[0] if len(by_output) == 1 else {"equation": str(model), "outputs": by_output}
 
 
@@ -77,10 +77,10 @@ def _dynamics(model: NarxModel) -> Iterator[dict[str, Any]]:
     records = dynamics.dynamics(model, means[model.outputs :])
     curves = steady_state_curves(model, CURVE_POINTS)
     for output, name in enumerate(names[: model.outputs]):
-        own = [record for record in records if record["output"] == name]
+        figures = [record for record in records if record["output"] == name]
         yield {
             "operating_point": {names[s]: float(means[s]) for s in model.inputs_read},
-            "dynamics": [_without_infinity(record) for record in own],
+            "dynamics": [_without_infinity(record) for record in figures],
             "steady_state": [
                 {"input": names[s], "values": x.tolist(), "rests": list(map(_finite, y[:, output]))}
                 for s, (x, y) in curves.items()

@@ -71,8 +71,10 @@ class NarxModel:
             return [self]
         members: list[NarxModel] = []
         for core in self.core.members():
-            terms = [[term_name(t, self.signals) for t in own.terms] for own in core.equations]
-            unknown = [np.full((len(own),) * 2, np.nan) for own in terms]
+            terms = [
+                [term_name(t, self.signals) for t in equation.terms] for equation in core.equations
+            ]
+            unknown = [np.full((len(names),) * 2, np.nan) for names in terms]
             covariances = unknown if members else self.covariances
             members.append(
                 replace(self, terms=terms, core=core, covariances=covariances, held_out=())
@@ -82,7 +84,7 @@ class NarxModel:
     @property
     def is_series(self) -> bool:
         """Whether its terms are written with a time."""
-        return not self.is_table or any("[t]" in n for own in self.terms for n in own)
+        return not self.is_table or any("[t]" in n for names in self.terms for n in names)
 
     @property
     def outputs(self) -> int:
@@ -216,7 +218,9 @@ class NarxModel:
         """Larger signals than in training may give a larger output without any instability."""
         outputs, largest = self.outputs, self.ranges.largest
         growth = np.fmax.reduce(abs(recording.values), axis=1) / largest
-        degree = max((len(term) for own in self.core.equations for term in own.terms), default=1)
+        degree = max(
+            (len(term) for equation in self.core.equations for term in equation.terms), default=1
+        )
         driven = growth[outputs:].max(initial=1, where=np.isfinite(growth[outputs:])) ** degree
         return largest[:outputs] * np.fmax(growth[:outputs], driven)
 
@@ -229,20 +233,19 @@ class NarxModel:
 
     def digits(self, output: int) -> int:
         """Large terms that cancel, and poles near 1, magnify the rounding of a coefficient."""
-        own, (low, _, high, samples), lag = (
-            self.core.equations[output],
-            self.ranges,
-            self.core.longest_lag,
-        )
-        if not own.terms or math.isnan(own.noise.sd):  # the first saved format has no ranges
+        equation, lag = self.core.equations[output], self.core.longest_lag
+        low, _, high, samples = self.ranges
+        if not equation.terms or math.isnan(
+            equation.noise.sd
+        ):  # the first saved format has no ranges
             return ALL_DIGITS
         corner = np.where(-low > high, low, high)[None, :, None].repeat(lag + 1, axis=2)
-        problems = TermSet(own.terms, lag).problems(corner, start=samples)
-        sizes = abs(stored_columns(problems, 0, np.arange(len(own.terms)))[:, 0])
+        problems = TermSet(equation.terms, lag).problems(corner, start=samples)
+        sizes = abs(stored_columns(problems, 0, np.arange(len(equation.terms)))[:, 0])
         allowed = ROUNDING * (high - low)[output] / self._peak_gain()
         for digits in range(FEWEST_DIGITS, ALL_DIGITS):
-            rounded = np.array([float(f"{value:.{digits}g}") for value in own.coefficients])
-            if np.nansum(abs(rounded - own.coefficients) * sizes) <= allowed:
+            rounded = np.array([float(f"{value:.{digits}g}") for value in equation.coefficients])
+            if np.nansum(abs(rounded - equation.coefficients) * sizes) <= allowed:
                 return digits
         return ALL_DIGITS
 

@@ -66,12 +66,9 @@ class Online:
         model = self._model
         inputs = read_inputs(model, u, steps, "steps").values
         model.check_inputs(len(inputs))
-        for signal in self._used:
-            if (
-                signal >= model.outputs
-                and not np.isfinite(own := inputs[signal - model.outputs]).all()
-            ):
-                refuse_values(own, "u")
+        for signal in model.inputs_read:
+            if not np.isfinite(values := inputs[signal - model.outputs]).all():
+                refuse_values(values, "u")
         with np.errstate(all="ignore"):
             predicted = self._predictor.ahead(inputs)
         if predicted is None:

@@ -36,7 +36,7 @@ def refitted(old: NarxModel, u: Any, y: Any, settings: Mapping[str, Any], start:
     _check_enough(old, whole)
     core = old.core
     if not isinstance(core, Committee):  # whose terms never read the time
-        core = Model([own._replace(terms=_from_time(own.terms, start)) for own in core.equations])
+        core = Model([e._replace(terms=_from_time(e.terms, start)) for e in core.equations])
     recording = Recording(signals.values, core.longest_lag, breaks=whole.breaks)
     layout = Layout(old.signals, signals.values.shape[1], old.outputs)
     try:
@@ -51,15 +51,20 @@ def refitted(old: NarxModel, u: Any, y: Any, settings: Mapping[str, Any], start:
         old,
         ranges=Ranges.of(values)._replace(samples=start + layout.samples),
         sample_time=old.sample_time or signals.sample_time,
-        held_out=[own.held_out for own in estimates],
+        held_out=[estimate.held_out for estimate in estimates],
         loudness=list(map(loudness_by_level, estimates)),
     )
-    if panels := [own.panel for own in estimates if own.panel]:
-        terms, covariances = [own.names for own in estimates], list(map(covariance, estimates))
+    if panels := [estimate.panel for estimate in estimates if estimate.panel]:
+        terms, covariances = (
+            [estimate.names for estimate in estimates],
+            list(map(covariance, estimates)),
+        )
         new = replace(new, core=Committee(panels), terms=terms, covariances=covariances)
     else:
-        parts = [_in_order(old, core, own) for own in estimates]
-        new = replace(new, core=Model([p[0] for p in parts]), covariances=[p[1] for p in parts])
+        equations, spreads = zip(
+            *(_in_order(old, core, estimate) for estimate in estimates), strict=True
+        )
+        new = replace(new, core=Model(list(equations)), covariances=list(spreads))
     outliers = np.flatnonzero((np.isnan(values) != np.isnan(signals.values)).any(axis=0))
     remarks: list[Remark] = [(finding, UserWarning) for finding in signals.findings]
     remarks += outlier_remarks(signals, outliers.tolist())
@@ -77,7 +82,7 @@ def _method(settings: Mapping[str, Any]) -> Method:
 
 def _check_enough(old: NarxModel, recording: Recording) -> None:
     rows = int((~np.isnan(recording.target(slice(old.outputs)))).sum(axis=1).min())
-    largest = max(len(own) for member in old.members() for own in member.terms)
+    largest = max(len(names) for member in old.members() for names in member.terms)
     if rows < (needed := max(2 * largest, FEWEST_ROWS if old.is_committee else 2)):
         raise TermsiftError(
             f"These data have {rows} rows to fit, for up to {largest} terms. Give {needed} or more."

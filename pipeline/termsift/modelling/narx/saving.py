@@ -144,17 +144,17 @@ def model_from_table(content: dict[str, Any]) -> tuple[dict[str, Any], NarxModel
     file = build(_File, content)
     outputs = [build(_Output, output) for output in file.outputs]
     core = Model(list(map(_equation, outputs)), file.estimates_starts)
-    if any(own.committee for own in outputs):
-        core = Committee([_panel(own.committee or {}) for own in outputs])
+    if any(saved.committee for saved in outputs):
+        core = Committee([_panel(saved.committee or {}) for saved in outputs])
     _check_consistent(file, outputs, core)
     ranges = Ranges(np.array(file.low), np.array(file.mean), np.array(file.high), file.samples)
     covariances = [
-        np.array(own.covariance, float).reshape((len(own.covariance),) * 2) for own in outputs
+        np.array(saved.covariance, float).reshape((len(saved.covariance),) * 2) for saved in outputs
     ]
-    terms = [list(own.terms) for own in outputs]
+    terms = [list(saved.terms) for saved in outputs]
     is_table = str(file.settings.get("family")).lower() == "columns"
     sample_time = SampleTime(*file.sample_time) if file.sample_time else None
-    held_out = [own.held_out and HeldOut(*np.array(own.held_out, float)) for own in outputs]
+    held_out = [saved.held_out and HeldOut(*np.array(saved.held_out, float)) for saved in outputs]
     return file.settings, NarxModel(
         file.signals,
         file.has_input_names,
@@ -165,7 +165,7 @@ def model_from_table(content: dict[str, Any]) -> tuple[dict[str, Any], NarxModel
         is_table,
         sample_time,
         held_out,
-        [np.array(own.loudness) for own in outputs],
+        [np.array(saved.loudness) for saved in outputs],
     )
 
 
@@ -209,13 +209,13 @@ def _panel(table: dict[str, Any]) -> Panel:
     saved = build(_Panel, table)
     members = (
         Member(
-            _equation(own),
-            own.weight,
-            np.array(own.limits),
-            _square(own.spread),
-            own.one_step_error,
+            _equation(member),
+            member.weight,
+            np.array(member.limits),
+            _square(member.spread),
+            member.one_step_error,
         )
-        for own in (build(_Member, member) for member in saved.members)
+        for member in (build(_Member, entry) for entry in saved.members)
     )
     return Panel(tuple(members), saved.held_out, _square(saved.start_map))
 
@@ -231,13 +231,15 @@ def _check_consistent(file: _File, outputs: list[_Output], core: Model) -> None:
     signals, equations = len(file.signals), list(core.equations)
     is_whole = 0 < len(outputs) <= signals == len(file.low) == len(file.mean) == len(file.high)
     is_whole &= not file.sample_time or file.sample_time[1] in ("", *SECONDS)
-    for own, equation in zip(outputs, equations, strict=True):
-        sizes = {len(own.covariance), *map(len, own.covariance)}
-        is_whole &= len(own.terms) == len(equation.terms) and len(set(map(len, own.loudness))) == 1
-        is_whole &= sizes == {len(own.terms) + len(own.moving_average)}
+    for saved, equation in zip(outputs, equations, strict=True):
+        sizes = {len(saved.covariance), *map(len, saved.covariance)}
+        is_whole &= (
+            len(saved.terms) == len(equation.terms) and len(set(map(len, saved.loudness))) == 1
+        )
+        is_whole &= sizes == {len(saved.terms) + len(saved.moving_average)}
     for panel in core.panels if isinstance(core, Committee) else ():
         equations += [member.equation for member in panel.members]
-        is_whole &= all(len(own.spread) == len(own.equation.terms) for own in panel.members)
+        is_whole &= all(len(m.spread) == len(m.equation.terms) for m in panel.members)
         is_whole &= len(panel.start_map) <= core.longest_lag and panel.members[0].weight > 0
     for equation in equations:
         is_whole &= len(equation.terms) == len(equation.coefficients)
@@ -270,8 +272,8 @@ def _from_first_format(old: dict[str, Any]) -> dict[str, Any]:
 
 def _from_second_format(old: dict[str, Any]) -> dict[str, Any]:
     """Its noise was in one place, and its free runs started from the measurements as they were."""
-    outputs = [dict(own) for own in old["outputs"]]
-    for own, low, mean, high in zip(outputs, old["low"], old["mean"], old["high"], strict=False):
-        share = float(own.pop("is_sensor", False))
-        own |= {"sensor_share": share, "mean": mean, "variance": (high - low) ** 2 / 16}
+    outputs = [dict(output) for output in old["outputs"]]
+    for output, low, mean, high in zip(outputs, old["low"], old["mean"], old["high"], strict=False):
+        share = float(output.pop("is_sensor", False))
+        output |= {"sensor_share": share, "mean": mean, "variance": (high - low) ** 2 / 16}
     return old | {"format": FORMAT, "outputs": outputs, "estimates_starts": False}

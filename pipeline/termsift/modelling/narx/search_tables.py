@@ -44,11 +44,11 @@ def search_steps(training: NarxTraining, output: int) -> tuple[pd.DataFrame, boo
 
 def _forward_order(estimate: Estimate) -> pd.DataFrame:
     chosen, task = estimate.chosen, estimate.task
-    own = chosen[chosen > 0]
-    catalogue = plain_catalogue([task.catalogue.names[j] for j in own], task.recording.rows)
-    constant = "absent" if len(own) == len(chosen) > 0 else "candidate"
+    varying = chosen[chosen > 0]
+    catalogue = plain_catalogue([task.catalogue.names[j] for j in varying], task.recording.rows)
+    constant = "absent" if len(varying) == len(chosen) > 0 else "candidate"
     ranking = build_method("ols", {"n_terms": len(chosen) or None, "constant": constant})
-    narrow = task.problems._replace(offsets=task.problems.offsets[[0, *own]])
+    narrow = task.problems._replace(offsets=task.problems.offsets[[0, *varying]])
     batch = Batch(narrow, task.streams, narrow.targets[None])
     path = Selection(Procedure(catalogue, ranking).identify(batch)).path
     assert path is not None

@@ -34,9 +34,9 @@ def measure_stability(training: NarxTraining, replications: int, seed: int) -> d
     keeps_centres = training.estimates[0].task.keeps_centres
     terms = training.terms
     if keeps_centres:  # each subsample has centres of its own
-        terms = [[term_name(t, signals) for t in own.plain_sum()] for own in training.estimates]
+        terms = [[term_name(t, signals) for t in e.plain_sum()] for e in training.estimates]
     in_model = {
-        output_term_name(n, i, signals, outputs) for i, own in enumerate(terms) for n in own
+        output_term_name(n, i, signals, outputs) for i, chosen in enumerate(terms) for n in chosen
     }
     shares = selected.mean(axis=0)
     structures = Counter(tuple(names[row].tolist()) for row in selected)
@@ -95,8 +95,8 @@ def _on_groups(
     drawn = draw_without_replacement(streams.states("subsample"), len(labels), kept)
     selected = []
     for index, some in enumerate(drawn):
-        rows, own = samples[np.isin(groups, some)], streams.of(slice(index, index + 1))
-        part = training.family.batch(batch.recordings, layout, own, rows[None])
+        rows, stream = samples[np.isin(groups, some)], streams.of(slice(index, index + 1))
+        part = training.family.batch(batch.recordings, layout, stream, rows[None])
         procedure = procedure_for(
             training.family, layout, training.family.catalogue(layout, len(rows)), method
         )

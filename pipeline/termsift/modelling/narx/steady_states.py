@@ -34,11 +34,11 @@ def steady_state(model: NarxModel, inputs: Any) -> Any:
     """`rest`, in the form of the inputs, and with a warning of anything doubtful."""
     points, is_one = read_points(model, inputs)
     outputs, doubt = rest(model, points)[1], ""
-    for point, own in zip(points, outputs, strict=True):
-        if np.isnan(own).any():
+    for point, resting in zip(points, outputs, strict=True):
+        if np.isnan(resting).any():
             doubt = "The model has no steady state{}: it integrates or runs away. That gives NaN."
         elif not model.is_committee:
-            poles = model.core.complex_poles(np.append(own, point), model.ranges.scales)
+            poles = model.core.complex_poles(np.append(resting, point), model.ranges.scales)
             if abs(poles).max() > 1:
                 doubt = "The steady state{} is unstable, so only feedback can hold the model there."
         if doubt:

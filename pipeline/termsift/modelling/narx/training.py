@@ -120,7 +120,7 @@ class NarxTraining:
 
     @property
     def reached_cap(self) -> bool:
-        sizes = ((len(own.chosen), own.task.rules) for own in self.estimates)
+        sizes = ((len(estimate.chosen), estimate.task.rules) for estimate in self.estimates)
         return any(rules.capped and size >= rules.max_size for size, rules in sizes)
 
     @cached_property
@@ -128,7 +128,7 @@ class NarxTraining:
         covariances = list(map(covariance, self.estimates))
         method = self.procedure.method
         if isinstance(method, Rival) and not method.refit:  # they would be those of least squares
-            covariances = [np.full_like(own, np.nan) for own in covariances]
+            covariances = [np.full_like(matrix, np.nan) for matrix in covariances]
         names, has_input_names = self.signals.names, self.signals.has_input_names
         return NarxModel(
             names,
@@ -139,7 +139,7 @@ class NarxTraining:
             covariances,
             isinstance(self.family, Columns),
             self.signals.sample_time,
-            [own.held_out for own in self.estimates],
+            [estimate.held_out for estimate in self.estimates],
             list(map(loudness_by_level, self.estimates)),
         )
 
@@ -161,8 +161,8 @@ class NarxTraining:
     def noises(self) -> list[NoiseModel]:
         places = self.signals.places
         rows = (
-            own if places is None else np.flatnonzero(np.isin(places, own))
-            for own in self.identified.outliers(0)
+            samples if places is None else np.flatnonzero(np.isin(places, samples))
+            for samples in self.identified.outliers(0)
         )
         return [
             NoiseModel.of(

@@ -82,15 +82,14 @@ class Diagnosis:
         states = path.states[: self.model.outputs]
         runs = [states[:, run] for run in runs_of(path.grid.steps)]
         is_still = all(
-            (np.ptp(own[:, 2 * own.shape[1] // 3 :], axis=1) <= AT_REST * own.std(axis=1)).all()
-            for own in runs
+            (np.ptp(run[:, 2 * run.shape[1] // 3 :], axis=1) <= AT_REST * run.std(axis=1)).all()
+            for run in runs
         )
         # A path that crosses its final value again and again has shown more of the equations.
-        beyond = [own - own[:, -1:] for own in runs]
         crossings = sum(
-            np.count_nonzero(np.diff(np.sign(own[abs(own) > AT_REST * own.std()])))
-            for run in beyond
-            for own in run
+            np.count_nonzero(np.diff(np.sign(offset[abs(offset) > AT_REST * offset.std()])))
+            for run in runs
+            for offset in run - run[:, -1:]
         )
         if is_still and len(runs) + crossings <= 2 * len(states) and not path.grid.inputs.size:
             yield (

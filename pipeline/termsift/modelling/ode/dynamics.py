@@ -25,7 +25,7 @@ def steady_state(model: OdeModel, inputs: Any) -> Any:
     if np.isnan(states).any():
         message = "The equations have no steady state near the data. That gives NaN."
         warnings.warn(message, DivergenceWarning, stacklevel=3)
-    elif any(np.linalg.eigvals(linearized(model, own)[0]).real.max() > 0 for own in points):
+    elif any(np.linalg.eigvals(linearized(model, point)[0]).real.max() > 0 for point in points):
         message = "The steady state is unstable, so only feedback can hold the model there."
         warnings.warn(message, DivergenceWarning, stacklevel=3)
     return as_asked(states[:, : model.outputs], is_one)
@@ -48,9 +48,9 @@ def dynamics(model: OdeModel, point: Floats, level: float) -> pd.DataFrame:
     centre = _figures(model, point, flow)
     # Gains, decay rates and frequencies are nearly linear in the coefficients.
     changes = [
-        _figures(model, point, flow._replace(coefficients=flow.coefficients + own))
-        - _figures(model, point, flow._replace(coefficients=flow.coefficients - own))
-        for own in model.coefficient_directions
+        _figures(model, point, flow._replace(coefficients=flow.coefficients + direction))
+        - _figures(model, point, flow._replace(coefficients=flow.coefficients - direction))
+        for direction in model.coefficient_directions
     ]
     half = reach * np.sqrt(np.square(changes).sum(axis=0)) / 2
     gains, decays, turns = np.split(

@@ -349,8 +349,8 @@ class ODE(Estimator[OdeModel, OdeTraining]):
         return as_notebook_html(ode_parts(ode_findings(self._model, None, self._record)))
 
     def _settings(self) -> dict[str, Any]:
-        own = {k: v for k, v in self.get_params().items() if k not in ("seed", "options")}
-        return own | check("options", self.options or {}, dict[str, Any])
+        settings = {k: v for k, v in self.get_params().items() if k not in ("seed", "options")}
+        return settings | check("options", self.options or {}, dict[str, Any])
 
     def _keep(self, training: OdeTraining) -> Self:
         self._record, self._bare_model = training, None

@@ -25,11 +25,15 @@ def ode_findings(
         }
         for output in range(model.outputs)
     ]
-    for output, own in enumerate(outputs if runs else ()):
-        assert runs
-        errors = runs.rmse(runs.smoothed)[output], runs.rmse(runs.free_run)[output]
-        own["sd"] = float(np.nanstd(runs.measured[output]))
-        own["smoothed_rmse"], own["free_run_rmse"] = (e if e < np.inf else None for e in errors)
+    if runs:
+        errors = {
+            "smoothed_rmse": runs.rmse(runs.smoothed),
+            "free_run_rmse": runs.rmse(runs.free_run),
+        }
+        for output, found in enumerate(outputs):
+            found["sd"] = float(np.nanstd(runs.measured[output]))
+            for key, rmse in errors.items():
+                found[key] = rmse[output] if rmse[output] < np.inf else None
     return {
         "equation": str(model),
         "verdict": list(_verdict(training)) if training else [],

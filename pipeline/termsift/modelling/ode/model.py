@@ -85,9 +85,9 @@ class OdeModel:
         is_whole &= len(self.sensor_sd) == len(self.inside_sd) == self.outputs <= len(self.signals)
         is_whole &= len(self.signals) == len(self.low) == len(self.mean) == len(self.high)
         is_whole &= self.sample_time[1] in ("", *SECONDS)
-        for own in self.factors:
-            is_whole &= len(set(own)) == len(own)
-            is_whole &= all(signal < len(self.names) for term in own for signal, _ in term)
+        for terms in self.factors:
+            is_whole &= len(set(terms)) == len(terms)
+            is_whole &= all(signal < len(self.names) for term in terms for signal, _ in term)
         if not is_whole:
             raise TermsiftError("Its terms, signals and coefficients do not agree. Save it again.")
 
@@ -122,8 +122,11 @@ class OdeModel:
     @cached_property
     def equations(self) -> list[Sum]:
         return [
-            {tuple(Factor(s, 0, f) for s, f in term): c for term, c in zip(*own, strict=True)}
-            for own in zip(self.factors, self.coefficients, strict=True)
+            {
+                tuple(Factor(signal, 0, function) for signal, function in term): coefficient
+                for term, coefficient in zip(terms, coefficients, strict=True)
+            }
+            for terms, coefficients in zip(self.factors, self.coefficients, strict=True)
         ]
 
     @cached_property
@@ -132,12 +135,14 @@ class OdeModel:
 
     @property
     def terms(self) -> list[list[str]]:
-        return [[rate_term_name(term, self.names) for term in own] for own in self.equations]
+        return [
+            [rate_term_name(term, self.names) for term in equation] for equation in self.equations
+        ]
 
     @property
     def standard_errors(self) -> list[Floats]:
         errors = np.sqrt([row[k] for k, row in enumerate(self.covariance)])
-        return np.split(errors, np.cumsum([len(own) for own in self.factors])[:-1])
+        return np.split(errors, np.cumsum([len(terms) for terms in self.factors])[:-1])
 
     @property
     def coefficient_directions(self) -> Floats:
@@ -203,13 +208,11 @@ class OdeModel:
         longest = run.steps.max() if run.inputs.size and not self.holds_inputs else np.inf
         for first, last in zip([0, *jumps], [*jumps, len(run.steps)], strict=True):
             solved = solve_ivp(
-                *(
-                    rates,
-                    times[[first, last]],
-                    states[:, first],
-                    solver,
-                    times[first + 1 : last + 1],
-                ),
+                rates,
+                times[[first, last]],
+                states[:, first],
+                solver,
+                times[first + 1 : last + 1],
                 events=room,
                 args=(last,),
                 rtol=TOLERANCE,
@@ -228,16 +231,17 @@ class OdeModel:
         pushes = np.zeros((flow.states, len(run.steps)))
         pushes[-self.outputs :] = np.outer(self.inside_sd, np.sqrt(run.steps))
         pushes *= generator.standard_normal(pushes.shape)
-        path = integrate(flow, run.start, run.steps, run.inputs, pushes, ROUGH_TOLERANCE)[
-            : self.outputs
-        ]
+        path = integrate(flow, run.start, run.steps, run.inputs, pushes, ROUGH_TOLERANCE)
+        path = path[: self.outputs]
         return path + np.array(self.sensor_sd)[:, None] * generator.standard_normal(path.shape)
 
     def band(self, run: Run, level: float) -> Floats:
         """(2, outputs, samples), from runs with their own coefficients and noise."""
         generator, directions = np.random.default_rng(0), self.coefficient_directions
         changes = generator.standard_normal((DRAWS, len(directions))) @ directions
-        flows = (self.flow._replace(coefficients=self.flow.coefficients + own) for own in changes)
+        flows = (
+            self.flow._replace(coefficients=self.flow.coefficients + change) for change in changes
+        )
         runs = np.array([self.noisy_run(run, flow, generator) for flow in flows])
         # A run that has diverged counts as beyond both ends.
         low = np.sort(np.where(np.isnan(runs), -np.inf, runs), axis=0)

@@ -62,5 +62,7 @@ class OdeRuns:
         kinds = ("", " smoothed", " free run", " free run low", " free run high")
         for output, name in enumerate(self.model.signals[: self.model.outputs]):
             series = self.measured, self.smoothed, self.free_run, *self.band
-            columns |= {name + kind: own[output] for kind, own in zip(kinds, series, strict=True)}
+            columns |= {
+                name + kind: values[output] for kind, values in zip(kinds, series, strict=True)
+            }
         return pd.DataFrame(columns).dropna(subset="t")

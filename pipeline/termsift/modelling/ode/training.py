@@ -43,8 +43,8 @@ class OdeTraining:
         check_unique(signals.names)
         _check_signals(signals, self.recording)
         given = {key: value for key, value in settings.items() if value is not None}
-        own = {field.name for field in fields(Rates)} & given.keys()
-        self.family = build(Rates, {key: given.pop(key) for key in own})
+        family_keys = {field.name for field in fields(Rates)} & given.keys()
+        self.family = build(Rates, {key: given.pop(key) for key in family_keys})
         algorithm = algorithm_named(given.pop("algorithm")).algorithm
         layout = Layout.of(signals.names, signals.values, signals.outputs)
         self.catalogue = self.family.catalogue(layout, self.family.row_count(layout.samples))
@@ -55,7 +55,9 @@ class OdeTraining:
                 "These settings leave out the likelihood, which ODE needs. Drop noise, tune and "
                 'criterion = "press", or compare such a method in a study.'
             )
-        places = [np.array(sorted(self.catalogue.places[n] for n in own), np.int64) for own in kept]
+        places = [
+            np.array(sorted(self.catalogue.places[n] for n in names), np.int64) for names in kept
+        ]
         placing, searching = streams_of(frozen(seed))
         try:
             batch = self.family.batch(self.recording[None], layout, placing)
@@ -67,11 +69,12 @@ class OdeTraining:
                 "A candidate is too large or too small to fit. Rescale the signals, or lower the "
                 "degree."
             ) from None
-        self.chosen = [estimate.chosen.tolist() for estimate in identified.estimates(0)]
-        self.coefficients = [own.coefficients.tolist() for own in identified.estimates(0)]
+        estimates = identified.estimates(0)
+        self.chosen = [estimate.chosen.tolist() for estimate in estimates]
+        self.coefficients = [estimate.coefficients.tolist() for estimate in estimates]
         self.outliers = np.unique(np.concatenate(identified.outliers(0)))
         self.cleaned = self.recording.copy()
-        for output, estimate in enumerate(identified.estimates(0)):
+        for output, estimate in enumerate(estimates):
             self.cleaned[output] = estimate.task.recording.values[output]
 
     @cached_property
@@ -82,8 +85,8 @@ class OdeTraining:
             signals=self.signals.names,
             order=self.family.order,
             factors=tuple(
-                tuple(tuple((f.signal, f.function) for f in terms[j]) for j in own)
-                for own in self.chosen
+                tuple(tuple((f.signal, f.function) for f in terms[j]) for j in places)
+                for places in self.chosen
             ),
             coefficients=tuple(map(tuple, self.coefficients)),
             covariance=tuple(map(tuple, np.nan_to_num(self.found.covariance).tolist())),

@@ -63,10 +63,10 @@ class Selection:
             estimates, naming = identified.estimates(0), (procedure.signals, procedure.outputs)
             self.terms = [
                 output_term_name(n, i, *naming)
-                for i, own in enumerate(estimates)
-                for n in own.names
+                for i, estimate in enumerate(estimates)
+                for n in estimate.names
             ]
-            self.coefficients = np.hstack([own.coefficients for own in estimates])
+            self.coefficients = np.hstack([estimate.coefficients for estimate in estimates])
         if procedure.models_noise:
             self.noise = NoiseModel.of(identified.staged[0][0].sized_noise())
         self.rss = float(models.rss[0])

@@ -18,14 +18,14 @@ class Paths:
     """One method's paths, as arrays of shape (replications, steps)."""
 
     def __init__(self, results: xr.Dataset, method: str) -> None:
-        own = results.sel({SELECTOR: method})
-        finished = own.tss.notnull().values
-        steps = own.entry_step.values[finished]
+        runs = results.sel({SELECTOR: method})
+        finished = runs.tss.notnull().values
+        steps = runs.entry_step.values[finished]
         self.forced, count = int((steps[:1] == 0).sum()), int((steps[:1] > 0).sum())
         self.order: Ints = np.argsort(steps, axis=1)[:, self.forced : self.forced + count]
-        self.sizes, self.rows = self.forced + np.arange(1, count + 1), int(own.fitted_rows)
-        rss = np.take_along_axis(own.entry_rss.values[finished], self.order, axis=1)
-        tss = own.tss.values[finished, None]
+        self.sizes, self.rows = self.forced + np.arange(1, count + 1), int(runs.fitted_rows)
+        rss = np.take_along_axis(runs.entry_rss.values[finished], self.order, axis=1)
+        tss = runs.tss.values[finished, None]
         self.statistics = fit_statistics(rss, self.sizes, self.rows, tss)
 
 
@@ -83,9 +83,9 @@ def _narx_table(table: dict[str, Any], paths: Paths, names: list[str]) -> TextTa
 def _r2_by_size(tables: list[Any], paths: dict[str, Paths], notes: list[str]) -> TextTable:
     columns = []
     for table in tables:
-        own = paths[table["method"]]
-        printed = ["0"] * own.forced + table["r2"]
-        ours = np.concatenate([np.zeros(own.forced), own.statistics["r2"].mean(axis=0)])
+        found = paths[table["method"]]
+        printed = ["0"] * found.forced + table["r2"]
+        ours = np.concatenate([np.zeros(found.forced), found.statistics["r2"].mean(axis=0)])
         columns += [(table["method"], _like(ours, printed)), ("paper", printed)]
     title = "Table 7: mean R² by number of terms, with the constant"
     return _by_step(title, columns, 1, notes, "terms")

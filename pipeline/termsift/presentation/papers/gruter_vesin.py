@@ -88,8 +88,8 @@ def _iterations(results: xr.Dataset, table: str, title: str) -> TextTable:
     printed = printed_figures("gruter-vesin")
     keys, rows, apart, within_sd = table_attribute(results, "sweep"), [], 0, 0
     for cell in printed[table]:
-        own = results.sel({SELECTOR: "ga"} | {key: cell[key] for key in keys})
-        iterations = own.iterations.load().astype(float)
+        runs = results.sel({SELECTOR: "ga"} | {key: cell[key] for key in keys})
+        iterations = runs.iterations.load().astype(float)
         difference = float(iterations.mean()) - cell["iterations"]
         errors = difference / (cell["sd"] / math.sqrt(printed["trials"]))
         apart += abs(errors) > NOTABLE
@@ -99,7 +99,7 @@ def _iterations(results: xr.Dataset, table: str, title: str) -> TextTable:
         row += [f"{cell['iterations']:.2f} ± {cell['sd']}", f"{errors:+.1f}"]
         row += ["disagrees" if abs(errors) > NOTABLE else "agrees"]
         if "evaluations" in cell:
-            row += [f"{float(own.evaluations.mean()):.2f}", f"{cell['evaluations']:.2f}"]
+            row += [f"{float(runs.evaluations.mean()):.2f}", f"{cell['evaluations']:.2f}"]
         rows.append(row)
     headings = [*keys, "mean ± sd", "paper", "difference in SE", "", "evaluations", "paper"]
     note = (

@@ -32,7 +32,7 @@ def best_subset(results: xr.Dataset) -> list[TextTable]:
 def _errors(errors: xr.DataArray) -> TextTable:
     by_cell = errors.transpose(*KEPT).values
     rows = [
-        [str(setting), label(snr), *(estimate(*_mean(own)) for own in by_method)]
+        [str(setting), label(snr), *(estimate(*_mean(values)) for values in by_method)]
         for setting, by_snr in zip(errors["setting"].values, by_cell, strict=True)
         for snr, by_method in zip(errors["snr"].values.tolist(), by_snr, strict=True)
     ]
@@ -47,9 +47,9 @@ def _findings(errors: xr.DataArray) -> TextTable:
         for place, end in enumerate(ends):
             if not end.size:
                 continue
-            own = end.sel(setting=setting).mean("snr")
+            by_method = end.sel(setting=setting).mean("snr")
             lasso, subset, relaxed = (
-                own.sel({SELECTOR: name}).values
+                by_method.sel({SELECTOR: name}).values
                 for name in ("lasso", "best_subset", "relaxed_lasso")
             )
             lead = lasso - subset if place else subset - lasso
