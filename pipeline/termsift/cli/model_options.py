@@ -56,7 +56,7 @@ Resample = Annotated[
 
 
 def table_options(arguments: dict[str, Any]) -> TableOptions:
-    """Those of a command's arguments that say how to read its file."""
+    """Collect the command's arguments that say how to read its file."""
     from termsift.settings import build
 
     return build(

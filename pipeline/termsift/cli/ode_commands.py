@@ -23,7 +23,7 @@ from termsift_tasks.ranges import Positive
 
 
 def refuse_options(given: dict[str, Any]) -> None:
-    """`given` holds the options that serve only other models, by their arguments' names."""
+    """Refuse any of these options that is set. They are keyed by their arguments' names."""
     for key in (key for key, value in given.items() if value):
         flag = f"--{key.replace('_', '-')}"
         raise TermsiftError(f"{flag} does not go with differential equations. Leave it out.")
@@ -32,7 +32,10 @@ def refuse_options(given: dict[str, Any]) -> None:
 def select_ode(
     signals: Signals, settings: dict[str, Any], seed: int, files: ModelFiles, trust: dict[str, Any]
 ) -> dict[str, Any]:
-    """`trust` has the arguments of `termsift.trust`, if that is asked for."""
+    """Fit, write the files and return the findings.
+
+    `trust` has the arguments of `termsift.trust`, if that is asked for.
+    """
     with compile_notice():
         training = OdeTraining(signals, settings, seed)
         files.write_model(training.model, settings | {"seed": seed})  # whatever becomes of the rest

@@ -65,5 +65,5 @@ Directive = Annotated[
 
 
 def default_store(study_name: str) -> str:
-    """In the current folder, whatever the name holds."""
+    """The store's path, which lies in the current folder whatever the name holds."""
     return re.sub(r"[^\w .+-]|^[.-]", "_", study_name) + ".zarr"

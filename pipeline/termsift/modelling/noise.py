@@ -101,7 +101,7 @@ def loudest(estimate: Estimate) -> float:
 
 
 def _variances(estimate: Estimate) -> Floats | None:
-    """By row, up to a factor."""
+    """Each row's noise variance up to a factor, or None if it does not change."""
     task = estimate.task
     if not estimate.has_changing_variance or task.roots is None:
         return None

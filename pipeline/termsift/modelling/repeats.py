@@ -108,12 +108,12 @@ def _first_equal(keys: Ints) -> Ints:
 
 
 def _bits(values: Floats) -> Ints:
-    """Equal for equal numbers, whatever the sign of a zero or of a NaN."""
+    """The numbers as integers that are equal if they are, whatever the sign of a zero or a NaN."""
     return np.where(np.isnan(values), np.nan, values + 0.0).view(np.int64)
 
 
 def _hashed(rows: Ints) -> Ints:
-    """One number for each column."""
+    """Hash each column into one number."""
     mixed = np.zeros(rows.shape[1], np.uint64)
     for row in rows:
         mixed = (mixed ^ row.view(np.uint64)) * MIXER

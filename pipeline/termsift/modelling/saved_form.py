@@ -30,7 +30,7 @@ def plain_values(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """As `plain_values`. JSON has no infinity, so an open bound becomes null."""
+    """The settings as plain values. JSON has no infinity, so an open bound becomes null."""
     return json.loads(_as_json(settings), parse_constant=lambda infinity: None)
 
 

@@ -10,7 +10,7 @@ MARGIN = 0.1  # of a signal's training range, by which it may pass that range un
 
 
 class Ranges(NamedTuple):
-    """Of the training data, by signal."""
+    """Each signal's least, mean and largest value in the training data, and their length."""
 
     low: Floats
     mean: Floats
@@ -40,6 +40,6 @@ class Ranges(NamedTuple):
         return self.low - margin, self.high + margin
 
     def is_beyond(self, values: Floats) -> Flags:
-        """For values of the shape (signals, samples)."""
+        """Which values, of the shape (signals, samples), lie outside what is trusted."""
         least, most = self.trusted
         return (values < least[:, None]) | (values > most[:, None])

@@ -147,7 +147,7 @@ def draw_curves(
 
 
 def draw_by_method(ax: Axes, points: pd.DataFrame, methods: list[str]) -> None:
-    """One row for each method, with `y` along the horizontal axis."""
+    """Draw a row for each method, with `y` along the horizontal axis."""
     lines = list(_lines(points, ["method"], methods))
     for row, (_, point, style) in enumerate(lines):
         ax.hlines(row, point["low"], point["high"], color=style["color"], lw=2)
@@ -160,7 +160,7 @@ def draw_by_method(ax: Axes, points: pd.DataFrame, methods: list[str]) -> None:
 
 
 def draw_dots(ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: list[str]) -> None:
-    """Like `draw_curves`, for an x that is not a number."""
+    """Draw what `draw_curves` does, for an x that is not a number."""
     places, names = pd.factorize(points["x"])
     lines, handles = list(_lines(points.assign(x=places), levels, methods)), []
     for nth, (_, dots, style) in enumerate(lines):
@@ -179,7 +179,7 @@ def draw_dots(ax: Axes, points: pd.DataFrame, levels: Sequence[str], methods: li
 def draw_heat_map(
     ax: Axes, values: Floats, rows: Sequence[Any], columns: Sequence[Any], name: str, percent: bool
 ) -> None:
-    """NaN is left blank."""
+    """Draw the values as coloured cells, and leave NaN blank."""
     word: Callable[[float], str] = _percent if percent else _figure
     mesh = ax.pcolormesh(range(len(columns)), range(len(rows)), values, cmap="Blues")
     mesh.set_edgecolor("face")  # or viewers show seams between the cells
@@ -207,7 +207,7 @@ def frame_cells(ax: Axes, framed: Flags) -> None:
 
 
 def set_names(ax: Axes, names: Sequence[str]) -> None:
-    """Along the x axis, slanted or upright if they would touch."""
+    """Label the x axis with names, slanted or upright if they would touch."""
     shown = range(0, len(names), -(-len(names) // MOST_NAMES))
     font = float(ax.xaxis.majorTicks[0].label1.get_fontsize())
     room = 0.8 * ax.bbox.width * 72 / ax.figure.dpi / font
@@ -236,7 +236,7 @@ def set_swept_axis(ax: Axes, swept: pd.Series) -> None:
 
 
 def set_log_axis(ax: Axes, pattern: str) -> None:
-    """With few decades, Matplotlib's own labels would run into each other."""
+    """Make x logarithmic, with labels that stay apart even if it spans few decades."""
     ax.set_xscale("log")
     left, right = ax.get_xlim()
     if right / left < FEW_DECADES:
@@ -301,7 +301,7 @@ def _legend(ax: Axes, lines: list[Line], handles: list[Any], methods: list[str])
 
 
 def _percent(value: float) -> str:
-    """Only never and always read as 0 and 100."""
+    """Round a percentage so that only never and always read as 0 and 100."""
     return "<1" if 0 < value < 1 else ">99" if 99 < value < 100 else f"{value:.0f}"
 
 

@@ -67,7 +67,7 @@ def export(
 
 
 def output_path(location: Location, suffixes: Sequence[str]) -> Path:
-    """Checked before the work starts. The suffix keeps a slip from replacing a study file."""
+    """Check a path before the work starts. Its suffix keeps a slip from replacing a study file."""
     path = Path(location).expanduser()
     if path.suffix.lower() not in suffixes:
         raise TermsiftError(f"The name {str(path)!r} should end in {' or '.join(suffixes)}.")

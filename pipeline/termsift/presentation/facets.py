@@ -126,7 +126,7 @@ def draw_facets(
 
 
 def _places(given: pd.DataFrame, key: str | None) -> list[dict[str, Any]]:
-    """Along one side of the grid. Numbers rise."""
+    """The labels along one side of the grid, with numbers in rising order."""
     places = [place for place, _ in grouped(given[[]], [key] if key else [])]
     if key and given.index.get_level_values(key).dtype.kind in "iuf":
         places.sort(key=lambda place: place[key])
@@ -134,7 +134,7 @@ def _places(given: pd.DataFrame, key: str | None) -> list[dict[str, Any]]:
 
 
 def _zoom(ax: Axes) -> None:
-    """From a measure's whole range to that of the lines and their bands, which lie within it."""
+    """Narrow the axis from a measure's whole range to that of the lines and their bands."""
     side = "x" if ax.yaxis_inverted() else "y"
     if not ax.lines or getattr(ax, f"get_{side}scale")() != "linear":
         return
@@ -162,7 +162,10 @@ def _alike(axes: Any, drawn: list[Axes]) -> list[list[Axes]]:
 
 
 def share_ranges(axes: Sequence[Any]) -> None:
-    """So that panels can be compared by eye. An inverted axis lists names, as a heat map's do."""
+    """Give the panels the same ranges, so that they can be compared by eye.
+
+    An inverted axis is left alone, since it lists names, as a heat map's does.
+    """
     if not all(ax.lines for ax in axes):
         return
     for place, side in enumerate("x" if axes[0].yaxis_inverted() else "xy"):
@@ -182,7 +185,7 @@ def share_ranges(axes: Sequence[Any]) -> None:
 
 
 def move_legend_below(figure: Figure) -> int:
-    """One for all panels, where it covers no line. Returns how many lines of text it takes."""
+    """Put one legend below all panels, and return how many lines of text it takes."""
     entries, title = dict[str, Any](), ""
     for legend in filter(None, (ax.get_legend() for ax in figure.axes)):
         names = (text.get_text() for text in legend.get_texts())

@@ -160,7 +160,7 @@ def _plot(
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Whatever the user's own Matplotlib settings are."""
+    """Draw in the reports' style, whatever the user's Matplotlib settings are."""
     with matplotlib.style.context(STYLE, after_reset=True), warnings.catch_warnings():
         # A browser has the glyphs that Matplotlib's font lacks.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not|constrained_layout")

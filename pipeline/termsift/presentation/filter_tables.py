@@ -16,7 +16,10 @@ from termsift_tasks.terms import Function
 
 
 def filter_tables(model: NarxModel) -> dict[str, Any]:
-    """One filter serves all the outputs, but in a committee each member has one for its own."""
+    """The values for the C templates.
+
+    One filter serves all the outputs, but in a committee each member has one for its output.
+    """
     core, lag = model.core, model.core.longest_lag
     parts = [(core, range(core.outputs))]
     if isinstance(core, Committee):

@@ -98,7 +98,7 @@ def measure_table(
 
 
 def _share(statistic: str) -> float | None:
-    """That of a quantile, and None for the mean."""
+    """The share of the quantile that a statistic names, or None for the mean."""
     if statistic in ("mean", "median"):
         return 0.5 if statistic == "median" else None
     if (percent := re.fullmatch(r"q(\d\d?(\.\d+)?)", str(statistic))) and float(percent[1]):

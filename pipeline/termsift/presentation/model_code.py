@@ -145,7 +145,10 @@ def _sums(model: NarxModel, syntax: Syntax) -> dict[str, Any]:
 
 
 def _panels(model: NarxModel, syntax: Syntax, predicts: bool) -> dict[str, Any]:
-    """Code that only simulates needs no member without a say in a free run."""
+    """The values for a committee's template.
+
+    Code that only simulates leaves out the members that have no say in a free run.
+    """
     assert isinstance(model.core, Committee)
     by_output = [
         [
@@ -183,7 +186,7 @@ def _panels(model: NarxModel, syntax: Syntax, predicts: bool) -> dict[str, Any]:
 
 
 def _factors(term: Term, syntax: Syntax, model: NarxModel | Layout) -> Iterator[str]:
-    """In the simulator's own order of operations, so that they round alike."""
+    """Write a term's factors in the simulator's order of operations, so that they round alike."""
     shifted = [_shifted(factor, syntax, model) for factor in term]
     if term and term[-1].function in RADIAL:
         squares = " + ".join(_applied(term[-1].function, x, syntax) for x in shifted)
@@ -199,7 +202,7 @@ def _applied(function: Function, x: str, syntax: Syntax) -> str:
 
 
 def _functions(model: NarxModel) -> list[tuple[int, str, str]]:
-    """For the filter in C: the number, the value and the slope of each that the model uses."""
+    """The number, the value and the slope of each function that the filter in C needs."""
     used = sorted({factor.function for factor in model.core.factors} - {Function.IDENTITY})
     return [
         (int(function), _applied(function, "x", SYNTAXES["c"]), C_SLOPES[function])

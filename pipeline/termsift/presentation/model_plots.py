@@ -29,7 +29,7 @@ MOST_POINTS = 3000  # beyond which lines are drawn as pixels, to keep a page sma
 
 
 def plot_predictions(predictions: Predictions, figure: Figure | None) -> Figure:
-    """For each output the measurements against the model, and its errors. The inputs go below."""
+    """Draw each output's measurements against the model, its errors, and then the inputs."""
     model, is_measured = predictions.model, predictions.is_measured
     heights = [2, 1] if is_measured else [2]
     inputs = range(model.outputs, len(model.signals))[: MOST_INPUTS * model.is_series]
@@ -155,7 +155,7 @@ def _grid(model: NarxModel) -> tuple[int, int]:
 
 
 def _input_panels(model: NarxModel, figure: Figure) -> Iterator[tuple[Axes, int, int]]:
-    """With the output and the input of each."""
+    """Add a panel for each output and input, and yield it with those two."""
     if len(model.inputs_read) > MOST_PANELS:
         figure.suptitle(f"The first {MOST_PANELS} of {len(model.inputs_read)} inputs")
     pairs = itertools.product(range(model.outputs), model.inputs_read[:MOST_PANELS])

@@ -25,7 +25,7 @@ Part = str | list[str] | TextTable  # an equation, a paragraph's sentences, or a
 
 
 def finding_parts(found: dict[str, Any], with_verdict: bool = True) -> Iterator[Part]:
-    """Of `findings` or `model_findings`, and of any stability or trust that was added to them."""
+    """Lay out `findings` or `model_findings`, and any stability or trust added to them."""
     for output in found.get("outputs", [found]):
         if with_verdict and output.get("verdict"):
             yield output["verdict"]
@@ -130,7 +130,7 @@ def _dynamics_parts(found: dict[str, Any]) -> Iterator[Part]:
 
 
 def _figure_cells(figure: dict[str, Any], clock: str) -> list[str]:
-    """Its unit, estimate and interval. Times are shown in the unit that the sample time is."""
+    """A figure's unit, estimate and interval. Times are in the unit of the sample time."""
     unit, estimate, scale = figure["unit"], figure["estimate"], 1.0
     if unit == "s":
         unit, scale = clock, 1 / SECONDS[clock]

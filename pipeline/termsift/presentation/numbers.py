@@ -15,7 +15,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def estimate(value: float, se: float) -> str:
-    """Both to the standard error's second digit, or its first if that is above 2."""
+    """Round both to the standard error's second digit, or to its first if that is above 2."""
     if not (math.isfinite(value) and 0 < se < math.inf):
         return number(value, 5)
     size = math.floor(math.log10(max(abs(value), se)))
@@ -43,7 +43,7 @@ def interval(low: float, high: float, scale: float = 1) -> str:
 
 
 def duration(seconds: float) -> str:
-    """To three digits, in the largest unit that it fills."""
+    """Write a time to three digits, in the largest unit that it fills."""
     if math.isnan(seconds):
         return ""
     unit = next((unit for unit, size in TIME_UNITS.items() if seconds >= 0.9995 * size), "ns")

@@ -26,7 +26,7 @@ CAPTION = (
 
 
 def ode_parts(found: dict[str, Any], with_verdict: bool = True) -> Iterator[Part]:
-    """Of `ode_findings`, and of any trust that was added to them."""
+    """Lay out `ode_findings`, and any trust that was added to them."""
     if with_verdict and found["verdict"]:
         yield found["verdict"]
     yield from found["equation"].splitlines()

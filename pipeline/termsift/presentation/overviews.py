@@ -68,7 +68,7 @@ def worded_means(rows: pd.DataFrame, record: Variable) -> list[str]:
 
 
 def with_basis(texts: list[str], rows: pd.DataFrame, are_marked: pd.Series) -> list[str]:
-    """Some figures say themselves how many replications they rest on."""
+    """Add to each marked figure how many replications it rests on."""
     each = zip(texts, rows["count"], are_marked, strict=True)
     return [
         f"{text} (of {whole(count)})" if text and marked else text for text, count, marked in each
@@ -76,7 +76,7 @@ def with_basis(texts: list[str], rows: pd.DataFrame, are_marked: pd.Series) -> l
 
 
 def with_counts(texts: list[str], rows: pd.DataFrame, counts: pd.DataFrame) -> list[str]:
-    """For a table without a column of counts. If some cells or methods ran longer, all say so."""
+    """Add counts to the figures that rest on few runs, or to all if some cells ran longer."""
     finished = counts[FINISHED].sum(axis=1)
     is_uneven = finished[finished > 0].nunique() > 1
     return with_basis(texts, rows, are_few(rows["count"], counts) | is_uneven)

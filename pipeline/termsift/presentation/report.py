@@ -145,7 +145,7 @@ def _provenance(results: Results) -> list[TextTable]:
 
 
 def _equations(results: Results) -> list[str]:
-    """Each behind its swept value, if the one key that is swept chooses it."""
+    """The systems' equations, each behind its swept value if one key chooses among them."""
     texts = [
         " ".join(c["system"].get("equation", "").split()) for c in results.settings if "system" in c
     ]

@@ -103,11 +103,11 @@ class TextTable(NamedTuple):
 
     @property
     def printed_notes(self) -> list[str]:
-        """Where bold type can be shown."""
+        """The notes for a format that can show bold type."""
         return [*self.notes, *filter(None, [self.bold_note])]
 
     def text(self, format: str = "table") -> str:
-        """As `table`, `markdown`, `latex` or `html`."""
+        """Write the table as `table`, `markdown`, `latex` or `html`."""
         if format not in WRITERS:
             raise unknown("format", format, WRITERS)
         return WRITERS[format](self)
@@ -195,7 +195,10 @@ def as_latex(table: TextTable) -> str:
 
 
 def _stacked(table: TextTable) -> tuple[list[Sequence[str]], TextTable, list[str]]:
-    """Narrower: the lines of the headings, each error below its figure, and the lines' ends."""
+    """Narrow a table, by breaking its headings and putting each error below its figure.
+
+    It returns the lines of the headings, the new table, and the LaTeX that ends each line.
+    """
 
     def lines(parts: Iterable[list[str]]) -> list[Sequence[str]]:
         return [line for line in itertools.zip_longest(*parts, fillvalue="") if any(line)]
@@ -215,7 +218,7 @@ def _stacked(table: TextTable) -> tuple[list[Sequence[str]], TextTable, list[str
 
 
 def _parts(entry: str) -> list[str]:
-    """Its figure, its error and its count. The first two both get any unit or power of ten."""
+    """Split an entry into figure, error and count. The first two both get any unit or power."""
     text, _, count = entry.partition(" (of ")
     found = re.fullmatch(r"\(?(\S+) ± ([\d.]+)\)?(\S*)", text)
     figures = [found[1] + found[3], f"± {found[2]}{found[3]}"] if found else [text, ""]
@@ -223,7 +226,7 @@ def _parts(entry: str) -> list[str]:
 
 
 def as_html(table: TextTable) -> str:
-    """For a notebook, which would typeset what stands between two $ unless told not to."""
+    """Write a table for a notebook, which is told not to typeset what stands between two $."""
     title = f"<p><strong>{html.escape(table.title)}</strong></p>\n" if table.title else ""
     notes = "".join(f"<p><small>{html.escape(note)}</small></p>\n" for note in table.printed_notes)
     return f'<div class="tex2jax_ignore mathjax_ignore">\n{title}{html_rows(table)}{notes}</div>\n'

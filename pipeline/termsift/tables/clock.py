@@ -88,7 +88,7 @@ def is_regular(steps: Floats) -> Flags:
 
 
 def elapsed(stamps: pd.Index) -> Floats:
-    """Since the first stamp; for dates and durations, in seconds."""
+    """The time since the first stamp, in seconds for dates and durations."""
     if stamps.dtype.kind in "mM":
         return (stamps - stamps[0]).to_numpy() / np.timedelta64(1, "s")
     values = stamps.to_numpy(np.int64 if stamps.dtype.kind in "iu" else np.float64)
@@ -109,7 +109,7 @@ def _without_copies(clock: Clock, recordings: Ints, values: Floats) -> tuple[Int
 
 
 def _roundest(steps: Floats) -> float:
-    """Their mean, to no more digits than their jitter lets one know."""
+    """The mean step, to no more digits than the jitter lets one know."""
     mean, doubt = steps.mean(), 2 * np.ptp(steps) / len(steps)
     roundings = [float(f"{mean:.{digits}g}") for digits in range(1, 13)]
     return next((r for r in roundings if abs(r - mean) <= min(doubt, mean / 100)), roundings[-1])
@@ -159,7 +159,7 @@ class _Reading:
         return is_border, is_gap, SampleTime(_roundest(usual), unit or "") if has_time else None
 
     def _steps(self, order: Ints | None = None, times: Floats | None = None) -> Floats:
-        """NaN from one named recording to the next."""
+        """The time between neighbouring rows, with NaN from one named recording to the next."""
         order = self.order if order is None else order
         steps = np.diff((self.times if times is None else times)[order])
         return np.where(np.diff(self.recordings[order]) == 0, steps, np.nan)

@@ -95,7 +95,7 @@ def likely_clocks(
 def clocks_by_signal(
     likely: list[ClockColumns], best: ClockColumns, signals: list[Column], columns: list[Column]
 ) -> list[ClockColumns]:
-    """Of several like the best, each signal has the clock named after it, or else beside it."""
+    """Each signal's clock. Of several alike, it is the one named after it, or else beside it."""
     clocks: list[ClockColumns] = []
     for found in likely if likely[1:] else ():
         stamps, last = found.clock.stamps.dropna(), found.parts[-1]

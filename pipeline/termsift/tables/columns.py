@@ -53,7 +53,7 @@ class Column:
         return pc.utf8_lower(taken.cast("string")).to_pylist()
 
     def share_of(self, pattern: str) -> float:
-        """Roughly what share of the values match."""
+        """Estimate from a sample what share of the values match."""
         sample = self.sample()
         return sum(map(bool, map(re.compile(pattern).fullmatch, sample))) / max(len(sample), 1)
 

@@ -27,7 +27,7 @@ BLOCK_BYTES = 1 << 26  # which no row may exceed
 
 
 def read_delimited(path: Path, name: str, options: TableOptions) -> Table:
-    """`name` is that of a column, and tells the header from a title."""
+    """Read a text file. `name` is that of a column, and tells the header from a title."""
     lines = _lines(path, options, 0, (options.header_row or HEADER_WITHIN) + HEADER_WITHIN)
     csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))  # a wide row may be one field
     separator, header = _dialect(lines, name, options)

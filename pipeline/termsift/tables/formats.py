@@ -29,7 +29,7 @@ def is_in_memory(source: Any) -> bool:
 
 
 def read_table(source: Any, name: str, options: TableOptions) -> Table:
-    """`name` is that of a column. It tells the header, the sheet or the arrays that are meant."""
+    """Read any table. `name` is a column's, and tells which header, sheet or arrays are meant."""
     if is_in_memory(source):
         return _from_memory(as_pandas(source), [])
     path = Path(source).expanduser()
@@ -79,7 +79,7 @@ def _cells(column: pd.Series) -> pa.Array:
 
 
 def _parquet_frame(path: Path) -> pd.DataFrame:
-    """With its index, and its categories of numbers, which Arrow would not restore."""
+    """Read a Parquet file with its index, and with the numeric categories that Arrow loses."""
     with path.open("rb") as file:
         table = pyarrow.parquet.ParquetFile(file).read()
     saved, frame = (table.schema.pandas_metadata or {}).get("columns", ()), table.to_pandas()

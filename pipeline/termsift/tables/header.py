@@ -26,7 +26,7 @@ def as_names(row: Iterable[str]) -> list[str]:
 
 
 def find_headers(readings: dict[str, Rows], name: str, options: TableOptions) -> dict[str, int]:
-    """In each reading of a file that has one, the fullest row with this name. -1 is no header."""
+    """Find the fullest row with this name in each reading of a file. -1 means no header."""
     if options.header_row == 0:
         return dict.fromkeys(readings, -1)
     if options.header_row is None and re.fullmatch(r"[-+.,\d]+", name):

@@ -75,7 +75,7 @@ def check_one_rate(names: tuple[str, ...], values: Floats, outputs: int) -> None
 
 
 def _readings(log: Log) -> pd.Series:
-    """By recording and time. A reading that was exported twice counts once."""
+    """A signal's values by recording and time. A reading that was exported twice counts once."""
     if np.isnan(log.values).all():
         raise TermsiftError(f"{log.name!r} has no values. Choose another.")
     for row in log.rows[log.clock.stamps.isna()]:
@@ -122,7 +122,7 @@ def _resampled(readings: pd.DataFrame, outputs: int, step: float) -> pd.DataFram
 
 
 def _on_grid(readings: pd.Series, grid: Floats, is_output: bool) -> Floats:
-    """`readings` are indexed by their times, in steps of the grid."""
+    """One signal's values on the grid, from readings whose index is their time in its steps."""
     ticks = readings.index.to_numpy()
     waits, share = np.diff(ticks), PERIODIC_OUTPUT if is_output else PERIODIC_INPUT
     if len(waits) < 10 or is_regular(waits).mean() < share:

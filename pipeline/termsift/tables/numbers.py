@@ -72,7 +72,7 @@ def proven_mark(cells: list[str], separator: str | None) -> str:
 
 
 def to_numbers(column: Column, decimal: str, options: TableOptions) -> Floats:
-    """NaN for a missing value. Anything else that is no number is refused."""
+    """Read a column as floats, with NaN for a missing value. Any other cell is refused."""
     cells = column.cells
     try:
         numbers = (_with_point(cells, decimal) if column.is_text else cells).cast("float64", False)

@@ -69,7 +69,7 @@ class TableOptions:
 
     @property
     def step(self) -> SampleTime | None:
-        """That of the grid, if `resample` gives one."""
+        """The step of the grid, if `resample` gives one."""
         found = re.fullmatch(r"(\d*\.?\d+(?:e-?\d+)?) *(\w*)", str(self.resample).strip())
         if not found or not 0 < float(found[1]) < 1e18 or (found[2] and not unit_named(found[2])):
             return None

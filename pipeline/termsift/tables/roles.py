@@ -27,7 +27,7 @@ class Roles:
     def __init__(
         self, columns: list[Column], named: list[Column], options: TableOptions, is_series: bool
     ) -> None:
-        """`named` are those of the columns that the user named as signals or as tags."""
+        """Find the roles. `named` are the columns that the user gave as signals or as tags."""
         self.columns, self.named, self.options, self.is_series = columns, named, options, is_series
         self.free = [column for column in columns if column not in named]
         self.recordings: Column | None = None

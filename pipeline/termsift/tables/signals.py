@@ -78,12 +78,12 @@ class Signals(NamedTuple):
         return weights
 
     def by_row(self, series: Floats) -> Floats | list[Floats]:
-        """(samples,) or (outputs, samples), in the order and form of the user's outputs."""
+        """Put (samples,) or (outputs, samples) in the order and form of the user's outputs."""
         rows = series.T if self.places is None else series.T[self.places]
         return rows if self.starts is None else np.split(rows, self.starts[1:])
 
     def as_outputs(self, series: Floats) -> Any:
-        """`by_row` for (outputs, samples), of which a single output loses its axis."""
+        """Apply `by_row` to (outputs, samples), of which a single output loses its axis."""
         return self.by_row(series[0] if len(series) == 1 else series)
 
     def label(self, sample: int) -> str:
@@ -100,7 +100,7 @@ class Signals(NamedTuple):
         return int(places[max(len(places) - rows, 0)]) if rows else self.values.shape[1]
 
     def placed(self, placement: Placement, row_names: RowNames) -> Signals:
-        """With each row moved to its sample."""
+        """The signals with each row moved to its sample."""
         places, notes, sample_time, by_row = placement
         findings = (*self.findings, *notes)
         signals = self._replace(row_names=(row_names,), findings=findings, sample_time=sample_time)

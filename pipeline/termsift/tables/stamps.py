@@ -41,7 +41,7 @@ TIME_OF_DAY = r"(?:\d+ days? )?\d+:\d\d.*"
 
 
 def place_by_index(index: pd.Index, values: Floats, is_even: bool = True) -> Placement:
-    """In a MultiIndex, the levels beside the clock name the recordings."""
+    """Place rows by a pandas index. In a MultiIndex, the other levels name the recordings."""
     levels = [index.get_level_values(level) for level in range(index.nlevels)]
     clocks = [_level_clock(level) for level in levels]
     # Dates before numbers, and then the innermost level.
@@ -62,7 +62,7 @@ def place_by_index(index: pd.Index, values: Floats, is_even: bool = True) -> Pla
 
 
 def numeric_clock(name: str, numbers: pd.Index) -> Clock:
-    """Its unit is a word of the numbers' name, as in `time (min)` or `elapsed_ms`."""
+    """A clock of numbers, whose name may give their unit, as in `time (min)` or `elapsed_ms`."""
     stamps = _compact_dates(numbers)
     if stamps.dtype.kind == "M":
         return Clock(name, stamps)
@@ -107,7 +107,7 @@ def _compact_dates(numbers: pd.Index) -> pd.Index:
 
 
 def read_dates(texts: pd.Index) -> pd.Index:
-    """Where 01/02 may be in January or in February, the reading with the evener steps wins."""
+    """Read dates or durations. If 01/02 may be in January or February, the evener steps win."""
     texts = texts.str.upper()
     first = next(iter(texts.dropna()[:1]), "")
     for spelling, plain in RESPELLINGS.items():

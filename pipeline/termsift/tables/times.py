@@ -19,9 +19,10 @@ MENDS = Mends("give t as their step", "pass the recordings as a list", None)
 def timed_signals(
     u: Any, y: Any, t: Any, outputs: tuple[str, ...] = (), inputs: tuple[str, ...] | None = None
 ) -> Signals:
-    """`t` is a step, the times, a list of either for several recordings, or None for the index.
+    """A user's signals with the time of each sample.
 
-    Tables that have all the named outputs or inputs give them in that order.
+    `t` is a step, the times, a list of either for several recordings, or None for the index. Tables
+    that have all the named outputs or inputs give them in that order.
     """
     parts = [_with_columns(part, outputs) for part in (y if is_several(y) else [y])]
     if t is None:

@@ -35,7 +35,7 @@ class Points(NamedTuple):
 
 
 def read_points(model: DynamicModel, inputs: Any) -> Points:
-    """An input that is not given is at its training mean."""
+    """Read a user's constant inputs. One that is not given is at its training mean."""
     names, means = model.signals[model.outputs :], model.ranges.mean[model.outputs :]
     is_labelled = hasattr(inputs, "iloc") and set(inputs.keys()) <= set(names)
     if inputs is None or isinstance(inputs, Mapping) or is_labelled:
@@ -73,7 +73,7 @@ def one_point(model: DynamicModel, inputs: Any) -> Floats:
 
 
 def as_asked(outputs: Floats, is_one: bool) -> Any:
-    """From (cases, outputs), without the axis of a single output, or of a single case."""
+    """Drop the axis of a single output, or of a single case, from (cases, outputs)."""
     outputs = outputs[:, 0] if outputs.shape[1] == 1 else outputs
     return (outputs[0].item() if outputs.ndim == 1 else outputs[0]) if is_one else outputs
 

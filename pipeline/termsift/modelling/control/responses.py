@@ -22,7 +22,7 @@ OFFSETS = 30  # rows of a Hankel matrix
 
 
 class Response(NamedTuple):
-    """Of one output to one input."""
+    """The response of one output to a step in one input."""
 
     gain: float  # infinite if it integrates
     ramp: float  # its change by sample, if its slowest pole is taken for an integrator
@@ -44,7 +44,10 @@ class Figure(NamedTuple):
 def responses(
     system: Linear, like: dict[tuple[int, int], Response] | None = None
 ) -> dict[tuple[int, int], Response]:
-    """By output and input, where there is any. `like` gives the number of poles for each."""
+    """The response of each output to each input that moves it, keyed by their places.
+
+    `like` holds the responses of a similar system, whose numbers of poles are then kept.
+    """
     if not all(np.isfinite(matrix).all() for matrix in system):
         return {}
     poles = np.linalg.eigvals(system.A)
@@ -80,7 +83,7 @@ def responses(
 
 
 def figures(response: Response, reach: Floats) -> Iterator[Figure]:
-    """With intervals that reach so far to either side of each of `as_numbers`."""
+    """The figures to report. Their intervals reach so far to either side of `as_numbers`."""
     numbers = response.as_numbers()
     gain, ramp, dead_time, angle, *sizes = np.transpose([numbers, numbers - reach, numbers + reach])
     slowest, lowest, highest = sizes[0]
@@ -110,7 +113,7 @@ def figures(response: Response, reach: Floats) -> Iterator[Figure]:
 
 
 def _impulse_responses(system: Linear, length: int) -> Floats:
-    """(outputs, inputs, samples). Each pass doubles the samples that are known."""
+    """The responses as (outputs, inputs, samples). Each pass doubles the known samples."""
     states, power, inputs = system.B, system.A, system.D.shape[1]
     while states.shape[1] < length * inputs:
         states, power = np.hstack([states, power @ states]), power @ power
@@ -119,7 +122,10 @@ def _impulse_responses(system: Linear, length: int) -> Floats:
 
 
 def _reduced_poles(decay: Floats, order: int | None) -> np.ndarray:
-    """By the eigensystem realization algorithm, on rows that thin out as the response slows."""
+    """The one or two poles that shape a decay, by the eigensystem realization algorithm.
+
+    The rows of its Hankel matrix thin out as the response slows.
+    """
     if len(decay) < 6:
         return np.empty(0)
     offsets = np.unique(np.geomspace(1, len(decay) // 2 - 1, OFFSETS).astype(int)) - 1

@@ -20,7 +20,10 @@ FREEDOM = 10  # of a variance that comes from those, or from a few held-out bloc
 
 
 def band(model: NarxModel, recording: Recording, steps: int | None, level: float) -> Band:
-    """(outputs, samples), some steps ahead or in free run. NaN where nothing is predicted."""
+    """The band about the predictions `steps` ahead, or with None about the free run.
+
+    Each end has the shape (outputs, samples), and is NaN where nothing is predicted.
+    """
     level = check("level", level, Level)
     if not has_bands(model):
         raise TermsiftError("This model was saved without the size of its noise. Fit it again.")
@@ -41,7 +44,7 @@ def band(model: NarxModel, recording: Recording, steps: int | None, level: float
 
 
 def has_bands(model: NarxModel) -> bool:
-    """The first saved format does not hold the size of the noise."""
+    """Whether the size of its noise is known. The first saved format does not hold it."""
     return all(np.isfinite(equation.noise.white_sd) for equation in model.core.equations)
 
 
@@ -93,7 +96,7 @@ def _free_run(model: NarxModel, recording: Recording, level: float) -> Floats:
 def _of_committee(
     committee: Committee, recording: Recording, steps: int | None, level: float
 ) -> Floats:
-    """From its errors on held-out rows and its members' spread. Leverage raises the first."""
+    """A band from the held-out errors, which leverage raises, and the members' spread."""
     ends = []
     for output, panel in enumerate(committee.panels):
         centre, spread, confidence = committee.vote(recording, output, steps)
@@ -108,7 +111,7 @@ def _of_committee(
 
 
 def _following(variances: Floats, errors: Floats, steps: int) -> Floats:
-    """Scaled to the latest errors that were known so many steps before."""
+    """Scale the variances to the latest errors that were known so many steps before."""
     excess = np.nan_to_num(np.square(errors) / variances - 1, posinf=0)
     share = 1 / (RECENT * steps)  # errors that overlap tell less
     recent = linear_filter(np.array([share]), np.array([1, share - 1]), excess[None])[0]
@@ -121,7 +124,7 @@ def _white_sds(model: NarxModel) -> Floats:
 
 
 def noise_freedom(model: NarxModel) -> Floats:
-    """Of each noise's estimated size."""
+    """The degrees of freedom of each output's estimated noise variance."""
     sizes = np.array(
         [len(equation.terms) + equation.noise.order for equation in model.core.equations]
     )
@@ -129,6 +132,9 @@ def noise_freedom(model: NarxModel) -> Floats:
 
 
 def coefficient_directions(model: NarxModel, output: int) -> Floats:
-    """A method with coefficients of its own has no covariance, and its bands hold only noise."""
+    """Independent changes of an output's coefficients, each of one standard deviation.
+
+    A method that does not fit by least squares has no covariance, so its bands hold only noise.
+    """
     size = len(model.terms[output])
     return independent_directions(np.nan_to_num(model.covariances[output][:size, :size]))

@@ -123,7 +123,7 @@ def _training_samples(asked: int | None, samples: int) -> int:
 
 
 def _label(threshold: float, compared: Floats) -> str:
-    """To the fewest digits, from three up, that divide the samples as the threshold does."""
+    """Round a threshold to the fewest digits, from three up, that divide the samples alike."""
     above = (compared > threshold).sum()
     rounded = (float(f"{threshold:.{digits}g}") for digits in range(3, 18))
     return number_name(next(r for r in rounded if (compared > r).sum() == above))

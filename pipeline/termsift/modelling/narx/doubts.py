@@ -20,7 +20,7 @@ NEARLY_ONE = 0.999
 
 
 def doubts(model: NarxModel, recording: Recording) -> Iterator[Remark]:
-    """About its free run, and about the test that the data came from."""
+    """Remark on the model's stability, its free run on these data, and how its inputs moved."""
     if not recording.history:
         return
     errors = model.rmse(recording, model.predict(recording, None))

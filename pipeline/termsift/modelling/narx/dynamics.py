@@ -35,7 +35,10 @@ Responses = dict[tuple[int, int], Response]  # by output and input
 def linearized(
     model: NarxModel, point: Floats, core: Model | None = None, near: Floats | None = None
 ) -> Linear:
-    """About the rest at these inputs. `model` may stand in for the fitted one."""
+    """Linearize about the steady state at these inputs.
+
+    `core` may stand in for the model's equations, and `near` holds outputs to search from.
+    """
     system, time = state_map(model, core), model.ranges.samples
     return system.linear(system.rest(point[None], time, near)[0][0], point, time)
 
@@ -61,7 +64,7 @@ def dynamics(model: NarxModel, point: Floats, level: float = USUAL_LEVEL) -> lis
 
 
 def gain_changes(old: NarxModel, new: NarxModel) -> pd.DataFrame:
-    """At the new data's mean inputs. The two fits are taken to be independent."""
+    """Compare the gains at the new data's mean inputs, taking the two fits as independent."""
     point = new.ranges.mean[new.outputs :]
     before, after = (
         as_table(model, [r for r in dynamics(model, point) if r["quantity"] == "gain"]).droplevel(
@@ -77,7 +80,7 @@ def gain_changes(old: NarxModel, new: NarxModel) -> pd.DataFrame:
 
 
 def step_responses(model: NarxModel) -> dict[int, Floats]:
-    """For each input that the model reads, (up and down, outputs, samples from the step on).
+    """The step responses to each input that is read, as (up and down, outputs, samples).
 
     The model settles with its inputs at their training means. Then one steps to the top or the
     bottom of its training range, and the response is the change from a run without the step.
@@ -106,7 +109,7 @@ def step_responses(model: NarxModel) -> dict[int, Floats]:
 
 
 def control_system(model: NarxModel, point: Floats | None) -> Any:
-    """The whole model, or its linearization at some constant inputs."""
+    """The model as a system of python-control, or its linearization at constant inputs."""
     control = python_control()
     system, names, step = state_map(model), plain_names(model.signals), model.step
     labels = {"outputs": names[: system.outputs], "inputs": names[system.outputs :]}

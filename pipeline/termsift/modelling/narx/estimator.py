@@ -516,7 +516,7 @@ class NARX(RegressorMixin, Estimator[NarxModel, NarxTraining]):
 
     @property
     def coef_(self) -> Any:
-        """Their coefficients, which cannot be changed."""
+        """The coefficients of those terms. They cannot be changed."""
         return one_or_all(coefficients for _, coefficients in self._parameters())
 
     @property
@@ -537,7 +537,7 @@ class NARX(RegressorMixin, Estimator[NarxModel, NarxTraining]):
 
     @property
     def standard_errors_(self) -> Any:
-        """Those of the coefficients, as if the terms had been fixed beforehand, so too small."""
+        """The coefficients' standard errors. They ignore selection, and so are too small."""
         return one_or_all(map(self._model.standard_errors, self._outputs))
 
     @property

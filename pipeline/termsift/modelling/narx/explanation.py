@@ -46,7 +46,7 @@ def _reason(estimate: Estimate) -> str:
 
 
 def cost(held_out: HeldOut | None) -> str:
-    """Of one equation, where a committee would have answered."""
+    """Say what one equation costs in accuracy, where a committee would have answered."""
     if not held_out or not held_out.committee > 0:
         return ""
     alone, together = math.sqrt(held_out.model), math.sqrt(held_out.committee)

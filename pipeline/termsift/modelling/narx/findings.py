@@ -35,9 +35,10 @@ CURVE_POINTS = 5
 def findings(
     training: NarxTraining, test: Recording | None, name: str = "held_out"
 ) -> dict[str, Any]:
-    """A number that does not exist, such as the error of a run that diverged, is None.
+    """All that is reported of a training, with the errors on any test data called `name`.
 
-    With several outputs, `outputs` lists the findings of each. `name` is that of the test data.
+    A number that does not exist, such as the error of a run that diverged, is None. With several
+    outputs, `outputs` lists the findings of each.
     """
     tests = {name: test} if test else {}
     return _joined(
@@ -48,7 +49,7 @@ def findings(
 def model_findings(
     model: NarxModel, test: Recording | None = None, steps: int = 1
 ) -> dict[str, Any]:
-    """Those that need no record of the search, and the errors on some data, also `steps` ahead."""
+    """The findings that need no training, with the errors on any test data, also `steps` ahead."""
     by_output = [_described(model, output) for output in range(model.outputs)]
     for output, found in enumerate(by_output):
         noise = NoiseModel.of(model.core.equations[output].noise)
@@ -72,7 +73,7 @@ def _joined(model: NarxModel, by_output: list[dict[str, Any]]) -> dict[str, Any]
 
 
 def _dynamics(model: NarxModel) -> Iterator[dict[str, Any]]:
-    """By output, with the inputs at their training means."""
+    """Each output's gains, time constants and steady states about the mean inputs."""
     names, means = model.signals, model.ranges.mean
     records = dynamics.dynamics(model, means[model.outputs :])
     curves = steady_state_curves(model, CURVE_POINTS)
@@ -147,7 +148,7 @@ def _findings(training: NarxTraining, output: int, tests: dict[str, Recording]) 
 
 
 def _verdict(found: dict[str, Any], held_out: HeldOut | None, doubts: list[str]) -> dict[str, Any]:
-    """In plain words: how well it does on rows that it has not seen, and what to doubt."""
+    """Say in plain words how well it does on rows that it has not seen, and what to doubt."""
     name, sentences = found["output"], []
     if held_out:
         sentences.append(explanation.performance(name, held_out))
@@ -183,7 +184,7 @@ def _errors(model: NarxModel, output: int, recording: Recording, is_series: bool
 
 
 def _leave_one_out(estimate: Estimate) -> float | None:
-    """The formula holds for least squares under white noise."""
+    """The leave-one-out RMSE, or None unless the fit is least squares under white noise."""
     problems = estimate.task.problems
     leverages = least_squares(
         stored_columns(problems, 0, estimate.chosen), problems.targets[0]

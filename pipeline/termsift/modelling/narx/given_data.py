@@ -92,7 +92,7 @@ def start_of_run(
 
 
 def _initial_outputs(model: NarxModel, y_initial: Any) -> Floats:
-    """`y_initial` in the shape (outputs, samples)."""
+    """Check `y_initial`, and give it the shape (outputs, samples)."""
     initial = as_floats([] if y_initial is None else y_initial, "y_initial")
     if hasattr(y_initial, "iloc"):
         initial = at_its_rate(model, as_signals(None, _in_output_order(model, y_initial))).values.T

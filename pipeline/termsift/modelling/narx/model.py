@@ -1,4 +1,4 @@
-"""A model with its names and the range of its training data: all that is needed to use it."""
+"""A NARX model as a value: all that is needed to predict from it, print it and save it."""
 
 import math
 import warnings
@@ -30,12 +30,15 @@ ROUNDING = 1e-5  # of the output's range: what the printed equation may change i
 
 @dataclass(frozen=True, eq=False)
 class NarxModel:
-    """Lists have an entry for each output, and results have the shape (outputs, ...)."""
+    """The core's equations, with their names and the little that is kept of the training data.
+
+    Lists have an entry for each output, and results have the shape (outputs, ...).
+    """
 
     signals: tuple[str, ...]
     has_input_names: bool
     terms: list[list[str]]
-    core: Model
+    core: Model  # or a Committee, which is a kind of Model
     ranges: Ranges
     covariances: list[Floats]  # of `parameters`
     is_table: bool = False  # its candidates were plain columns
@@ -44,7 +47,7 @@ class NarxModel:
     loudness: Sequence[Floats] = ()  # (2, any): levels, and the factor on the noise's sd at each
 
     def __str__(self) -> str:
-        """With thresholds and centres written out, and enough digits to give the same free run."""
+        """The equations, with centres written out and enough digits to give the same run."""
         return "\n".join(
             filter(None, [self.caption, *map(self.equation_text, range(self.outputs))])
         )
@@ -66,7 +69,7 @@ class NarxModel:
         return f"The leading member of a committee of {self.core.size}, not the whole model:"
 
     def members(self) -> list[NarxModel]:
-        """Each as a model of its own. Only the leading one's standard errors are known."""
+        """Each member as a model. Only the leading one's standard errors are known."""
         if not isinstance(self.core, Committee):
             return [self]
         members: list[NarxModel] = []
@@ -92,7 +95,7 @@ class NarxModel:
 
     @property
     def input_names(self) -> tuple[str, ...] | None:
-        """By which to take a DataFrame's columns."""
+        """The names by which to take a DataFrame's columns, if the inputs had any."""
         return self.signals[self.outputs :] if self.has_input_names else None
 
     @cached_property
@@ -111,12 +114,12 @@ class NarxModel:
 
     @cached_property
     def complex_poles(self) -> np.ndarray:
-        """About the means of the training data."""
+        """The poles of its linearization about the means of the training data."""
         return self.core.complex_poles(self.ranges.mean, self.ranges.scales)
 
     @property
     def poles(self) -> Floats:
-        """Their magnitudes."""
+        """The magnitudes of those poles."""
         return np.abs(self.complex_poles)
 
     def parameters(self, output: int) -> tuple[list[str], Floats]:
@@ -135,7 +138,7 @@ class NarxModel:
     def recording(
         self, values: Floats, start: int = 0, history: int = 0, breaks: Flags | None = None
     ) -> Recording:
-        """Its rows are the samples that can be predicted, after the first `history` at least."""
+        """The values as a recording, with a row for each predictable sample from `history` on."""
         self.check_inputs(len(values) - self.outputs)
         recording = self.core.recording(values, start, breaks)
         if history > recording.history:
@@ -148,7 +151,10 @@ class NarxModel:
         return recording
 
     def predict(self, recording: Recording, steps: int | None) -> Floats:
-        """By row. NaN where a run has diverged, which is for the caller to say."""
+        """Predict each row `steps` ahead, or with None in free run.
+
+        A run is NaN where it has diverged, which is for the caller to tell the user.
+        """
         with np.errstate(all="ignore"):
             predicted = self.core.predict(recording, steps)
             lost = ran_away(predicted[..., None], self._plausible_outputs(recording)[:, None])
@@ -161,7 +167,10 @@ class NarxModel:
         return np.where(lost, np.nan, predicted)
 
     def series(self, signals: Signals, recording: Recording, steps: int | None) -> Floats:
-        """By sample, with the measured outputs where there are no lags to predict them from."""
+        """Predict each sample, and warn of divergence or extrapolation.
+
+        A sample without the lags to predict it from keeps its measured output.
+        """
         values = recording.values.copy()
         values[: self.outputs, recording.samples] = predicted = self.predict(recording, steps)
         lost = recording.samples[np.isnan(predicted[0])]
@@ -177,7 +186,7 @@ class NarxModel:
         return values[: self.outputs]
 
     def extrapolation(self, signals: Signals, values: Floats) -> str:
-        """Where a signal of the model first leaves its training range, if any does."""
+        """Say where a signal of the model first leaves its training range, if any does."""
         (low, _, high, _), is_beyond = self.ranges, self.ranges.is_beyond(values)
         for signal in self.signals_used():
             is_out = is_beyond[signal]
@@ -192,7 +201,7 @@ class NarxModel:
         return ""
 
     def rmse(self, recording: Recording, predicted: Floats) -> Floats:
-        """Of predictions by row, where the outputs were measured. Infinite if they diverged."""
+        """The RMSE of predictions by row, where there are measurements. Divergence gives inf."""
         targets = recording.target(slice(self.outputs))
         squares = np.where(np.isnan(predicted), np.inf, (predicted - targets) ** 2)
         return np.sqrt(np.mean(squares, axis=1, where=~np.isnan(targets)))
@@ -211,11 +220,14 @@ class NarxModel:
         return float(np.mean(scores))
 
     def signals_used(self) -> list[int]:
-        """The inputs first, since they are the cause."""
+        """The signals that matter to a run. The inputs come first, since they are the cause."""
         return [*self.inputs_read, *range(self.outputs)]
 
     def _plausible_outputs(self, recording: Recording) -> Floats:
-        """Larger signals than in training may give a larger output without any instability."""
+        """The size that each output may reach on these data, by which divergence is judged.
+
+        Larger signals than in training may give a larger output without any instability.
+        """
         outputs, largest = self.outputs, self.ranges.largest
         growth = np.fmax.reduce(abs(recording.values), axis=1) / largest
         degree = max(
@@ -232,7 +244,10 @@ class NarxModel:
         return text if self.is_series else text.replace("[t]", "")
 
     def digits(self, output: int) -> int:
-        """Large terms that cancel, and poles near 1, magnify the rounding of a coefficient."""
+        """The digits that the printed coefficients need in order to give the same free run.
+
+        Large terms that cancel, and poles near 1, magnify the rounding of a coefficient.
+        """
         equation, lag = self.core.equations[output], self.core.longest_lag
         low, _, high, samples = self.ranges
         if not equation.terms or math.isnan(
@@ -250,7 +265,7 @@ class NarxModel:
         return ALL_DIGITS
 
     def _peak_gain(self) -> float:
-        """Of the dynamics, at the poles' own frequencies. An unstable pole counts as nearly 1."""
+        """The largest gain at the poles' frequencies. An unstable pole counts as nearly 1."""
         poles = self.complex_poles
         directions = np.exp(1j * np.angle(poles))
         distances = abs(directions[:, None] - directions * np.minimum(abs(poles), 1 - 1e-9))

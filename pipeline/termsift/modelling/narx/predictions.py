@@ -20,7 +20,7 @@ from termsift_tasks.recording import Recording
 
 
 class Prediction(NamedTuple):
-    """Each is (outputs, samples), with NaN where nothing is predicted."""
+    """A prediction and its band, each as (outputs, samples) with NaN where there is none."""
 
     centre: Floats
     low: Floats
@@ -29,6 +29,8 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
+    """A model's predictions of one recording, each worked out when it is first needed."""
+
     model: NarxModel
     signals: Signals
     recording: Recording
@@ -54,7 +56,7 @@ class Predictions:
 
     @property
     def times(self) -> tuple[np.ndarray, str]:
-        """By sample, with their name: the clock's if it rises throughout, or else the numbers."""
+        """The time axis and its label: the clock if it rises throughout, or else the samples."""
         signals, count = self.signals, self.measured.shape[1]
         stamps = signals.row_names[0].stamps if signals.starts is None else None
         places = np.arange(count) if signals.places is None else signals.places
@@ -96,7 +98,7 @@ class Predictions:
         return self._prediction(None)
 
     def remarks(self) -> Iterator[str]:
-        """Where the free run diverges, or else where it leaves the training range."""
+        """Say where the free run diverges, or else where it leaves the training range."""
         values, samples = self.recording.values.copy(), self.recording.samples
         values[: self.model.outputs, samples] = self._shown
         if len(lost := self.diverged):

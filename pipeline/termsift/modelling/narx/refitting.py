@@ -30,7 +30,7 @@ from termsift_tasks.terms import TIME, Term
 
 
 def refitted(old: NarxModel, u: Any, y: Any, settings: Mapping[str, Any], start: int) -> NarxModel:
-    """Its noise, its ranges and a committee's weights are those of the new data too."""
+    """The model with its coefficients, noise, ranges and committee weights from new data."""
     signals = counted_once(read_signals(old, u, y))
     whole = old.recording(signals.values, start, breaks=signals.breaks)
     _check_enough(old, whole)
@@ -74,7 +74,7 @@ def refitted(old: NarxModel, u: Any, y: Any, settings: Mapping[str, Any], start:
 
 
 def _method(settings: Mapping[str, Any]) -> Method:
-    """With the settings that bear on coefficients."""
+    """A least-squares method with only the settings that bear on coefficients."""
     noise = settings["noise"] or method_named(settings["algorithm"]).noise
     kept = {key: settings[key] for key in ("noise_lags", "bounds")}
     return build_method("ols", kept | {"noise": noise})
@@ -96,7 +96,7 @@ def _check_enough(old: NarxModel, recording: Recording) -> None:
 
 
 def _from_time(terms: tuple[Term, ...], start: int) -> tuple[Term, ...]:
-    """For a recording that counts its samples from 0."""
+    """Shift the terms in t, to suit a recording that counts its samples from 0."""
     return tuple(
         tuple(f._replace(at=f.at - start) if f.signal == TIME else f for f in term)
         for term in terms
@@ -104,7 +104,7 @@ def _from_time(terms: tuple[Term, ...], start: int) -> tuple[Term, ...]:
 
 
 def _in_order(old: NarxModel, core: Model, estimate: Estimate) -> tuple[Equation, Floats]:
-    """With the old terms in their old order, and the covariance to match."""
+    """The refitted equation with its terms in their old order, and the covariance to match."""
     output, places = estimate.task.output, estimate.task.terms.places
     wanted = [places[term] for term in core.equations[output].terms]
     for name, place in zip(old.terms[output], wanted, strict=True):

@@ -59,7 +59,7 @@ class ResidualTests:
         return pd.DataFrame(rows, columns=columns).set_index("test")
 
     def plot(self, figure: Figure | None = None) -> Figure:
-        """One panel a test, on `figure` or on a new one from pyplot."""
+        """Draw a panel for each test, on `figure` or on a new one from pyplot."""
         from termsift.presentation.model_plots import plot_correlations
 
         return plot_correlations(self.correlations, self.deviations, LEVEL, figure)

@@ -96,7 +96,7 @@ def save_model(path: str | Path, settings: Mapping[str, Any], model: NarxModel) 
 
 
 def model_table(settings: Mapping[str, Any], model: NarxModel) -> dict[str, Any]:
-    """As plain values for JSON."""
+    """The content of the model's file, as plain values for JSON."""
     core, outputs = model.core, []
     for output, equation in enumerate(core.equations):
         held_out = model.held_out[output] if model.held_out else None
@@ -227,7 +227,7 @@ def _square(rows: Matrix) -> Floats:
 
 
 def _check_consistent(file: _File, outputs: list[_Output], core: Model) -> None:
-    """The kernels do not check their indices."""
+    """Refuse a file whose parts do not agree, since the kernels do not check their indices."""
     signals, equations = len(file.signals), list(core.equations)
     is_whole = 0 < len(outputs) <= signals == len(file.low) == len(file.mean) == len(file.high)
     is_whole &= not file.sample_time or file.sample_time[1] in ("", *SECONDS)
@@ -255,7 +255,7 @@ def _check_consistent(file: _File, outputs: list[_Output], core: Model) -> None:
 
 
 def _from_first_format(old: dict[str, Any]) -> dict[str, Any]:
-    """It had one output, plain lagged signals as factors, and only each signal's magnitude."""
+    """Convert format 1, which had one output, plain lags, and only each signal's magnitude."""
     terms = [tuple(Factor(*factor) for factor in term) for term in old["factors"]]
     output = {
         "terms": [term_name(term, old["signals"]) for term in terms],
@@ -271,7 +271,7 @@ def _from_first_format(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_second_format(old: dict[str, Any]) -> dict[str, Any]:
-    """Its noise was in one place, and its free runs started from the measurements as they were."""
+    """Convert format 2, whose noise was in one place and whose runs began at the raw samples."""
     outputs = [dict(output) for output in old["outputs"]]
     for output, low, mean, high in zip(outputs, old["low"], old["mean"], old["high"], strict=False):
         share = float(output.pop("is_sensor", False))

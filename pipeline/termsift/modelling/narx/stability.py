@@ -26,7 +26,7 @@ MULTIPLIED_OUT = "The terms are counted as they are when the equation is multipl
 
 
 def measure_stability(training: NarxTraining, replications: int, seed: int) -> dict[str, Any]:
-    """The replications of a study over the training data, with the settings of `fit`."""
+    """Repeat the training on subsamples of its data, and count the terms that return."""
     signals, outputs = training.layout.signals, training.layout.outputs
     groups = training.estimates[0].task.groups
     is_grouped = groups is not None and len(np.unique(groups)) > 1
@@ -86,7 +86,7 @@ def _on_rows(
 def _on_groups(
     training: NarxTraining, replications: int, seed: int
 ) -> tuple[NDArray[np.str_], Flags]:
-    """The same with whole groups, since a group's rows are not separate evidence."""
+    """As `_on_rows`, but drawing whole groups, since a group's rows are not separate evidence."""
     batch, task, layout = training.identified.batch, training.estimates[0].task, training.layout
     assert task.groups is not None
     samples, method = task.recording.samples, training.procedure.method

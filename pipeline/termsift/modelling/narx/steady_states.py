@@ -18,7 +18,7 @@ def state_map(model: NarxModel, core: Model | None = None) -> StateMap:
 
 
 def read_point(model: NarxModel, inputs: Any) -> Floats:
-    """One operating point, with a warning if the data do not reach it."""
+    """Read one operating point, and warn if the training data do not reach it."""
     point = one_point(model, inputs)
     _warn_if_beyond(model, point[None], np.full((1, model.outputs), np.nan))
     return point
@@ -26,12 +26,12 @@ def read_point(model: NarxModel, inputs: Any) -> Floats:
 
 @np.errstate(all="ignore")
 def rest(model: NarxModel, points: Floats) -> tuple[Floats, Floats]:
-    """As `StateMap.rest`. A model that reads the time is taken at the end of its training data."""
+    """The states and the outputs at rest. Terms in t are taken at the end of the training."""
     return state_map(model).rest(points, model.ranges.samples)
 
 
 def steady_state(model: NarxModel, inputs: Any) -> Any:
-    """`rest`, in the form of the inputs, and with a warning of anything doubtful."""
+    """The outputs at rest, in the form of the user's inputs. It warns of anything doubtful."""
     points, is_one = read_points(model, inputs)
     outputs, doubt = rest(model, points)[1], ""
     for point, resting in zip(points, outputs, strict=True):
@@ -52,7 +52,7 @@ def steady_state(model: NarxModel, inputs: Any) -> Any:
 
 
 def steady_state_curves(model: NarxModel, count: int) -> dict[int, tuple[Floats, Floats]]:
-    """For each input that is read: values across its range, and the outputs at rest there."""
+    """For each input that is read, values across its range and the outputs at rest there."""
     (low, mean, high, _), curves = model.ranges, {}
     for signal in model.inputs_read:
         points = np.tile(mean, (count, 1))

@@ -101,7 +101,7 @@ class NarxTraining:
         return rows, weights
 
     def parameters(self, output: int) -> tuple[list[str], Floats]:
-        """As `NarxModel.parameters`, but without the wait for the model's covariances."""
+        """The same as the model's, but without the wait for its covariances."""
         return parameters(self.terms[output], self.estimates[output])
 
     @property
@@ -116,6 +116,7 @@ class NarxTraining:
 
     @property
     def is_judged(self) -> bool:
+        """Whether the search's winner was examined further, as by its free run."""
         return self.estimates[0].reason != "search"
 
     @property
@@ -185,7 +186,7 @@ class NarxTraining:
         return [*remarks, *doubts(self.model, self.recording)]
 
     def held_out(self, output: int) -> HeldOut | None:
-        """For a model of a series with inputs, if there are rows enough to hold some out."""
+        """The errors on held-out blocks, if the series has inputs and enough rows."""
         task = self.estimates[output].task
         is_driven = task.can_simulate and bool(task.inputs_read)
         return held_out_errors(self.estimates[output]) if is_driven else None
@@ -200,7 +201,7 @@ def without_outliers(values: Floats, estimates: Iterable[Estimate]) -> Floats:
 
 
 def slow_progress() -> Progress:
-    """Prints each step to stderr, once the fit has taken a few seconds."""
+    """A callback that prints each step to stderr, once the fit has taken a few seconds."""
     began = time.monotonic()
 
     def say(step: str) -> None:

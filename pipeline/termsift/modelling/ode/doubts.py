@@ -33,17 +33,18 @@ class Diagnosis:
     catalogue: Catalogue
 
     def doubts(self) -> list[str]:
-        """Each is a few sentences. Coarse sampling stands alone, since it would cause the rest."""
+        """Word each doubt. Coarse sampling stands alone, since it would cause the others."""
         return [*self._too_coarse()] or [*self._unexplained(), *self._at_rest(), *self._close()]
 
     @cached_property
     def sensor_share(self) -> float:
-        """The largest of any output's standard deviation."""
+        """The largest ratio of a sensor's noise to its output's standard deviation."""
         spreads = np.nanstd(self.cleaned[: self.model.outputs], axis=1)
         return float((self.model.sensor_sd / spreads).max())
 
     @cached_property
     def _drifts(self) -> Floats:
+        """The share of each output's movement that its equation leaves unexplained."""
         path, outputs = self.found.path, self.model.outputs
         spreads = path.states.var(axis=1).clip(1e-300)
         times = np.sqrt(spreads * path.grid.steps.sum() / squared_rates(path.grid, path.states))

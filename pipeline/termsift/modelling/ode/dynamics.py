@@ -19,7 +19,7 @@ from termsift_tasks.flow import Flow, rates_at, slopes_at
 
 
 def steady_state(model: OdeModel, inputs: Any) -> Any:
-    """In the form of the inputs, and with a warning of anything doubtful."""
+    """The outputs at rest, in the form of the user's inputs. It warns of anything doubtful."""
     points, is_one = read_points(model, inputs)
     states = np.array([_rest(model, model.flow, point) for point in points])
     if np.isnan(states).any():
@@ -32,7 +32,10 @@ def steady_state(model: OdeModel, inputs: Any) -> Any:
 
 
 def linearized(model: OdeModel, point: Floats, flow: Flow | None = None) -> list[Floats]:
-    """A, B, C and D, about the rest or else the training means. `flow` may stand in for its own."""
+    """The matrices A, B, C and D about the steady state, or else about the training means.
+
+    `flow` may stand in for the model's equations.
+    """
     flow = flow or model.flow
     state = _rest(model, flow, point)
     state = _mean_state(model) if np.isnan(state).any() else state

@@ -319,12 +319,12 @@ class ODE(Estimator[OdeModel, OdeTraining]):
 
     @property
     def coef_(self) -> Any:
-        """Their coefficients."""
+        """The coefficients of those terms."""
         return one_or_all(map(np.array, self._model.coefficients))
 
     @property
     def standard_errors_(self) -> Any:
-        """Those of the coefficients, as if the terms had been fixed beforehand."""
+        """The coefficients' standard errors, as if the terms had been fixed beforehand."""
         return one_or_all(self._model.standard_errors)
 
     @property

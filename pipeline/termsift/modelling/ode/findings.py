@@ -13,7 +13,7 @@ from termsift.modelling.ode.training import OdeTraining
 def ode_findings(
     model: OdeModel, runs: OdeRuns | None, training: OdeTraining | None
 ) -> dict[str, Any]:
-    """As plain values for JSON."""
+    """Report the equations, with their errors on any runs and the verdict of any training."""
     outputs = [
         {
             "output": model.signals[output],

@@ -60,7 +60,7 @@ def start_of_run(
 
 
 def _first_state(model: OdeModel, y_initial: Any, recording: Floats) -> Floats:
-    """`y_initial` if it is a state, or else the estimate from those first measurements."""
+    """Take `y_initial` as the first state, or estimate that state if it holds measurements."""
     given = as_floats(y_initial, "y_initial")
     states = model.names[: model.flow.states]
     if given.size == len(states):

@@ -61,7 +61,10 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class OdeModel:
-    """Its fields are those of its file. Lists by output hold an entry for each equation."""
+    """Differential equations, whose fields are those of their saved file.
+
+    Each list has an entry for each output.
+    """
 
     signals: tuple[str, ...]  # the outputs, then the inputs
     order: Order
@@ -78,7 +81,7 @@ class OdeModel:
     high: Numbers
 
     def __post_init__(self) -> None:
-        """The kernels do not check their indices."""
+        """Refuse parts that do not agree, since the kernels do not check their indices."""
         count = sum(map(len, self.factors))
         is_whole = [*map(len, self.factors)] == [*map(len, self.coefficients)]
         is_whole &= {len(self.covariance), *map(len, self.covariance)} == {count}
@@ -98,7 +101,7 @@ class OdeModel:
         )
 
     def table(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """As plain values for JSON."""
+        """The content of the model's file, as plain values for JSON."""
         heading = {"format": FORMAT, "equation": str(self), "settings": plain_settings(settings)}
         return plain_values(heading | asdict(self))
 
@@ -153,7 +156,7 @@ class OdeModel:
         return f"d{self.signals[output]}/dt" if self.order == 1 else f"d2{self.signals[output]}/dt2"
 
     def digits(self, output: int) -> int:
-        """Enough that rounding moves no coefficient by a tenth of its standard error."""
+        """So many digits that rounding moves no coefficient by a tenth of its standard error."""
         errors = self.standard_errors[output]
         ratios = abs(np.array(self.coefficients[output])[errors > 0]) / errors[errors > 0]
         return int(np.clip(math.log10(ratios.max(initial=1)) + 2.7, 4, 12))
@@ -166,12 +169,12 @@ class OdeModel:
         )
 
     def hidden_path(self, recording: Floats) -> HiddenPath:
-        """The recording's last signal is its time."""
+        """Estimate the true states behind a recording, whose last signal is its time."""
         grid = grid_of(recording, self.outputs, self.holds_inputs)
         return hidden_path(self.equations, self.order, grid)
 
     def runs(self, path: HiddenPath, recording: Floats) -> list[Run]:
-        """One for each unbroken part of a recording, from the estimate of its first state."""
+        """A run for each unbroken part of a recording, from the estimate of its first state."""
         found = []
         for nodes in runs_of(path.grid.steps):
             samples = path.grid.samples[nodes][path.grid.samples[nodes] != HIDDEN]
@@ -184,7 +187,7 @@ class OdeModel:
         return Run(samples, np.array(start), steps, np.ascontiguousarray(inputs))
 
     def free_run(self, run: Run, solver: str = "LSODA") -> Floats:
-        """(states, samples), with NaN from where it diverges."""
+        """Integrate a run into (states, samples), with NaN from where it diverges."""
         from scipy.integrate import solve_ivp
 
         times, sizes = np.cumsum(np.append(0, run.steps)), self._sizes(run)
@@ -227,7 +230,7 @@ class OdeModel:
         return states
 
     def noisy_run(self, run: Run, flow: Flow, generator: np.random.Generator) -> Floats:
-        """(outputs, samples), as the sensors would record them."""
+        """Integrate a run with fresh noise, into the (outputs, samples) of the sensors."""
         pushes = np.zeros((flow.states, len(run.steps)))
         pushes[-self.outputs :] = np.outer(self.inside_sd, np.sqrt(run.steps))
         pushes *= generator.standard_normal(pushes.shape)
@@ -236,7 +239,7 @@ class OdeModel:
         return path + np.array(self.sensor_sd)[:, None] * generator.standard_normal(path.shape)
 
     def band(self, run: Run, level: float) -> Floats:
-        """(2, outputs, samples), from runs with their own coefficients and noise."""
+        """The ends (2, outputs, samples) of many runs with random coefficients and noise."""
         generator, directions = np.random.default_rng(0), self.coefficient_directions
         changes = generator.standard_normal((DRAWS, len(directions))) @ directions
         flows = (
@@ -250,7 +253,7 @@ class OdeModel:
         return np.array([low[rank], high[-1 - rank]])
 
     def _sizes(self, run: Run) -> Floats:
-        """By state."""
+        """Each state's typical size, which scales the solver's tolerance."""
         largest = self.ranges.largest[: self.outputs]
         return np.maximum(np.tile(largest, self.order), abs(run.start))
 

@@ -15,7 +15,10 @@ from termsift_tasks.identification.flow_start import grid_of, spikes
 
 
 class OdeRuns:
-    """Each series has the shape (outputs, samples), and is NaN between the runs."""
+    """The smoothed path and the free runs of one recording.
+
+    Each series has the shape (outputs, samples), and is NaN between the runs.
+    """
 
     def __init__(self, model: OdeModel, signals: Signals) -> None:
         self.model, self.signals, self.recording = model, signals, on_its_clock(model, signals)
@@ -52,7 +55,7 @@ class OdeRuns:
         return bool((np.isnan(self.free_run) & ~np.isnan(self.smoothed)).any())
 
     def rmse(self, series: Floats) -> Floats:
-        """By output. It is infinite if the series ends early."""
+        """Each output's RMSE, which is infinite if the series ends early."""
         counts = ~np.isnan(self.measured + self.smoothed)
         squares = np.where(counts, np.square(series - self.measured), 0)
         return np.nan_to_num(np.sqrt(squares.sum(axis=1) / counts.sum(axis=1)), nan=np.inf)

@@ -29,7 +29,7 @@ SIZES = (1e-12, 1e12)  # of a signal's spread and of a step, within which powers
 
 
 class OdeTraining:
-    """Equations together with their training data. `settings` are those of `ODE`."""
+    """One run of the procedure on a user's signals, with all that it found on the way."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class OdeTraining:
         seed: Any,
         kept: Sequence[Sequence[str]] = (),
     ) -> None:
-        """`kept` names each equation's terms, if they are settled."""
+        """Run the procedure with the settings of `ODE`. `kept` names any settled terms."""
         self.signals, self.recording = signals, signals.with_time()
         check_unique(signals.names)
         _check_signals(signals, self.recording)

@@ -1,4 +1,4 @@
-"""The result of one search."""
+"""`Selection`: the result of one search."""
 
 from functools import cached_property
 from typing import Any

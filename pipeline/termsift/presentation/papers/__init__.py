@@ -25,7 +25,7 @@ COMPARISONS = {
 
 
 def beside_paper(results: xr.Dataset) -> list[TextTable]:
-    """Nothing for other studies, or for one that has lost what the paper prints."""
+    """The tables for a paper's study. There are none if it has lost what the paper prints."""
     needed = {*table_attribute(results, "sweep"), SELECTOR, "replication", "term"}
     if not needed <= set(results.dims):
         return []

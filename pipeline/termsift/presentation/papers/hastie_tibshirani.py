@@ -78,6 +78,6 @@ def _judged(leads: np.ndarray, allowance: float) -> tuple[str, str]:
 
 
 def _mean(values: np.ndarray) -> tuple[float, float]:
-    """With its standard error."""
+    """The mean and its standard error."""
     spread = values.std(ddof=1) if len(values) > 1 else np.nan
     return float(values.mean()), float(spread / np.sqrt(len(values)))
