@@ -1,6 +1,5 @@
 """`termsift apply` and `termsift export-model`: put a saved model to use."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,6 @@ import typer
 from termsift.cli import model_options as options
 from termsift.cli.model_files import ModelFiles
 from termsift.cli.options import Overwrite, text_option
-from termsift_tasks.errors import TermsiftError, located
 
 SavedModel = Annotated[
     Path,
@@ -56,18 +54,7 @@ def apply(
     It finds the model's columns by name, and says if the run leaves the training range. If the run
     diverges, the exit status is 1.
     """
-    import numpy as np
-
-    from termsift.compiling import compile_notice
-    from termsift.modelling.narx.findings import model_findings
-    from termsift.modelling.narx.given_data import at_its_rate
-    from termsift.modelling.narx.predictions import Predictions
-    from termsift.modelling.narx.saving import load_model
     from termsift.modelling.ode.model import is_ode_file
-    from termsift.settings import check
-    from termsift.tables.arrays import refuse_infinity
-    from termsift.tables.reader import read_data
-    from termsift_tasks.ranges import Count
 
     files = ModelFiles(None, predictions, report)
     files.check([model, file], overwrite)
@@ -77,37 +64,9 @@ def apply(
 
         refuse_options({"initial": initial, "start": start, "steps": steps != 1})
         return apply_ode(model, file, table, files, as_json)
-    saved = load_model(model)[1]
-    outputs, inputs = saved.signals[: saved.outputs], saved.signals[saved.outputs :]
-    if initial and not (inputs and len(initial) == len(outputs) and np.isfinite(initial).all()):
-        raise TermsiftError(
-            f"--initial needs a model with inputs, and a number for each of {', '.join(outputs)}."
-        )
-    if initial and not (predictions or report):
-        raise TermsiftError("With --initial there are no errors to print. Add --predictions.")
-    if check("--steps", steps, Count) > 1 and initial:
-        raise TermsiftError(
-            "--steps needs measured outputs, and --initial has none. Give only one."
-        )
-    signals = read_data(file, () if initial else outputs, inputs, table, is_series=saved.is_series)
-    with located(str(file)):
-        refuse_infinity(signals.names, at_its_rate(saved, signals).values)
-    notes, values = signals.notes, signals.values
-    if initial:
-        values = np.vstack([np.outer(initial, np.ones(values.shape[1])), values])
-        values[: len(outputs), np.isnan(signals.values).all(axis=0)] = np.nan
-    signals = signals._replace(names=saved.signals, values=values, outputs=len(outputs))
-    with compile_notice():
-        recording = saved.recording(values, start, breaks=signals.breaks)
-        predicted = Predictions(saved, signals, recording, is_measured=not initial, steps=steps)
-        notes = (*notes, *predicted.remarks())
-        for note in notes:
-            print(note, file=sys.stderr)
-        found = model_findings(saved, None if initial else recording, steps)
-        files.write_results(found, predicted)
-    options.show(found, notes, as_json)
-    if len(predicted.diverged):
-        raise typer.Exit(1)
+    from termsift.cli.narx_commands import apply_narx
+
+    apply_narx(model, file, table, files, as_json, initial, steps, start)
 
 
 def export_model(

@@ -8,6 +8,7 @@ import typer
 
 import termsift
 from termsift.cli.model_files import ModelFiles
+from termsift.cli.model_options import show
 from termsift.compiling import compile_notice
 from termsift.modelling.ode.findings import ode_findings
 from termsift.modelling.ode.model import load_ode
@@ -51,8 +52,6 @@ def select_ode(
 def apply_ode(
     path: Path, file: Path, table: TableOptions, files: ModelFiles, as_json: bool
 ) -> None:
-    from termsift.cli.model_options import show
-
     model = load_ode(path)[1]
     signals = read_timed(
         file, model.signals[: model.outputs], model.signals[model.outputs :], table

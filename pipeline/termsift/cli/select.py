@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 from typer import Option
 
-import termsift
 from termsift.cli import model_options as options
 from termsift.cli.model_files import ModelFiles
 from termsift.cli.options import Overwrite, text_option
@@ -172,13 +171,7 @@ def select(
     Without lags, it chooses among the table's columns. It prints a verdict, the equation, the
     coefficients, the steps, the errors and the tests of the residuals.
     """
-    from termsift.compiling import compile_notice
-    from termsift.modelling.narx.findings import findings
-    from termsift.modelling.narx.predictions import Predictions
-    from termsift.modelling.narx.training import NarxTraining, slow_progress
-    from termsift.modelling.repeats import counted_once
     from termsift.settings import check
-    from termsift.tables.reader import read_data
     from termsift_tasks.ranges import Count
 
     files = ModelFiles(save, predictions, report, export or ())
@@ -192,11 +185,8 @@ def select(
     settings |= {"criterion": criterion, "constant": constant}
     settings |= {"n_terms": n_terms, "max_terms": max_terms}
     settings |= {"terms": terms or None, "bounds": dict(map(_bound, bounds or ())) or None}
-    trusting: dict[str, Any] = {
-        "replications": trust,
-        "out": trust_out,
-        "progress": sys.stderr.isatty(),
-    }
+    trusting = {"replications": trust, "out": trust_out, "progress": sys.stderr.isatty()}
+    trusting = trusting if trust else {}
     if ode:
         from termsift.cli.ode_commands import read_timed, refuse_options, select_ode
 
@@ -206,27 +196,20 @@ def select(
             "degree": _degree(degree or "3", False),
             "order": 1 if order is None else order,
         }
-        found = select_ode(signals, settings, seed, files, trusting if trust else {})
+        found = select_ode(signals, settings, seed, files, trusting)
         return options.show(found, signals.notes, as_json)
     if order is not None or step is not None:
         raise TermsiftError("--order and --step are for differential equations. Add --ode.")
+    from termsift.cli.narx_commands import read_counted, select_narx
+
     lags = _lags("--output-lags", output_lags), _lags("--input-lags", input_lags or output_lags)
     is_series = any(lags) or noise_lags != 0 or any(map(READS_TIME.search, terms or ()))
     if not inputs:
         is_undriven = is_series and input_lags is None and lags[0] != AUTO and not terms
         inputs = [] if is_undriven else None
-    signals = counted_once(read_data(file, outputs, inputs, table, is_series=is_series), is_series)
-    names, values = signals.names, signals.values
-    for note in signals.notes:
-        print(note, file=sys.stderr)
-    if inputs is None and len(names) == len(outputs) and not (lags[0] or terms):
+    signals = read_counted(file, outputs, inputs, table, is_series)
+    if inputs is None and len(signals.names) == len(outputs) and not (lags[0] or terms):
         raise TermsiftError(f"{file} has no numbers besides {outputs[0]!r}. Give --output-lags.")
-
-    training_end = signals.start_of_last(
-        0 if held_out is None else check("--held-out", held_out, Count)
-    )
-    if training_end <= 0:
-        raise TermsiftError(f"--held-out {held_out} leaves none of {values.shape[1]} rows to fit.")
     settings |= {
         "family": "polynomial" if is_series or terms else "columns",
         "degree": _degree(degree, AUTO in lags),
@@ -234,31 +217,7 @@ def select(
     }
     settings |= {"output_lags": lags[0], "input_lags": lags[1], "noise_lags": noise_lags}
     settings |= {"choose_by": choose_by, "committee": committee}
-    with compile_notice():
-        training = NarxTraining(
-            signals._replace(values=values[:, :training_end]),
-            settings,
-            seed,
-            progress=slow_progress(),
-        )
-        breaks = signals.breaks
-        test = training.model.recording(values, 0, training_end, breaks) if held_out else None
-        found = findings(training, test)
-        if test and (remark := training.model.extrapolation(signals, values)):
-            print(remark, file=sys.stderr)
-        if stability is not None:
-            from termsift.modelling.narx.stability import measure_stability
-
-            found["stability"] = measure_stability(
-                training, check("--stability", stability, Count), seed
-            )
-        files.write_model(training.model, settings | {"seed": seed})  # whatever becomes of the rest
-        if trust is not None:
-            found["trust"] = termsift.trust(training, seed=seed, **trusting).as_dict()
-        whole = Predictions(
-            training.model, signals, training.model.recording(values, breaks=breaks), training_end
-        )
-        files.write_results(found, whole)
+    found = select_narx(signals, settings, seed, files, trusting, held_out, stability)
     options.show(found, signals.notes, as_json)
 
 
