@@ -1,7 +1,5 @@
 """The report's figures: which plots fit a study, their panels, and the pictures of them."""
 
-import base64
-import io
 import math
 import re
 import warnings
@@ -23,6 +21,7 @@ from termsift.presentation.drawing import MOST_LINES, described, grouped, rows_w
 from termsift.presentation.export import replacing
 from termsift.presentation.facets import draw_facets, move_legend_below, share_ranges
 from termsift.presentation.overviews import capitalized, shown_in
+from termsift.presentation.pages import data_url
 from termsift.presentation.study_tables import frequency_name
 
 MOST_PANELS = 9  # of one plot
@@ -115,9 +114,7 @@ def pictures(plot: Plot, folder: Path | None, format: str) -> list[str]:
     with styled():
         figures = _figures(plot)
         for number, figure in enumerate(figures, 1):
-            svg = io.BytesIO()
-            figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type")))
-            urls.append("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
+            urls.append(data_url(figure))
             if folder:
                 name = re.sub(r"\W", "_", plot.name) + (f"-{number}" if figures[1:] else "")
                 with replacing(folder / f"{name}.{format}") as draft:

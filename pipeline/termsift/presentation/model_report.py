@@ -1,13 +1,10 @@
 """A model's predictions as a CSV file, and its findings and pictures as one HTML page."""
 
-import base64
-import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -21,7 +18,8 @@ from termsift.presentation.model_plots import (
     plot_step_response,
 )
 from termsift.presentation.model_text import Part, finding_parts
-from termsift.presentation.text_tables import TextTable, html_rows, spreadsheet_text
+from termsift.presentation.pages import data_url, write_html
+from termsift.presentation.text_tables import spreadsheet_text
 
 
 def write_predictions(path: Path, table: pd.DataFrame) -> None:
@@ -51,21 +49,20 @@ def write_page(
     pictures: Iterable[tuple[str, Callable[[Figure], Figure]]],
     parts: Iterable[Part],
 ) -> Path:
-    """The page needs no other file and runs no script."""
-    path, loader = output_path(out, (".html", ".htm")), jinja2.PackageLoader(__package__)
-    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-    templates.tests["table"] = lambda part: isinstance(part, TextTable)
-    page = templates.get_template("model.html").render(
+    """Write the page of any kind of model. Each picture is a caption, and what draws it."""
+    path = output_path(out, (".html", ".htm"))
+    with styled():
+        drawn = [(caption, data_url(draw(Figure()), dpi=150)) for caption, draw in pictures]
+    write_html(
+        path,
+        "model.html",
         outputs=", ".join(outputs),
         verdicts=list(map(" ".join, verdicts)),
         remarks=list(remarks),
-        pictures=[(caption, _data_url(draw)) for caption, draw in pictures],
+        pictures=drawn,
         parts=parts,
-        html_rows=html_rows,
         version=termsift.__version__,
     )
-    with replacing(path) as draft:
-        draft.write_text(page, "utf-8")
     return path
 
 
@@ -89,10 +86,3 @@ def _pictures(predictions: Predictions) -> Iterator[tuple[str, Callable[[Figure]
             "slope is the gain. A plant that was never left to settle may rest elsewhere.",
             partial(plot_steady_state, model),
         )
-
-
-def _data_url(draw: Callable[[Figure], Figure]) -> str:
-    svg, metadata = io.BytesIO(), dict.fromkeys(("Date", "Creator", "Type"))
-    with styled():
-        draw(Figure()).savefig(svg, format="svg", dpi=150, metadata=metadata)
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

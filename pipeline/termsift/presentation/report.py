@@ -6,15 +6,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
-
 import termsift
 from termsift.analysis.comparison import compare
 from termsift.analysis.convergence import convergence
 from termsift.analysis.results import Results, ResultsLike, as_results
 from termsift.analysis.summary import summary
 from termsift.analysis.tables import Tables, are_few
-from termsift.presentation.export import output_path, replacing
+from termsift.presentation.export import output_path
 from termsift.presentation.figures import (
     Plot,
     measure_plots,
@@ -25,9 +23,10 @@ from termsift.presentation.figures import (
 )
 from termsift.presentation.numbers import label
 from termsift.presentation.overviews import PLUS_MINUS, Section
+from termsift.presentation.pages import write_html
 from termsift.presentation.papers import beside_paper
 from termsift.presentation.study_tables import SPREAD, sections
-from termsift.presentation.text_tables import TextTable, html_rows
+from termsift.presentation.text_tables import TextTable
 from termsift.store.files import Location
 from termsift.store.reading import table_attribute
 from termsift.study.document import leaves
@@ -75,20 +74,17 @@ def report(
         for chapter in _chapters(opened, tables)
         if chapter.tables
     ]
-    loader = jinja2.PackageLoader(__package__)
-    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-    page = templates.get_template("page.html").render(
+    write_html(
+        path,
+        "page.html",
         name=tables.study,
         description=opened.dataset.attrs.get("description", ""),
         equations=_equations(opened),
         basis=" ".join([*tables.notes, PLUS_MINUS]),
         warned=tables.counts["pending"].any() or are_few(tables.counts["ok"], tables.counts).any(),
-        html_rows=html_rows,
         chapters=chapters,
         pictures=lambda plot: pictures(plot, folder, figure_format),
     )
-    with replacing(path) as draft:
-        draft.write_text(page, "utf-8")
     return path
 
 

@@ -21,48 +21,11 @@ TIGHT_PAGE_WIDTHS = {  # in smaller type, with narrower gaps
     r"\scriptsize\setlength{\tabcolsep}{2.5pt}": 98,
 }
 ASCII = {"±": "+/-", "²": "^2", "µ": "u"}
-GREEK = dict(
-    zip(
-        "αβγδεζηθκλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ≤≥∞",
-        [
-            "alpha",
-            "beta",
-            "gamma",
-            "delta",
-            "varepsilon",
-            "zeta",
-            "eta",
-            "theta",
-            "kappa",
-            "lambda",
-            "mu",
-            "nu",
-            "xi",
-            "pi",
-            "rho",
-            "sigma",
-            "tau",
-            "varphi",
-            "chi",
-            "psi",
-            "omega",
-            "Gamma",
-            "Delta",
-            "Theta",
-            "Lambda",
-            "Xi",
-            "Pi",
-            "Sigma",
-            "Phi",
-            "Psi",
-            "Omega",
-            "le",
-            "ge",
-            "infty",
-        ],
-        strict=True,
-    )
+GREEK_NAMES = (
+    "alpha beta gamma delta varepsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau "
+    "varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega le ge infty"
 )
+GREEK = dict(zip("αβγδεζηθκλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ≤≥∞", GREEK_NAMES.split(), strict=True))
 LATEX = {
     **{letter: f"$\\{name}$" for letter, name in GREEK.items()},
     **{character: "\\" + character for character in "&%$#_{}"},
