@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import termsift
+import termsift.modelling
 import termsift_tasks
 
 HEAVY = {"numba", "dask", "distributed", "xarray", "zarr", "numpy", "pandas", "matplotlib"}
@@ -56,6 +57,16 @@ def test_layers_import_one_way(package):
             above = layers[layers.index(path.parts[0].removesuffix(".py")) + 1 :]
             prefixes = tuple(f"{package.__name__}.{layer}." for layer in above)
             assert not [name for name in imported if f"{name}.".startswith(prefixes)], path
+
+
+def test_the_kinds_of_model_import_one_way():
+    """What they share imports none of them, and differential equations need nothing of NARX."""
+    kinds = {"regression": set(), "narx": {"regression"}, "ode": set()}
+    for path, imported in modules(termsift.modelling):
+        if not (Path(termsift.modelling.__file__).parent / path).read_text().startswith('"""Has'):
+            kind = path.parts[0]
+            used = {k for k in kinds for name in imported if f".modelling.{k}." in name}
+            assert used <= {kind, *kinds.get(kind, ())}, path
 
 
 @pytest.mark.parametrize("package", LAYERS, ids=lambda package: package.__name__)

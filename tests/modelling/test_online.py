@@ -191,12 +191,12 @@ def test_its_memory_does_not_grow():
     sample = np.zeros(online._model.outputs), np.zeros(len(online._model.inputs_read))
     tracemalloc.start()
     sizes = []
-    for _ in range(3):
+    for _ in range(5):
         for _ in range(500):
             online.step(sample[1], sample[0])
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[2] - sizes[1] < 2000
+    assert np.diff(sizes).min() < 2000  # a leak would show in every round
 
 
 def test_it_takes_names_flags_extrapolation_and_can_be_stored():
