@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 from dynamic_data import SAMAD, as_model, columns, record, run_model
-from termsift import NARX, TermsiftError
+from termsift import NARX, DivergenceWarning, TermsiftError
 
 U, Y = record()
 
@@ -233,3 +233,11 @@ def test_settings_that_were_checked_before_are_not_mistaken_for_others():
     lags[0] = 2
     with pytest.raises(TermsiftError, match=r"y\[t-1\]"):
         narx.fit(U, Y)
+
+
+def test_an_unstable_model_is_warned_of_even_if_its_free_run_fits():
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-1, 1, 400)
+    y = lfilter([0, 1], [1, -1.01], u + rng.normal(0, 1e-3, 400))
+    with pytest.warns(DivergenceWarning, match="unstable, with a pole at 1.01"):
+        NARX(1, 1, 1).fit(u, y)
