@@ -1,6 +1,5 @@
 """`termsift apply` and `termsift export-model`: put a saved model to use."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,6 @@ import typer
 from termsift.cli import model_options as options
 from termsift.cli.model_files import ModelFiles
 from termsift.cli.options import Overwrite, text_option
-from termsift_tasks.errors import TermsiftError, located
 
 SavedModel = Annotated[
     Path,
@@ -56,18 +54,7 @@ def apply(
     It finds the model's columns by name, and says if the run leaves the training range. If the run
     diverges, the exit status is 1.
     """
-    import numpy as np
-
-    from termsift.compiling import compile_notice
-    from termsift.modelling.findings import model_findings
-    from termsift.modelling.fitted import breaks_of
-    from termsift.modelling.ode_model import is_ode_file
-    from termsift.modelling.predictions import Predictions
-    from termsift.modelling.saving import load_model
-    from termsift.settings import check
-    from termsift.tables.arrays import refuse_infinity
-    from termsift.tables.reader import read_data
-    from termsift_tasks.ranges import Count
+    from termsift.modelling.ode.model import is_ode_file
 
     files = ModelFiles(None, predictions, report)
     files.check([model, file], overwrite)
@@ -77,37 +64,9 @@ def apply(
 
         refuse_options({"initial": initial, "start": start, "steps": steps != 1})
         return apply_ode(model, file, table, files, as_json)
-    fitted = load_model(model)[1]
-    outputs, inputs = fitted.signals[: fitted.outputs], fitted.signals[fitted.outputs :]
-    if initial and not (inputs and len(initial) == len(outputs) and np.isfinite(initial).all()):
-        raise TermsiftError(
-            f"--initial needs a model with inputs, and a number for each of {', '.join(outputs)}."
-        )
-    if initial and not (predictions or report):
-        raise TermsiftError("With --initial there are no errors to print. Add --predictions.")
-    if check("--steps", steps, Count) > 1 and initial:
-        raise TermsiftError(
-            "--steps needs measured outputs, and --initial has none. Give only one."
-        )
-    signals = read_data(file, () if initial else outputs, inputs, table, is_series=fitted.is_series)
-    with located(str(file)):
-        refuse_infinity(signals.names, fitted.at_its_rate(signals).values)
-    notes, values = signals.notes, signals.values
-    if initial:
-        values = np.vstack([np.outer(initial, np.ones(values.shape[1])), values])
-        values[: len(outputs), np.isnan(signals.values).all(axis=0)] = np.nan
-    signals = signals._replace(names=fitted.signals, values=values, outputs=len(outputs))
-    with compile_notice():
-        recording = fitted.recording(values, start, breaks=breaks_of(signals))
-        predicted = Predictions(fitted, signals, recording, is_measured=not initial, steps=steps)
-        notes = (*notes, *predicted.remarks())
-        for note in notes:
-            print(note, file=sys.stderr)
-        found = model_findings(fitted, None if initial else recording, steps)
-        files.write_results(found, predicted)
-    options.show(found, notes, as_json)
-    if len(predicted.diverged):
-        raise typer.Exit(1)
+    from termsift.cli.narx_commands import apply_narx
+
+    apply_narx(model, file, table, files, as_json, initial, steps, start)
 
 
 def export_model(
@@ -125,10 +84,10 @@ def export_model(
 
     A file's ending gives the language, and its name is the function's.
     """
-    from termsift.modelling.ode_model import is_ode_file, load_ode
-    from termsift.modelling.saving import load_model
+    from termsift.modelling.narx.saving import load_model
+    from termsift.modelling.ode.model import is_ode_file, load_ode
 
     files = ModelFiles(exports=out)
     files.check([model], overwrite)
-    settings, fitted = load_ode(model) if is_ode_file(model) else load_model(model)
-    files.write_model(fitted, settings)
+    settings, saved = load_ode(model) if is_ode_file(model) else load_model(model)
+    files.write_model(saved, settings)

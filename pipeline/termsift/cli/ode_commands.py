@@ -8,10 +8,12 @@ import typer
 
 import termsift
 from termsift.cli.model_files import ModelFiles
+from termsift.cli.model_options import show
 from termsift.compiling import compile_notice
-from termsift.modelling.ode_fitting import OdeFit, timed
-from termsift.modelling.ode_model import load_ode
-from termsift.modelling.ode_runs import OdeRuns, ode_findings
+from termsift.modelling.ode.findings import ode_findings
+from termsift.modelling.ode.model import load_ode
+from termsift.modelling.ode.runs import OdeRuns
+from termsift.modelling.ode.training import OdeTraining
 from termsift.settings import check
 from termsift.tables.options import TableOptions
 from termsift.tables.reader import read_data
@@ -22,7 +24,7 @@ from termsift_tasks.ranges import Positive
 
 
 def refuse_options(given: dict[str, Any]) -> None:
-    """`given` holds the options that serve only other models, by their arguments' names."""
+    """Refuse any of these options that is set. They are keyed by their arguments' names."""
     for key in (key for key, value in given.items() if value):
         flag = f"--{key.replace('_', '-')}"
         raise TermsiftError(f"{flag} does not go with differential equations. Leave it out.")
@@ -31,15 +33,18 @@ def refuse_options(given: dict[str, Any]) -> None:
 def select_ode(
     signals: Signals, settings: dict[str, Any], seed: int, files: ModelFiles, trust: dict[str, Any]
 ) -> dict[str, Any]:
-    """`trust` has the arguments of `termsift.trust`, if that is asked for."""
+    """Fit, write the files and return the findings.
+
+    `trust` has the arguments of `termsift.trust`, if that is asked for.
+    """
     with compile_notice():
-        fit = OdeFit(signals, settings, seed)
-        files.write_model(fit.model, settings | {"seed": seed})  # whatever becomes of the rest
-        runs = OdeRuns(fit.model, signals)
-        found = ode_findings(fit.model, runs, fit)
+        training = OdeTraining(signals, settings, seed)
+        files.write_model(training.model, settings | {"seed": seed})  # whatever becomes of the rest
+        runs = OdeRuns(training.model, signals)
+        found = ode_findings(training.model, runs, training)
         found["notes"] = found["notes"][len(signals.notes) :]
         if trust:
-            found["trust"] = termsift.trust(fit, seed=seed, **trust).as_dict()
+            found["trust"] = termsift.trust(training, seed=seed, **trust).as_dict()
         files.write_results(found, runs)
     return found
 
@@ -47,8 +52,6 @@ def select_ode(
 def apply_ode(
     path: Path, file: Path, table: TableOptions, files: ModelFiles, as_json: bool
 ) -> None:
-    from termsift.cli.model_options import show
-
     model = load_ode(path)[1]
     signals = read_timed(
         file, model.signals[: model.outputs], model.signals[model.outputs :], table
@@ -73,4 +76,4 @@ def read_timed(
     if signals.times is not None:
         raise TermsiftError(f"{file} has a clock. Leave --step out, or add --time none.")
     step = check("--step", step, Positive)
-    return signals._replace(times=step * timed(signals)[-1], sample_time=SampleTime(step))
+    return signals._replace(times=step * signals.with_time()[-1], sample_time=SampleTime(step))

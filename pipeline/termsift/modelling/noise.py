@@ -90,8 +90,8 @@ def loudness_by_level(estimate: Estimate) -> Floats:
         return np.empty((2, 0))
     fitted = estimate.fitted()
     groups = np.array_split(np.argsort(fitted, kind="stable"), min(LEVELS, len(fitted)))
-    factors = [np.sqrt(variances[own].mean() / variances.mean()) for own in groups]
-    return np.array([[fitted[own].mean() for own in groups], factors])
+    factors = [np.sqrt(variances[rows].mean() / variances.mean()) for rows in groups]
+    return np.array([[fitted[rows].mean() for rows in groups], factors])
 
 
 def loudest(estimate: Estimate) -> float:
@@ -101,7 +101,7 @@ def loudest(estimate: Estimate) -> float:
 
 
 def _variances(estimate: Estimate) -> Floats | None:
-    """By row, up to a factor."""
+    """Each row's noise variance up to a factor, or None if it does not change."""
     task = estimate.task
     if not estimate.has_changing_variance or task.roots is None:
         return None

@@ -21,48 +21,11 @@ TIGHT_PAGE_WIDTHS = {  # in smaller type, with narrower gaps
     r"\scriptsize\setlength{\tabcolsep}{2.5pt}": 98,
 }
 ASCII = {"±": "+/-", "²": "^2", "µ": "u"}
-GREEK = dict(
-    zip(
-        "αβγδεζηθκλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ≤≥∞",
-        [
-            "alpha",
-            "beta",
-            "gamma",
-            "delta",
-            "varepsilon",
-            "zeta",
-            "eta",
-            "theta",
-            "kappa",
-            "lambda",
-            "mu",
-            "nu",
-            "xi",
-            "pi",
-            "rho",
-            "sigma",
-            "tau",
-            "varphi",
-            "chi",
-            "psi",
-            "omega",
-            "Gamma",
-            "Delta",
-            "Theta",
-            "Lambda",
-            "Xi",
-            "Pi",
-            "Sigma",
-            "Phi",
-            "Psi",
-            "Omega",
-            "le",
-            "ge",
-            "infty",
-        ],
-        strict=True,
-    )
+GREEK_NAMES = (
+    "alpha beta gamma delta varepsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau "
+    "varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega le ge infty"
 )
+GREEK = dict(zip("αβγδεζηθκλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ≤≥∞", GREEK_NAMES.split(), strict=True))
 LATEX = {
     **{letter: f"$\\{name}$" for letter, name in GREEK.items()},
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -103,11 +66,11 @@ class TextTable(NamedTuple):
 
     @property
     def printed_notes(self) -> list[str]:
-        """Where bold type can be shown."""
+        """The notes for a format that can show bold type."""
         return [*self.notes, *filter(None, [self.bold_note])]
 
     def text(self, format: str = "table") -> str:
-        """As `table`, `markdown`, `latex` or `html`."""
+        """Write the table as `table`, `markdown`, `latex` or `html`."""
         if format not in WRITERS:
             raise unknown("format", format, WRITERS)
         return WRITERS[format](self)
@@ -178,7 +141,7 @@ def as_latex(table: TextTable) -> str:
     if table.is_one_piece and across([*heads, *table.rows]) > room:
         heads, table, ends = _stacked(table)
         needed, sizes = across([*heads, *table.rows]), list(TIGHT_PAGE_WIDTHS.items())
-        size, room = next((own for own in sizes if needed <= own[1]), sizes[-1])
+        size, room = next((pair for pair in sizes if needed <= pair[1]), sizes[-1])
     rows = table.marked_rows(escaped, r"\textbf{\boldmath %s}")
     panels = []
     for columns in _panels(widths([*heads, *table.rows]), table.labels, room):
@@ -195,7 +158,10 @@ def as_latex(table: TextTable) -> str:
 
 
 def _stacked(table: TextTable) -> tuple[list[Sequence[str]], TextTable, list[str]]:
-    """Narrower: the lines of the headings, each error below its figure, and the lines' ends."""
+    """Narrow a table, by breaking its headings and putting each error below its figure.
+
+    It returns the lines of the headings, the new table, and the LaTeX that ends each line.
+    """
 
     def lines(parts: Iterable[list[str]]) -> list[Sequence[str]]:
         return [line for line in itertools.zip_longest(*parts, fillvalue="") if any(line)]
@@ -206,14 +172,16 @@ def _stacked(table: TextTable) -> tuple[list[Sequence[str]], TextTable, list[str
         bold |= {
             (len(rows), column) for column in range(len(row)) if (number, column) in table.bold
         }
-        own = lines([*([text] for text in row[: table.labels]), *map(_parts, row[table.labels :])])
-        rows += own
-        ends += [r" \\"] * (len(own) - 1) + [r" \\[2pt]"]
+        stack = lines(
+            [*([text] for text in row[: table.labels]), *map(_parts, row[table.labels :])]
+        )
+        rows += stack
+        ends += [r" \\"] * (len(stack) - 1) + [r" \\[2pt]"]
     return heads, table._replace(rows=rows, bold=frozenset(bold)), ends
 
 
 def _parts(entry: str) -> list[str]:
-    """Its figure, its error and its count. The first two both get any unit or power of ten."""
+    """Split an entry into figure, error and count. The first two both get any unit or power."""
     text, _, count = entry.partition(" (of ")
     found = re.fullmatch(r"\(?(\S+) ± ([\d.]+)\)?(\S*)", text)
     figures = [found[1] + found[3], f"± {found[2]}{found[3]}"] if found else [text, ""]
@@ -221,7 +189,7 @@ def _parts(entry: str) -> list[str]:
 
 
 def as_html(table: TextTable) -> str:
-    """For a notebook, which would typeset what stands between two $ unless told not to."""
+    """Write a table for a notebook, which is told not to typeset what stands between two $."""
     title = f"<p><strong>{html.escape(table.title)}</strong></p>\n" if table.title else ""
     notes = "".join(f"<p><small>{html.escape(note)}</small></p>\n" for note in table.printed_notes)
     return f'<div class="tex2jax_ignore mathjax_ignore">\n{title}{html_rows(table)}{notes}</div>\n'

@@ -5,10 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from termsift.tables.arrays import as_floats, as_pandas, check_aligned, column_names
+from termsift.tables.arrays import (
+    as_floats,
+    as_pandas,
+    as_weights,
+    check_aligned,
+    column_names,
+    refuse_infinity,
+)
 from termsift.tables.messages import row_label
 from termsift.tables.sample_time import SampleTime, check_same_rate
-from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.errors import TermsiftError, located
 lazy from termsift.tables.clock import Placement
 
@@ -49,13 +56,34 @@ class Signals(NamedTuple):
         missing = f"Values are missing: of {lacking} of the {is_missing.shape[1]:,} rows."
         return (*self.findings, missing) if lacking else self.findings
 
+    @property
+    def breaks(self) -> Flags:
+        """Which samples stand for a gap in the clock, or for a border between recordings."""
+        breaks = np.full(self.values.shape[1], self.places is not None)
+        if self.places is not None:
+            breaks[self.places[self.places < len(breaks)]] = False
+        return breaks
+
+    def with_time(self) -> Floats:
+        """The values, and then the time as a last signal. Without a clock it counts the samples."""
+        refuse_infinity(self.names, self.values)
+        counted = np.where(self.breaks, np.nan, np.arange(self.values.shape[1]))
+        return np.vstack([self.values, counted if self.times is None else self.times])
+
+    def sample_weights(self, by_row: Any) -> Floats:
+        """Move a weight for each of the user's rows to its sample. A break gets 0."""
+        weights = np.zeros(self.values.shape[1])
+        places = np.arange(len(weights)) if self.places is None else self.places
+        weights[places] = as_weights(by_row, len(places))
+        return weights
+
     def by_row(self, series: Floats) -> Floats | list[Floats]:
-        """(samples,) or (outputs, samples), in the order and form of the user's outputs."""
+        """Put (samples,) or (outputs, samples) in the order and form of the user's outputs."""
         rows = series.T if self.places is None else series.T[self.places]
         return rows if self.starts is None else np.split(rows, self.starts[1:])
 
     def as_outputs(self, series: Floats) -> Any:
-        """`by_row` for (outputs, samples), of which a single output loses its axis."""
+        """Apply `by_row` to (outputs, samples), of which a single output loses its axis."""
         return self.by_row(series[0] if len(series) == 1 else series)
 
     def label(self, sample: int) -> str:
@@ -72,7 +100,7 @@ class Signals(NamedTuple):
         return int(places[max(len(places) - rows, 0)]) if rows else self.values.shape[1]
 
     def placed(self, placement: Placement, row_names: RowNames) -> Signals:
-        """With each row moved to its sample."""
+        """The signals with each row moved to its sample."""
         places, notes, sample_time, by_row = placement
         findings = (*self.findings, *notes)
         signals = self._replace(row_names=(row_names,), findings=findings, sample_time=sample_time)
@@ -107,12 +135,12 @@ def as_signals(
     if u is not None and not (isinstance(u, list | tuple) and len(u) == len(y)):
         raise TermsiftError(f"y lists {len(y)} recordings. Give u as a list of {len(y)} too.")
     parts: list[Signals] = []
-    for number, (own_u, own_y) in enumerate(zip(u or [None] * len(y), y, strict=True), 1):
+    for number, (part_u, part_y) in enumerate(zip(u or [None] * len(y), y, strict=True), 1):
         with located(f"Recording {number}"):
             first = parts[0] if parts else None
             if first and first.outputs > 1:
-                own_y = _by_name(own_y, "y", _names(y[0]))[0]
-            parts.append(_one_table(own_u, own_y, inputs or _names(u[0] if u else None), is_even))
+                part_y = _by_name(part_y, "y", _names(y[0]))[0]
+            parts.append(_one_table(part_u, part_y, inputs or _names(u[0] if u else None), is_even))
             if first and (first.outputs, len(first.names)) != (
                 parts[-1].outputs,
                 len(parts[-1].names),
@@ -152,7 +180,7 @@ def _joined(parts: Sequence[Signals]) -> Signals:
         row_names=tuple(part.row_names[0] for part in parts),
         starts=np.cumsum([0, *map(len, places[:-1])]),
         sample_time=_sample_time(parts),
-        times=np.hstack([np.append(own, np.nan) for own in times])[:-1] if has_times else None,
+        times=np.hstack([np.append(clock, np.nan) for clock in times])[:-1] if has_times else None,
     )
 
 

@@ -1,18 +1,20 @@
 """New coefficients for a fitted model's terms."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from termsift.modelling import explanation
-from termsift.modelling.fitted import FittedModel, Ranges, breaks_of
+from termsift.modelling.narx.doubts import doubts, outlier_remarks
+from termsift.modelling.narx.given_data import read_signals
+from termsift.modelling.narx.model import NarxModel
+from termsift.modelling.narx.training import without_outliers
 from termsift.modelling.noise import loudness_by_level
+from termsift.modelling.remarks import Remark, warn_of
 from termsift.modelling.repeats import counted_once
+from termsift.modelling.training_ranges import Ranges
 from termsift.settings import build_method
-from termsift.tables.messages import listed
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.committee import Committee
@@ -27,63 +29,61 @@ from termsift_tasks.search.method import Method
 from termsift_tasks.terms import TIME, Term
 
 
-def refitted(
-    old: FittedModel, u: Any, y: Any, settings: Mapping[str, Any], start: int
-) -> FittedModel:
-    """Its noise, its ranges and a committee's weights are those of the new data too."""
-    signals = counted_once(old.given_signals(u, y))
-    whole = old.recording(signals.values, start, breaks=breaks_of(signals))
+def refitted(old: NarxModel, u: Any, y: Any, settings: Mapping[str, Any], start: int) -> NarxModel:
+    """The model with its coefficients, noise, ranges and committee weights from new data."""
+    signals = counted_once(read_signals(old, u, y))
+    whole = old.recording(signals.values, start, breaks=signals.breaks)
     _check_enough(old, whole)
-    model = old.model
-    if not isinstance(model, Committee):  # whose terms never read the time
-        model = Model([own._replace(terms=_from_time(own.terms, start)) for own in model.equations])
-    recording = Recording(signals.values, model.longest_lag, breaks=whole.breaks)
+    core = old.core
+    if not isinstance(core, Committee):  # whose terms never read the time
+        core = Model([e._replace(terms=_from_time(e.terms, start)) for e in core.equations])
+    recording = Recording(signals.values, core.longest_lag, breaks=whole.breaks)
     layout = Layout(old.signals, signals.values.shape[1], old.outputs)
     try:
-        estimates = refit(model, recording, layout, _method(settings))
+        estimates = refit(core, recording, layout, _method(settings))
     except FloatingPointError:
         raise TermsiftError(
             "Some term is not finite on these data, as the log or the inverse of 0 is not. "
             "Mark those samples as missing."
         ) from None
-    values = signals.values.copy()
-    for estimate in estimates:
-        values[np.isnan(estimate.task.recording.values)] = np.nan
+    values = without_outliers(signals.values, estimates)
     new = replace(
         old,
         ranges=Ranges.of(values)._replace(samples=start + layout.samples),
         sample_time=old.sample_time or signals.sample_time,
-        held_out=[own.held_out for own in estimates],
+        held_out=[estimate.held_out for estimate in estimates],
         loudness=list(map(loudness_by_level, estimates)),
     )
-    if panels := [own.panel for own in estimates if own.panel]:
-        terms, covariances = [own.names for own in estimates], list(map(covariance, estimates))
-        new = replace(new, model=Committee(panels), terms=terms, covariances=covariances)
+    if panels := [estimate.panel for estimate in estimates if estimate.panel]:
+        terms, covariances = (
+            [estimate.names for estimate in estimates],
+            list(map(covariance, estimates)),
+        )
+        new = replace(new, core=Committee(panels), terms=terms, covariances=covariances)
     else:
-        parts = [_in_order(old, model, own) for own in estimates]
-        new = replace(new, model=Model([p[0] for p in parts]), covariances=[p[1] for p in parts])
-    remarks: list[explanation.Remark] = [(finding, UserWarning) for finding in signals.findings]
-    if outliers := np.flatnonzero((np.isnan(values) != np.isnan(signals.values)).any(0)).tolist():
-        named = listed(outliers, signals.label, 10)
-        remarks.append((f"These were set aside as outliers: {named}.", UserWarning))
-    remarks += explanation.doubts(new, new.recording(values, start, breaks=whole.breaks))
-    for remark, category in remarks:
-        if category:
-            warnings.warn(remark, category, stacklevel=3)
+        equations, spreads = zip(
+            *(_in_order(old, core, estimate) for estimate in estimates), strict=True
+        )
+        new = replace(new, core=Model(list(equations)), covariances=list(spreads))
+    outliers = np.flatnonzero((np.isnan(values) != np.isnan(signals.values)).any(axis=0))
+    remarks: list[Remark] = [(finding, UserWarning) for finding in signals.findings]
+    remarks += outlier_remarks(signals, outliers.tolist())
+    remarks += doubts(new, new.recording(values, start, breaks=whole.breaks))
+    warn_of(remarks, stacklevel=3)
     return new
 
 
 def _method(settings: Mapping[str, Any]) -> Method:
-    """With the settings that bear on coefficients."""
+    """A least-squares method with only the settings that bear on coefficients."""
     noise = settings["noise"] or method_named(settings["algorithm"]).noise
     kept = {key: settings[key] for key in ("noise_lags", "bounds")}
     return build_method("ols", kept | {"noise": noise})
 
 
-def _check_enough(old: FittedModel, recording: Recording) -> None:
+def _check_enough(old: NarxModel, recording: Recording) -> None:
     rows = int((~np.isnan(recording.target(slice(old.outputs)))).sum(axis=1).min())
-    largest = max(len(own) for member in old.members() for own in member.terms)
-    if rows < (needed := max(2 * largest, FEWEST_ROWS if old.caption else 2)):
+    largest = max(len(names) for member in old.members() for names in member.terms)
+    if rows < (needed := max(2 * largest, FEWEST_ROWS if old.is_committee else 2)):
         raise TermsiftError(
             f"These data have {rows} rows to fit, for up to {largest} terms. Give {needed} or more."
         )
@@ -96,17 +96,17 @@ def _check_enough(old: FittedModel, recording: Recording) -> None:
 
 
 def _from_time(terms: tuple[Term, ...], start: int) -> tuple[Term, ...]:
-    """For a recording that counts its samples from 0."""
+    """Shift the terms in t, to suit a recording that counts its samples from 0."""
     return tuple(
         tuple(f._replace(at=f.at - start) if f.signal == TIME else f for f in term)
         for term in terms
     )
 
 
-def _in_order(old: FittedModel, model: Model, estimate: Estimate) -> tuple[Equation, Floats]:
-    """With the old terms in their old order, and the covariance to match."""
+def _in_order(old: NarxModel, core: Model, estimate: Estimate) -> tuple[Equation, Floats]:
+    """The refitted equation with its terms in their old order, and the covariance to match."""
     output, places = estimate.task.output, estimate.task.terms.places
-    wanted = [places[term] for term in model.equations[output].terms]
+    wanted = [places[term] for term in core.equations[output].terms]
     for name, place in zip(old.terms[output], wanted, strict=True):
         if place not in estimate.chosen:
             raise TermsiftError(
@@ -115,7 +115,7 @@ def _in_order(old: FittedModel, model: Model, estimate: Estimate) -> tuple[Equat
             )
     order, spread = np.searchsorted(estimate.chosen, wanted), covariance(estimate)
     equation = estimate.equation._replace(
-        terms=old.model.equations[output].terms, coefficients=estimate.coefficients[order]
+        terms=old.core.equations[output].terms, coefficients=estimate.coefficients[order]
     )
     order = np.append(order, np.arange(len(order), len(spread)))
     return equation, spread[np.ix_(order, order)]

@@ -8,30 +8,34 @@ from scipy.optimize import root
 from scipy.special import ndtri
 lazy import pandas as pd
 
-from termsift.modelling.bands import Level
-from termsift.modelling.dynamics import as_asked, as_table, read_points
-from termsift.modelling.fitted import DivergenceWarning
-from termsift.modelling.ode_model import OdeModel
+from termsift.modelling.control.operating_points import as_asked, as_table, read_points
+from termsift.modelling.control.python_control import plain_names, python_control
+from termsift.modelling.ode.model import OdeModel
+from termsift.modelling.remarks import DivergenceWarning
+from termsift.modelling.uncertainty import Level
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
 from termsift_tasks.flow import Flow, rates_at, slopes_at
 
 
 def steady_state(model: OdeModel, inputs: Any) -> Any:
-    """In the form of the inputs, and with a warning of anything doubtful."""
+    """The outputs at rest, in the form of the user's inputs. It warns of anything doubtful."""
     points, is_one = read_points(model, inputs)
     states = np.array([_rest(model, model.flow, point) for point in points])
     if np.isnan(states).any():
         message = "The equations have no steady state near the data. That gives NaN."
         warnings.warn(message, DivergenceWarning, stacklevel=3)
-    elif any(np.linalg.eigvals(linearized(model, own)[0]).real.max() > 0 for own in points):
+    elif any(np.linalg.eigvals(linearized(model, point)[0]).real.max() > 0 for point in points):
         message = "The steady state is unstable, so only feedback can hold the model there."
         warnings.warn(message, DivergenceWarning, stacklevel=3)
     return as_asked(states[:, : model.outputs], is_one)
 
 
 def linearized(model: OdeModel, point: Floats, flow: Flow | None = None) -> list[Floats]:
-    """A, B, C and D, about the rest or else the training means. `flow` may stand in for its own."""
+    """The matrices A, B, C and D about the steady state, or else about the training means.
+
+    `flow` may stand in for the model's equations.
+    """
     flow = flow or model.flow
     state = _rest(model, flow, point)
     state = _mean_state(model) if np.isnan(state).any() else state
@@ -47,9 +51,9 @@ def dynamics(model: OdeModel, point: Floats, level: float) -> pd.DataFrame:
     centre = _figures(model, point, flow)
     # Gains, decay rates and frequencies are nearly linear in the coefficients.
     changes = [
-        _figures(model, point, flow._replace(coefficients=flow.coefficients + own))
-        - _figures(model, point, flow._replace(coefficients=flow.coefficients - own))
-        for own in model.doubtful_directions
+        _figures(model, point, flow._replace(coefficients=flow.coefficients + direction))
+        - _figures(model, point, flow._replace(coefficients=flow.coefficients - direction))
+        for direction in model.coefficient_directions
     ]
     half = reach * np.sqrt(np.square(changes).sum(axis=0)) / 2
     gains, decays, turns = np.split(
@@ -71,6 +75,20 @@ def dynamics(model: OdeModel, point: Floats, level: float) -> pd.DataFrame:
         for row in (("gain", *gain, "{} per {}".format(*pair)), *shared)
     ]
     return as_table(model, rows)
+
+
+def control_system(model: OdeModel, point: Floats | None) -> Any:
+    """The equations as a system of python-control, or their linearization at constant inputs."""
+    control, names, states = python_control(), plain_names(model.names), model.flow.states
+    labels = {"outputs": names[: model.outputs], "inputs": names[states:], "states": names[:states]}
+    if point is not None:
+        return control.ss(*linearized(model, point), 0, **labels)
+    return control.nlsys(
+        lambda t, x, u, params: rates_at(model.flow, np.append(x, u).astype(float)[:, None])[:, 0],
+        lambda t, x, u, params: x[: model.outputs],
+        dt=0,
+        **labels,
+    )
 
 
 def _figures(model: OdeModel, point: Floats, flow: Flow) -> Floats:
