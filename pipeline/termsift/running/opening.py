@@ -27,7 +27,6 @@ from termsift.store.files import Location, files_at
 from termsift.store.grid import Chunk, Grid
 from termsift.store.locks import locked
 from termsift.store.metadata import (
-    FORMAT,
     SUBJECT,
     is_begun,
     read_spare,
@@ -202,7 +201,7 @@ class _Growth:
         """If all that is new comes after the old, so that every stored file stays as it is."""
         study, store, old, new = self.study, self.store, self.store.grid, self._new_grid
         if (
-            store.format < FORMAT
+            not store.format.is_current
             or store.has_older_scores
             or list(store.labels) != list(study.sweep.keys)
         ):

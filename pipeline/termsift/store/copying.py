@@ -20,6 +20,7 @@ from termsift.store.integrity import RECORDS, Damaged, Record, Rows, seal, unsea
 from termsift.store.locks import wait_for_writers
 from termsift.store.metadata import (
     MEASURED,
+    RESOLVED,
     SUBJECT,
     UPKEEP,
     ZARR_JSON,
@@ -27,7 +28,7 @@ from termsift.store.metadata import (
     whole_metadata,
     write_metadata,
 )
-from termsift.store.store import RESOLVED, Store
+from termsift.store.store import Store
 from termsift.store.writing import Fill, add_rows, written_off
 from termsift.study.study import GROUPS, Study
 from termsift_tasks.arrays import Flags, Floats, Ints

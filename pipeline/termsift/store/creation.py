@@ -16,8 +16,17 @@ from zarr.storage import MemoryStore
 from termsift.store.environment import REVISION, environment, packages_of
 from termsift.store.grid import CHUNK_BYTES, Grid
 from termsift.store.integrity import RECORDS
-from termsift.store.metadata import FORMAT, FORMAT_KEY, MEASURED, UPKEEP
-from termsift.store.store import OPTIMUM_FROM, RESOLVED, REVISIONS, SELECTOR, SETTINGS
+from termsift.store.metadata import (
+    FORMAT,
+    FORMAT_KEY,
+    MEASURED,
+    OPTIMUM_FROM,
+    RESOLVED,
+    REVISIONS,
+    SELECTOR,
+    SETTINGS,
+    UPKEEP,
+)
 from termsift.store.zarr_access import COMPRESSION
 from termsift.study.cells import measured_data, plain_settings
 from termsift.study.data import digest

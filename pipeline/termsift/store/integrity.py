@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from termsift_tasks.arrays import Flags, Ints
+from termsift_tasks.arrays import Flags
 from termsift_tasks.errors import TermsiftError
 
 SEAL_LENGTH = len('{"crc32":"00000000",')
@@ -83,7 +83,7 @@ class Entry(NamedTuple):
         return checksum(content) in self.checksums.get(name, [None])
 
     def with_rows(self, rows: Rows, method: int) -> Entry:
-        done, not_needed, lost = (_as_runs(flags[method]) for flags in rows)
+        done, not_needed, lost = (as_runs(flags[method]) for flags in rows)
         return self._replace(done=done, not_needed=not_needed, lost=lost)
 
 
@@ -101,15 +101,6 @@ def rows_of(record: Record, shape: tuple[int, int]) -> Rows:
     return Rows(*flags.reshape(*flags.shape[:2], *shape))
 
 
-def format_1_entry(table: dict[str, Any], slots: Ints, length: int) -> Entry:
-    """That format counted each cell's finished rows, and had one entry for all methods."""
-    done, not_needed = np.zeros((2, len(slots), length), bool)
-    done[slots >= 0] = np.arange(length) < np.array(table["done"])[:, None]
-    not_needed[slots >= 0] = np.array(table["stopped"])[:, None]
-    return Entry(
-        _as_runs(done), _as_runs(not_needed & ~done), [], table["environments"], table["checksums"]
-    )
-
-
-def _as_runs(flags: Flags) -> list[int]:
+def as_runs(flags: Flags) -> list[int]:
+    """Give the start and the stop of each run of true flags, one after another."""
     return np.flatnonzero(np.diff(flags.ravel(), prepend=False, append=False)).tolist()

@@ -19,7 +19,12 @@ from termsift_tasks.errors import TermsiftError
 FORMAT = 2
 FORMAT_KEY = "termsift_format"
 ZARR_JSON = "zarr.json"
+SELECTOR = "selector"  # the dimension of the methods; `.sel` takes `method=` for itself
 MEASURED = "measured"
+RESOLVED = "resolved"
+SETTINGS = f"{RESOLVED}/settings"
+REVISIONS = f"{RESOLVED}/revision"
+OPTIMUM_FROM = f"{RESOLVED}/optimum_from"
 UPKEEP = "_termsift"
 MANIFEST = f"{UPKEEP}/manifest.json"
 SPARE = f"{UPKEEP}/skeleton.zip"  # as every format has called it

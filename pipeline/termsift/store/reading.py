@@ -12,10 +12,10 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from termsift.store.files import Location
-from termsift.store.store import SELECTOR, SETTINGS, Store, open_store
+from termsift.store.metadata import SELECTOR as SELECTOR  # for those who use the datasets
+from termsift.store.metadata import SETTINGS
+from termsift.store.store import Store, open_store
 from termsift.study.sweep import describe_cell
-
-FORMAT_1_NAMES = {SELECTOR: f"swept_{SELECTOR}", "method": SELECTOR}
 
 
 def open_results(path: Location) -> xr.Dataset:
@@ -45,7 +45,7 @@ def as_dataset(store: Store) -> xr.Dataset:
         zarr_format=3,
         cache=False,
     )
-    renamed = FORMAT_1_NAMES if store.format == 1 else {}
+    renamed = store.format.renamed_dimensions
     dataset = dataset.rename({old: new for old, new in renamed.items() if old in dataset.dims})
     for name, variable in store.variables.items():
         array = dataset.variables[name]

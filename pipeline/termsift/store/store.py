@@ -11,6 +11,7 @@ import zarr
 from numpy.typing import NDArray
 
 from termsift.store.files import Files, Location, files_at
+from termsift.store.formats import FORMATS
 from termsift.store.grid import Chunk, Grid
 from termsift.store.integrity import (
     NO_ENTRY,
@@ -20,21 +21,21 @@ from termsift.store.integrity import (
     Rows,
     checksum,
     damaged,
-    format_1_entry,
     rows_of,
     unseal,
 )
-from termsift.store.metadata import FORMAT_KEY, ZARR_JSON, Metadata, read_metadata
+from termsift.store.metadata import (
+    FORMAT_KEY,
+    OPTIMUM_FROM,
+    SETTINGS,
+    ZARR_JSON,
+    Metadata,
+    read_metadata,
+)
 from termsift.store.zarr_access import CheckedView, decode
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.replication.variables import VARIABLES, Variable
 
-SELECTOR = "selector"  # the dimension of the methods; `.sel` takes `method=` for itself
-RESOLVED = "resolved"
-SETTINGS = f"{RESOLVED}/settings"
-REVISIONS = f"{RESOLVED}/revision"
-OPTIMUM_FROM = f"{RESOLVED}/optimum_from"
 RECORDS_KEPT = 256
 READ_ATTEMPTS = 5
 
@@ -44,23 +45,23 @@ class Replaced(TermsiftError):
 
 
 class Store:
-    """Format 1 differs in the name of a dimension, in its records, and in files of all methods."""
+    """Reads a store of any format. `grid.py` says what a chunk and a slot are.
+
+    Its metadata is read once, so it must be opened again after the store has grown.
+    """
 
     def __init__(self, files: Files, label: str, metadata: Metadata | None = None) -> None:
         self.files, self.label = files, label
         self.metadata = metadata or read_metadata(files, label)
         contents = self.metadata.contents
         self.attributes: dict[str, Any] = json.loads(contents[ZARR_JSON])["attributes"]
-        self.format: int = self.attributes[FORMAT_KEY]
-        self.layout: str = self.attributes.get("layout", self.attributes["id"])
+        self.format = FORMATS[self.attributes[FORMAT_KEY]]
+        self.layout = self.format.layout(self.attributes)
         arrays = {
             name: json.loads(contents[f"{name}/{ZARR_JSON}"])
             for name in self.attributes["variables"]
         }
-        self.variables = {
-            name: Variable.from_attributes(name, array["attributes"]) or _described(name, array)
-            for name, array in arrays.items()
-        }
+        self.variables = {name: self.format.variable(name, array) for name, array in arrays.items()}
         self.chunk_shapes = {
             name: tuple(array["chunk_grid"]["configuration"]["chunk_shape"])
             for name, array in arrays.items()
@@ -96,7 +97,7 @@ class Store:
 
     @cached_property
     def methods(self) -> list[str]:
-        return list(self.array("method" if self.format == 1 else SELECTOR).tolist())
+        return list(self.array(self.format.methods_dimension).tolist())
 
     @cached_property
     def terms(self) -> dict[str, int]:
@@ -111,7 +112,7 @@ class Store:
     def revisions(self) -> Ints:
         """By cell and method: the revision of the numbers."""
         shape = math.prod(self.grid.sweep_shape), self.method_count
-        return np.ones(shape, np.int64) if self.format == 1 else self.array(REVISIONS)
+        return self.format.revisions(self.array, shape)
 
     @cached_property
     def optimum_from(self) -> Ints:
@@ -163,8 +164,7 @@ class Store:
         return f"{name}/" + self.separator.join(["c", *map(str, index)])
 
     def record_key(self, chunk: Chunk) -> str:
-        group = () if self.format == 1 else self.grid.group_index(chunk.group)
-        numbers = map(str, (*(group or [chunk.group]), chunk.column))
+        numbers = map(str, self.format.record_numbers(self.grid, chunk))
         return f"{RECORDS}/{self.separator.replace('/', '-').join(numbers)}.json"
 
     def record(self, chunk: Chunk) -> Record | None:
@@ -207,16 +207,12 @@ class Store:
         if table is None or table.get("layout") != self.attributes.get("layout"):
             self._check_layout()
             raise damaged(self.label, self.record_key(chunk), content)
-        if self.format == 1:
-            entry = format_1_entry(table, self.grid.slots(chunk.group), self.grid.column_length)
-            record = [entry] * self.method_count
-        else:
-            record = [Entry(**entry) for entry in table["methods"]]
-            for method, entry in table["coming"]:  # of a write that has not ended
-                coming = Entry(**entry)
-                if coming.accepts("status", self.files.get(self.key(chunk, "status", method))):
-                    record[method] = coming
-            record += [NO_ENTRY] * (self.method_count - len(record))
+        record = self.format.record(table, self.grid, chunk, self.method_count)
+        for method, entry in table.get("coming", ()):  # of a write that has not ended
+            coming = Entry(**entry)
+            if coming.accepts("status", self.files.get(self.key(chunk, "status", method))):
+                record[method] = coming
+        record += [NO_ENTRY] * (self.method_count - len(record))
         if len(self._recent) >= RECORDS_KEPT:
             self._recent.clear()
         self._recent[chunk] = record
@@ -250,8 +246,3 @@ class Store:
 
 def open_store(path: Location) -> Store:
     return Store(files_at(path), str(path))
-
-
-def _described(name: str, array: dict[str, Any]) -> Variable:
-    """The first stores did not describe their variables."""
-    return VARIABLES[name]._replace(dtype=array["data_type"].replace("string", "T"))

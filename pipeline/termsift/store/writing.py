@@ -16,7 +16,7 @@ from termsift.store.files import DRAFT
 from termsift.store.grid import Chunk
 from termsift.store.integrity import NO_ENTRY, RECORDS, Damaged, Entry, Record, Rows, checksum, seal
 from termsift.store.locks import locked
-from termsift.store.metadata import FORMAT, ZARR_JSON
+from termsift.store.metadata import ZARR_JSON
 from termsift.store.store import Store
 from termsift.store.zarr_access import encode
 from termsift_tasks.arrays import Flags, Floats, Ints
@@ -202,7 +202,7 @@ def _gaps(
 @contextmanager
 def _locked(store: Store, chunk: Chunk) -> Iterator[None]:
     """The second look is the one that a run which lays the store out anew relies on."""
-    assert store.format == FORMAT, "An older format is migrated before it is written to."
+    assert store.format.is_current, "An older format is laid out anew before it is written to."
     _check_in_place(store)
     with locked(store.files, store.record_key(chunk).partition("/")[2]):
         _check_in_place(store)

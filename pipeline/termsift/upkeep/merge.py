@@ -145,7 +145,7 @@ def _unswept_differences(one: Store, other: Store) -> Iterator[str]:
                 yield f"{path}: {sides[0]} has {old}, {sides[1]} has {new}"
         swept = tuple(t for path, text in written[0].items() if "$" in text for t in _tables(path))
         unexplained = [path for path in differing if not path.startswith(swept)]
-    else:  # format 1 has no such record, so a difference must be a swept value itself
+    else:  # a store does not say how it was written, so a difference must be a swept value itself
         unexplained = [
             path
             for path in differing

@@ -18,7 +18,6 @@ from termsift.store.grid import Chunk
 from termsift.store.integrity import Damaged, fault
 from termsift.store.locks import locked
 from termsift.store.metadata import (
-    FORMAT,
     MANIFEST,
     SPARE,
     SUBJECT,
@@ -135,7 +134,7 @@ def _recompute(
     )
     with locked(store.files, SUBJECT) as renew:
         remove_leftovers(store)
-        if store.format < FORMAT:
+        if not store.format.is_current:
             lay_out_anew(origin, renew)
         else:
             for chunk, methods in harmed.items():
