@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from termsift.store.copying import place
+from termsift.store.derived import ACROSS_METHODS
 from termsift.store.grid import Chunk
 from termsift.store.store import Store
-from termsift.store.writing import GAP, is_missing
+from termsift.store.writing import is_missing
 from termsift_tasks.arrays import Flags, Ints
 from termsift_tasks.replication.batches import Arrays, Numbers, run_replications
 from termsift_tasks.replication.experiment import Experiment
 
 TOLERANCE = 1e-6
-UNCOMPARED = ("seconds", "error", "warning", GAP)  # a library may reword its messages
+# A library may reword its messages, and a method that runs alone has no other to be compared with.
+UNCOMPARED = ("seconds", "error", "warning", *ACROSS_METHODS)
 TIMED_OUT = "Timeout: "  # in a failure that depends on the machine's speed
 
 

@@ -9,12 +9,13 @@ import json
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from termsift.store.creation import new_grid, new_metadata, precision_table
+from termsift.store.derived import fill_from_counts, fill_term_scores
 from termsift.store.grid import Chunk, Grid
 from termsift.store.integrity import RECORDS, Damaged, Record, Rows, seal, unseal
 from termsift.store.locks import wait_for_writers
@@ -29,17 +30,14 @@ from termsift.store.metadata import (
     write_metadata,
 )
 from termsift.store.store import Store
-from termsift.store.writing import Fill, add_rows, written_off
+from termsift.store.writing import add_rows, written_off
 from termsift.study.study import GROUPS, Study
-from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift_tasks.arrays import Flags, Ints
 from termsift_tasks.replication.scoring import (
     FROM_COUNTS,
     TermScores,
-    from_counts,
-    score_terms,
-    truth_among,
 )
-from termsift_tasks.replication.variables import Status
+from termsift_tasks.replication.variables import Variable
 
 LEFTOVERS = f"{UPKEEP}/leftovers.json"  # the arrays that may hold files of no layout
 ZARR_NAME = re.compile(r"(zarr\.json|c|(c\.)?\d[\d.]*)(\.partial)?")  # any other is the user's
@@ -93,77 +91,63 @@ class Origin:
                     )
 
 
+class _Part(NamedTuple):
+    """Rows of one method that go from a chunk of an origin into a chunk of the target."""
+
+    origin: Origin
+    chunk: Chunk  # the origin's
+    method: int  # as the origin numbers it
+    here: Place  # in the target's chunk
+    there: Place  # in the origin's
+    is_done: Flags  # by the slots and rows of either place
+
+    def copy(self, name: str, variable: Variable, values: NDArray[Any]) -> None:
+        """Put its finished rows of a variable among the target's `values`."""
+        stored = self.origin.store.values(self.chunk, name, self.method)[self.there]
+        part = values[self.here]
+        placed = np.full_like(part, variable.fill)
+        place(placed, stored, variable.by, self.origin.term_places)
+        part[self.is_done] = placed[self.is_done]
+        values[self.here] = part
+
+    def environments(self) -> list[dict[str, str]]:
+        return self.origin.records[self.chunk][self.method].environments
+
+
 def copy_chunk(origins: Sequence[Origin], target: Store, chunk: Chunk) -> None:
-    """Where origins overlap, the first counts."""
-    grid, each = target.grid, [origin.rows(target.grid, chunk) for origin in origins]
-    done, not_needed, lost = np.any(each, axis=0)
+    """Write one chunk of `target` from the origins. Where they overlap, the first counts."""
+    study, rows_by_origin = origins[0].study, [each.rows(target.grid, chunk) for each in origins]
+    done, not_needed, lost = np.any(rows_by_origin, axis=0)
     # A cell has stopped only where all its methods have.
     new = Rows(done, not_needed & not_needed.all(axis=0), lost)
-    parts = [
+    parts_by_method = [
         [
-            (origin, rows.done[method], *overlap)
-            for origin, rows in zip(origins[::-1], each[::-1], strict=True)
-            for overlap in origin.overlaps(grid, chunk, method)
+            _Part(origin, source, origin.methods[method], here, there, rows.done[method][here])
+            for origin, rows in zip(origins[::-1], rows_by_origin[::-1], strict=True)
+            for source, here, there in origin.overlaps(target.grid, chunk, method)
         ]
         for method in range(target.method_count)
     ]
 
     def fill(name: str, method: int, values: NDArray[Any]) -> None:
         if name in TermScores._fields and any(name not in o.store.variables for o in origins):
-            _score_terms(origins[0].study, target, chunk, fill, name, method, values)
-        for origin, is_done, own, here, there in parts[method]:
-            if name in origin.store.variables:
-                stored = origin.store.values(own, name, origin.methods[method])[there]
-                part, variable = values[here], target.variables[name]
-                placed = np.full_like(part, variable.fill)
-                place(placed, stored, variable.by, origin.term_places)
-                part[is_done[here]] = placed[is_done[here]]
-                values[here] = part
+            fill_term_scores(study, target, chunk, name, method, read, values)
+        for part in parts_by_method[method]:
+            if name in part.origin.store.variables:
+                part.copy(name, target.variables[name], values)
         if name in FROM_COUNTS and any(origin.store.has_older_scores for origin in origins):
-            _from_counts(origins[0].study, target, chunk, fill, name, method, values)
+            fill_from_counts(study, target, chunk, name, method, read, values)
 
-    environments = [
-        [
-            e
-            for origin, _, own, *_ in found
-            for e in origin.records[own][origin.methods[method]].environments
-        ]
-        for method, found in enumerate(parts)
-    ]
+    def read(name: str, method: int) -> NDArray[Any]:
+        fill(name, method, values := target.blank(name))
+        return values
+
     if np.any(new):
+        environments = [
+            [environment for part in parts for environment in part.environments()]
+            for parts in parts_by_method
+        ]
         add_rows(target, chunk, new, fill, environments)
-
-
-def _score_terms(
-    study: Study, store: Store, chunk: Chunk, fill: Fill, name: str, method: int, out: Floats
-) -> None:
-    """Format 1 lacks most of these scores, which follow from the models that it holds."""
-    models = {own: store.blank(own) for own in ("status", "selected", "coefficient")}
-    for own, values in models.items():
-        fill(own, method, values)
-    for slot, cell in enumerate(store.grid.slots(chunk.group).tolist()):
-        rows, experiment = models["status"][slot] == Status.OK, study.experiments[cell]
-        if rows.any() and experiment.true_coefficients is not None:
-            rules, places = experiment.rules[study.methods[method]], study.term_places(cell)
-            selected = (models["selected"][slot, rows].take(places, 1) == 1) & rules.offered
-            coefficients = np.where(selected, models["coefficient"][slot, rows].take(places, 1), 0)
-            truth = truth_among(experiment.catalogue.names, experiment.true_coefficients)
-            scores = score_terms(selected, coefficients, rules.free, truth)
-            out[slot, rows] = getattr(scores, name)
-
-
-def _from_counts(
-    study: Study, store: Store, chunk: Chunk, fill: Fill, name: str, method: int, out: Floats
-) -> None:
-    """Older stores lack one of these measures and define the other otherwise."""
-    missed, spurious = store.blank("missed"), store.blank("spurious")
-    fill("missed", method, missed)
-    fill("spurious", method, spurious)
-    for slot, cell in enumerate(store.grid.slots(chunk.group).tolist()):
-        rows, true = missed[slot] >= 0, study.experiments[cell].true_coefficients
-        if rows.any() and true is not None:
-            counts = np.array(len(true)), missed[slot, rows], spurious[slot, rows]
-            out[slot, rows] = from_counts(*counts)[name]
 
 
 def place(out: NDArray[Any], values: NDArray[Any], by: str | None, term_places: Ints) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from termsift.store.derived import ACROSS_METHODS
 from termsift.store.files import DRAFT
 from termsift.store.grid import Chunk
 from termsift.store.integrity import NO_ENTRY, RECORDS, Damaged, Entry, Record, Rows, checksum, seal
@@ -19,13 +20,11 @@ from termsift.store.locks import locked
 from termsift.store.metadata import ZARR_JSON
 from termsift.store.store import Store
 from termsift.store.zarr_access import encode
-from termsift_tasks.arrays import Flags, Floats, Ints
+from termsift_tasks.arrays import Flags, Ints
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.replication.scoring import optimality_gap
 from termsift_tasks.replication.variables import Status, Variable
 
 NEVER = np.iinfo(np.int64).max  # the stop of a cell that has not stopped
-GAP = "optimality_gap"  # the one variable that depends on another method
 
 # Puts the new rows of a variable and a method into a blank array by slot and row.
 Fill = Callable[[str, int, NDArray[Any]], None]
@@ -160,9 +159,9 @@ def _new_files(
     kept = before.done & after.done
 
     def values(name: str, method: int) -> NDArray[Any]:
+        if name in ACROSS_METHODS:
+            return ACROSS_METHODS[name](store, chunk, method, cached_values)
         new = store.blank(name)
-        if name == GAP:
-            return _gaps(store, chunk, method, new, shared)
         if name == "status":
             new[after.not_needed[method]] = Status.NOT_NEEDED
         fill(name, method, new)
@@ -170,7 +169,7 @@ def _new_files(
             new[kept[method]] = store.values(chunk, name, method)[kept[method]]
         return new
 
-    shared = functools.cache(values)
+    cached_values = functools.cache(values)
     has_new_rows, *has_new_marks = [
         np.any(a != b, axis=(1, 2)) for a, b in zip(before, after, strict=True)
     ]
@@ -178,25 +177,13 @@ def _new_files(
         changed = has_new_rows
         if name == "status":
             changed = has_new_rows | np.any(has_new_marks, axis=0)
-        elif name == GAP:
+        elif name in ACROSS_METHODS:
             changed = np.full(store.method_count, has_new_rows.any())
         for method in np.flatnonzero(changed).tolist():
             new = values(name, method)
             # The first row nearly always settles it.
             is_blank = all(is_missing(part, variable).all() for part in (new[0, :1], new))
             yield (name, method), None if is_blank else encode(new)
-
-
-def _gaps(
-    store: Store, chunk: Chunk, method: int, gaps: Floats, values: Callable[[str, int], Any]
-) -> Floats:
-    slots = store.grid.slots(chunk.group)
-    exact = np.where(slots >= 0, store.optimum_from[slots, method], -1)
-    for other in np.unique(exact[exact >= 0]).tolist():
-        scores = np.array([values("score", method), values("score", other)])
-        proven = np.array([values("proven", other)] * 2)
-        gaps[exact == other] = optimality_gap(scores, proven, 0, 1)[exact == other]
-    return gaps
 
 
 @contextmanager

@@ -241,6 +241,6 @@ def _finish(experiment: Experiment, results: Arrays) -> None:
             if variable.by == "term":
                 results[key][index][:, ~experiment.rules[name].offered] = variable.fill
         if exact_name := experiment.optimum_from[name]:
-            exact = names.index(exact_name)
-            gap = optimality_gap(results["score"], results["proven"], index, exact)
+            exact, scores = names.index(exact_name), results["score"]
+            gap = optimality_gap(scores[index], scores[exact], results["proven"][exact])
             results["optimality_gap"][index] = gap

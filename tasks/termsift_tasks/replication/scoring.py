@@ -111,6 +111,6 @@ def total_squares(targets: Floats) -> Floats:
     return totals
 
 
-def optimality_gap(scores: Floats, proven: Ints, method: int, exact: int) -> Floats:
-    """One method's score above an exact one's, where that is proven. Arrays are by method."""
-    return np.where(proven[exact] == 1, np.maximum(scores[method] - scores[exact], 0), np.nan)
+def optimality_gap(score: Floats, exact_score: Floats, proven: Ints) -> Floats:
+    """Give how far each score is above an exact method's, or NaN where that is not proven."""
+    return np.where(proven == 1, np.maximum(score - exact_score, 0), np.nan)
