@@ -21,7 +21,7 @@ from termsift.running.checks import (
 )
 from termsift.running.drift import drifted_methods
 from termsift.running.plan import ChunkPlan, plan_chunks
-from termsift.store.copying import LEFTOVERS, Origin, lay_out_anew, remove_leftovers
+from termsift.store.copying import Origin
 from termsift.store.creation import new_grid, new_metadata, optimum_from, precision_table
 from termsift.store.files import Location, files_at
 from termsift.store.grid import Chunk, Grid
@@ -33,8 +33,9 @@ from termsift.store.metadata import (
     whole_metadata,
     write_metadata,
 )
+from termsift.store.overlap import in_stored_order, overlap, refuse_any
+from termsift.store.relayout import LEFTOVERS, lay_out_anew, remove_leftovers
 from termsift.store.store import Replaced, Store
-from termsift.store.stored_study import in_stored_order, overlap, refuse_any
 from termsift.store.writing import clear_marks, failed_rows, remove_drafts, reopen_failed
 from termsift.study.study import Study
 from termsift_tasks.arrays import Flags

@@ -11,8 +11,9 @@ from termsift.modelling.result import Selection
 from termsift.running.agreement import Recomputed
 from termsift.store.environment import changes_since
 from termsift.store.files import Location
+from termsift.store.overlap import REVISED, refuse_any
 from termsift.store.store import open_store
-from termsift.store.stored_study import REVISED, refuse_any, study_of
+from termsift.store.stored_study import study_of
 from termsift.study.document import StudySource
 from termsift.study.study import Study
 from termsift.study.sweep import describe_cell

@@ -28,9 +28,9 @@ from termsift.store.metadata import (
     UPKEEP,
 )
 from termsift.store.zarr_access import COMPRESSION
-from termsift.study.cells import measured_data, plain_settings
 from termsift.study.data import digest
 from termsift.study.needs import with_heading
+from termsift.study.resolved import measured_data, plain_settings
 from termsift.study.study import Study
 from termsift_tasks.arrays import Ints
 

@@ -16,6 +16,7 @@ from termsift.store.grid import Chunk, Grid
 from termsift.store.integrity import (
     NO_ENTRY,
     RECORDS,
+    Damaged,
     Entry,
     Record,
     Rows,
@@ -157,6 +158,17 @@ class Store:
         if record is None:
             raise damaged(self.label, self.record_key(chunk), None)
         raise damaged(self.label, key, content)
+
+    def faults(self, chunk: Chunk) -> dict[int, list[Damaged]]:
+        """Check every file of a chunk, and give the errors of each method that has any."""
+        faults: dict[int, list[Damaged]] = {}
+        for method in range(self.method_count):
+            for name in self.variables:
+                try:
+                    self.content(chunk, name, method)
+                except Damaged as error:
+                    faults.setdefault(method, []).append(error)
+        return faults
 
     def key(self, chunk: Chunk, name: str, method: int) -> str:
         index = (*self.grid.group_index(chunk.group), method // self._methods_per_file)

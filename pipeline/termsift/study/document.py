@@ -57,3 +57,13 @@ def leaves(table: Table, path: str = "") -> Iterator[tuple[str, Any]]:
             yield from leaves(value, f"{path}{key}.")
         else:
             yield f"{path}{key}", value
+
+
+def pop_kind[Kind](table: Table, key: str, kinds: dict[str, type[Kind]]) -> type[Kind]:
+    """Take `key` out of the table, and return the class that it names."""
+    if key not in table:
+        raise TermsiftError(f"The key {key!r} is missing. Choose from: {', '.join(kinds)}.")
+    name = table.pop(key)
+    if str(name).lower() not in kinds:
+        raise unknown(key, name, kinds)
+    return kinds[str(name).lower()]

@@ -13,11 +13,12 @@ import numpy as np
 from annotated_types import Ge, Le, Len
 
 from termsift.settings import build, check_keys
-from termsift.study.cells import CELL_KEYS, CellBuilder, resolved_tables
+from termsift.study.cells import CELL_KEYS, CellBuilder
 from termsift.study.data import DataReader
 from termsift.study.document import StudySource, Table, as_table, leaves, read_document, study_file
 from termsift.study.needs import Needs, as_toml
 from termsift.study.precision import Precision
+from termsift.study.resolved import resolved_tables
 from termsift.study.sweep import Sweep, describe_cell, substitute
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError, located
@@ -167,9 +168,9 @@ def load_study(
     builder = CellBuilder(folder, DataReader(folder))
     experiments = _experiments(tables, sweep, left_out, builder)
     if isinstance(source, Mapping):
-        builder.needs.text = as_toml(document)
+        builder.code.needs.text = as_toml(document)
     else:
-        builder.needs.text = study_file(source).read_text("utf-8-sig")
+        builder.code.needs.text = study_file(source).read_text("utf-8-sig")
     precision = None
     if "precision" in document:
         with located("[precision]"):
@@ -185,9 +186,9 @@ def load_study(
         experiments,
         precision,
         written,
-        builder.notes,
+        builder.data.notes,
         left_out,
-        builder.needs,
+        builder.code.needs,
     )
     _check_names([*study.variables, *sweep.keys])
     return study

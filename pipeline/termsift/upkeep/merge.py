@@ -13,9 +13,10 @@ from termsift.running.opening import open_run
 from termsift.store.copying import Origin, copy_chunk
 from termsift.store.environment import FILE, recorded
 from termsift.store.files import Location, files_at
+from termsift.store.overlap import overlap, refuse_any, table_differences
 from termsift.store.reading import as_dataset
 from termsift.store.store import Store, open_store
-from termsift.store.stored_study import overlap, refuse_any, study_from, table_differences
+from termsift.store.stored_study import study_from
 from termsift.study.document import Table, leaves
 from termsift.study.functions import UserFunction
 from termsift.study.study import Study

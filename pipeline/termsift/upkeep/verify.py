@@ -12,7 +12,7 @@ from termsift.running.plan import plan_chunks
 from termsift.running.progress import shown_progress
 from termsift.running.run import complete
 from termsift.running.schedulers import threads_for
-from termsift.store.copying import Origin, faults_of, lay_out_anew, remove_leftovers
+from termsift.store.copying import Origin
 from termsift.store.files import Files, Location, files_at
 from termsift.store.grid import Chunk
 from termsift.store.integrity import Damaged, fault
@@ -28,8 +28,10 @@ from termsift.store.metadata import (
     whole_metadata,
     write_metadata,
 )
+from termsift.store.overlap import refuse_any
+from termsift.store.relayout import lay_out_anew, remove_leftovers
 from termsift.store.store import Store
-from termsift.store.stored_study import refuse_any, study_of
+from termsift.store.stored_study import study_of
 from termsift.store.writing import write_off, written_off
 from termsift.study.document import StudySource
 
@@ -102,7 +104,7 @@ def _metadata_faults(files: Files, metadata: dict[str, bytes]) -> Iterator[Fault
 
 
 def _chunk_faults(store: Store, chunk: Chunk) -> list[Fault]:
-    errors = (error for each in faults_of(store, chunk).values() for error in each)
+    errors = (error for each in store.faults(chunk).values() for error in each)
     faults = [Fault(error.key, error.problem) for error in errors]
     with suppress(Damaged):
         for method, entry in enumerate(store.record(chunk) or ()):
@@ -122,7 +124,7 @@ def _recompute(
     """As far as each chunk had got. One that has lost its record is run to the end."""
     study, found = study_of(store, source)
     scheduler = threads_for(study, workers)
-    harmed = {chunk: set(faults_of(store, chunk)) for chunk in chunks}
+    harmed = {chunk: set(store.faults(chunk)) for chunk in chunks}
     records = store.records(lambda chunk: chunk not in harmed)
     records |= {chunk: written_off(store, chunk, methods) for chunk, methods in harmed.items()}
     origin = Origin(store, records, study, found.kept)

@@ -15,6 +15,7 @@ from termsift_tasks.term_set import TermSet
 from termsift_tasks.terms import Factor, Term, term_name
 
 AUTO = "auto"
+KEYS = ("output_lags", "input_lags", "degree", "functions")  # the settings of a polynomial
 OTHER = "other"  # in a study's results, stands for any term that is not listed
 USUAL_LAGS, USUAL_DEGREE = 4, 3
 # By degree, the lags among which a true model is looked for, and those of a committee's members.
@@ -133,9 +134,6 @@ class Automatic(Family):
     def _more(self, layout: Layout) -> list[Term]:
         usual = set(self._first(layout).terms(layout).terms) if self.listed else set()
         return [term for term in self.listed if term not in usual]
-
-
-KEYS = ("output_lags", "input_lags", "degree", "functions")
 
 
 def _count(family: Polynomial, layout: Layout) -> int:

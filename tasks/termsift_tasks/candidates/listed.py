@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from termsift_tasks.arrays import Floats
-from termsift_tasks.candidates.automatic import AUTO
+from termsift_tasks.candidates.automatic import AUTO, KEYS
 from termsift_tasks.candidates.family import LaggedFamily
 from termsift_tasks.candidates.polynomial import REMEMBERED, Degree, FunctionName, Polynomial
 from termsift_tasks.catalogue import Catalogue
@@ -61,8 +61,7 @@ class Listed(LaggedFamily):
         return [parse_term(text, layout.signals, layout.outputs) for text in self.terms]
 
     def _terms(self, layout: Layout) -> TermSet:
-        keys = ("output_lags", "input_lags", "degree", "functions")
-        polynomial = Polynomial(**{key: getattr(self, key) for key in keys})
+        polynomial = Polynomial(**{key: getattr(self, key) for key in KEYS})
         products = polynomial.terms(layout).terms if super().factors(layout) else [()]
         return _term_set(
             tuple(dict.fromkeys([*products, *self._own(layout)])), self.history(layout)

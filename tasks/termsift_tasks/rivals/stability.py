@@ -10,6 +10,7 @@ from annotated_types import Ge, Le
 
 from termsift_tasks.algebra.problems import Problems, take_rows
 from termsift_tasks.arrays import Ints
+from termsift_tasks.candidates.automatic import KEYS
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError, located
 from termsift_tasks.ranges import Positive, Share
@@ -61,7 +62,7 @@ class Stability(Chooser):
                 "The base must choose from the rows that it is given. So it cannot be oracle or "
                 "stability, or a function that asks for the signals. Choose another."
             )
-        for key in ("output_lags", "input_lags", "degree", "functions", "include", "exclude"):
+        for key in (*KEYS, "include", "exclude"):
             if getattr(self.base, key) not in (None, ()):
                 raise TermsiftError(f"The base has {key}. Give that beside the base, not in it.")
         if self.false_terms and self.threshold <= 0.5:
