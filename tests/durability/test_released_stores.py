@@ -16,7 +16,7 @@ import xarray as xr
 import termsift
 from forked import Forked, killed_at
 from small_studies import assert_same_bits, files_of
-from termsift.running.drift import agree
+from termsift.running.agreement import agree
 from termsift.study.study import load_study
 
 ARCHIVES = sorted(Path(__file__).with_name("released_stores").glob("format-*.zip"))

@@ -58,7 +58,7 @@ def compare(
         )
     frames = gather(opened, [partial(Differences, pairs, names), Counts])
     rows = frames["differences"]
-    keys = zip(rows.index, rows["rival"], strict=True)
+    keys = zip(rows.index, rows["against"], strict=True)
     rows = rows.loc[np.array([m not in SCORES or (a, b) not in unlike for (a, m), b in keys], bool)]
     tables = {"differences": _labelled(opened, _tested(opened, rows))}
     if opened.cells > 1 and (pooled := [name for name in names if opened.measures[name].pooled]):
@@ -76,7 +76,7 @@ class Differences:
         for measure in measures:
             values, given = differences(pairs, chunk, measure)
             moments.append(Moments.of(values, given))
-            above, below = ((side & given).sum(axis=1) for side in (values > 0, values < 0))
+            above, below = sign_counts(values, given)
             higher_wins = chunk.results.measures[measure].better == "higher"
             signs.append((above, below) if higher_wins else (below, above))
         self.moments, self.signs = Moments.stack(moments), np.stack(signs, axis=-1)
@@ -88,7 +88,7 @@ class Differences:
     def tables(self, results: Results, runs: Ints) -> Frames:
         moments, (wins, losses) = self.moments, self.signs
         first, second = (runs[side] for side in _sides(self.pairs, len(runs), results))
-        columns = {"rival": second[:, None], "count": moments.n, "difference": moments.mean}
+        columns = {"against": second[:, None], "count": moments.n, "difference": moments.mean}
         columns |= {"se": moments.se, "wins": wins, "ties": moments.n - wins - losses}
         axes = {"run": first, "measure": self.measures}
         return {"differences": tidy(axes, columns | {"losses": losses})}
@@ -109,6 +109,11 @@ def between(first: Ints, second: Ints, chunk: ChunkData, measure: str) -> tuple[
         tolerance = np.minimum(tolerance[first], tolerance[second])
         difference[(abs(difference) <= tolerance) | (values[first] == values[second])] = 0
     return difference, given[first] & given[second]
+
+
+def sign_counts(differences: Floats, given: Flags) -> Ints:
+    """Count each row's differences above 0, and those below, for a sign test."""
+    return np.array([(side & given).sum(axis=1) for side in (differences > 0, differences < 0)])
 
 
 def _sides(pairs: Ints, runs: int, results: Results) -> Ints:
@@ -166,15 +171,15 @@ def _corrected(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _labelled(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     levels = results.run_labels(rows.index.get_level_values("run").to_numpy())
-    levels["against"] = results.run_labels(rows["rival"].to_numpy())["method"]
+    levels["against"] = results.run_labels(rows["against"].to_numpy())["method"]
     levels["measure"] = rows.index.get_level_values("measure")
-    return rows.drop(columns="rival").set_axis(index_of(levels))
+    return rows.drop(columns="against").set_axis(index_of(levels))
 
 
 def _pooled(results: Results, pairs: Ints, names: list[str], rows: pd.DataFrame) -> pd.DataFrame:
     starts = np.arange(results.cells) * len(results.methods)
     wanted = [(at + a, m, at + b) for at in starts for a, b in pairs for m in names]
-    table = rows.set_index("rival", append=True).reindex(wanted).fillna({"count": 0})
+    table = rows.set_index("against", append=True).reindex(wanted).fillna({"count": 0})
     shape = (results.cells, len(pairs), len(names))
     counts, means = (table[name].to_numpy().reshape(shape) for name in ("count", "difference"))
     columns = pool(results, lambda b: [differences(pairs, b, n) for n in names], counts, means)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from termsift.analysis.comparison import between
+from termsift.analysis.comparison import between, sign_counts
 from termsift.analysis.inference import holm, paired_test
 from termsift.analysis.moments import Moments
 from termsift.analysis.results import ChunkData, Results
@@ -53,9 +53,7 @@ class _AgainstBest:
             differences = np.where(differences == 0, 0, crossed)
         self.is_rate = cuts is not None or chunk.results.measures[measure].kind == "rate"
         self.moments = Moments.of(differences, given)
-        self.signs = np.array(
-            [(side & given).sum(axis=1) for side in (differences > 0, differences < 0)]
-        )
+        self.signs = sign_counts(differences, given)
 
     def add(self, other: Self) -> None:
         self.moments = self.moments.merged(other.moments)

@@ -18,6 +18,7 @@ from termsift.presentation.export import output_path, replacing
 from termsift.presentation.text_tables import TextTable, as_markdown
 from termsift.store.environment import FILE, recorded
 from termsift.store.files import LocalFiles, Location, MemoryFiles
+from termsift.store.integrity import environments_in
 from termsift.store.metadata import MANIFEST, SPARE, whole_metadata, write_metadata
 from termsift.store.store import Store, open_store
 from termsift.store.stored_study import check_options_are_held, code_named
@@ -70,8 +71,7 @@ def archive(
     if target.exists() and not overwrite:
         raise TermsiftError(f"{target} exists already. Choose another name, or add --overwrite.")
     code = _importable_code(store)
-    entries = (entry for record in store.records().values() for entry in record)
-    environments = list({str(own): own for entry in entries for own in entry.environments}.values())
+    environments = environments_in(store.records().values())
     if not environments:
         raise TermsiftError(f"{store.label} holds no results yet. Run the study first.")
     places = [Path(folder).expanduser()] if folder else []

@@ -22,6 +22,7 @@ from termsift.running.progress import shown_progress
 from termsift.settings import check
 from termsift.store.environment import changes_since, environment
 from termsift.store.files import Location, files_at
+from termsift.store.integrity import as_runs, environments_in
 from termsift.store.reading import cell_names
 from termsift.store.store import Store
 from termsift.store.stored_study import code_named, in_words, study_from
@@ -151,8 +152,8 @@ def _tasks(store: Store, study: Study, sample: int | None, seed: int) -> Iterato
     for chunk, record in store.records().items():
         first = chunk.column * store.grid.column_length
         done = np.logical_or.reduce(store.rows(record).done)
-        for cell, own in zip(store.grid.slots(chunk.group).tolist(), done, strict=True):
-            ends = (first + np.flatnonzero(np.diff(own, prepend=False, append=False))).tolist()
+        for cell, is_done in zip(store.grid.slots(chunk.group).tolist(), done, strict=True):
+            ends = [first + end for end in as_runs(is_done)]
             runs.setdefault(cell, []).extend(map(range, ends[::2], ends[1::2], strict=False))
     generator = np.random.default_rng(seed)
     for cell, spans in sorted(runs.items()):
@@ -182,7 +183,7 @@ def _computed(
 def _outcomes(store: Store, study: Study, cell: int, numbers: Any) -> tuple[Ints, dict[str, Any]]:
     """By method and replication: a place in `OUTCOMES` or -1, and where each variable differs."""
     again = Recomputed(store, cell, numbers, study.experiments[cell])
-    then = (own for entry in store.record(again.chunk) or () for own in entry.environments)
+    then = environments_in([store.record(again.chunk) or []])
     is_older = any(own.get("termsift") != environment()["termsift"] for own in then)
     levels = {
         # Another release gave fewer variables.
@@ -223,8 +224,7 @@ class _Tally:
             "different": [f"{different:,} of {runs} differ from the archive:", *self.differences],
         }[verdict]
         if verdict != "identical":
-            entries = (entry for record in self.store.records().values() for entry in record)
-            changes = changes_since((own for e in entries for own in e.environments), folder)
+            changes = changes_since(environments_in(self.store.records().values()), folder)
             lines.append(f"Here, {'; '.join(changes)}." if changes else "The software is the same.")
         index = pd.Index(self.store.methods, name="method")
         counts = pd.DataFrame(self.counts, index, list(OUTCOMES))

@@ -181,8 +181,12 @@ def _write_assignment(
     path: Path, study: Study, store: Store, shares: list[set[Chunk]], cores: int
 ) -> None:
     """The study goes by value, so a later edit of its file or functions cannot reach the tasks."""
-    labels = {key: values.tolist() for key, values in study.sweep.labels.items()}
-    work = (dataclasses.replace(study, sweep=Sweep(labels)), store, shares, cores)
+    work = (
+        dataclasses.replace(study, sweep=Sweep(study.sweep.listed_labels)),
+        store,
+        shares,
+        cores,
+    )
     path.write_bytes(pickle.dumps((environment(), cloudpickle.dumps(work))))
 
 

@@ -84,3 +84,8 @@ def levels_of(one: NDArray[Any], other: NDArray[Any]) -> Ints:
         scale = np.abs(one[np.isfinite(one)]).max(initial=0)
         is_close = np.isclose(one, other, rtol=0, atol=TOLERANCE * scale, equal_nan=True)
     return Level.DIFFERENT - is_close.all(axis=1).astype(np.int64) - is_equal.all(axis=1)
+
+
+def agree(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    """Whether two arrays are equal up to rounding."""
+    return bool(levels_of(one[None], other[None])[0] < Level.DIFFERENT)

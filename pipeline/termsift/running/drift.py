@@ -4,12 +4,11 @@ import sys
 import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from termsift.running.agreement import Level, Recomputed, levels_of
+from termsift.running.agreement import Level, Recomputed, agree
 from termsift.store.copying import Origin
 from termsift.store.environment import (
     REVISION,
@@ -68,11 +67,6 @@ def check_revision(store: Store) -> None:
             "whose numbers differ from this version's. Continue with that one, or choose another "
             "--out."
         )
-
-
-def agree(one: NDArray[Any], other: NDArray[Any]) -> bool:
-    """Up to rounding."""
-    return bool(levels_of(one[None], other[None])[0] < Level.DIFFERENT)
 
 
 def _edit(origin: Origin, method: int) -> str:

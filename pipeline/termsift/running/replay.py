@@ -11,6 +11,7 @@ from termsift.modelling.result import Selection
 from termsift.running.agreement import Recomputed
 from termsift.store.environment import changes_since
 from termsift.store.files import Location
+from termsift.store.integrity import environments_in
 from termsift.store.overlap import REVISED, refuse_any
 from termsift.store.store import open_store
 from termsift.store.stored_study import study_of
@@ -149,8 +150,7 @@ def _judge(again: Recomputed, study: Study) -> tuple[Agreement, str]:
         compared = list(again.levels())
     except TermsiftError as damage:
         return "damaged", str(damage)
-    then = (environment for entry in record for environment in entry.environments)
-    changes = changes_since(then, study.needs.folder)
+    changes = changes_since(environments_in([record]), study.needs.folder)
     differing = ", ".join(
         name
         for name, levels, lacks in compared

@@ -3,6 +3,7 @@
 import json
 import math
 import zlib
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,3 +105,13 @@ def rows_of(record: Record, shape: tuple[int, int]) -> Rows:
 def as_runs(flags: Flags) -> list[int]:
     """Give the start and the stop of each run of true flags, one after another."""
     return np.flatnonzero(np.diff(flags.ravel(), prepend=False, append=False)).tolist()
+
+
+def environments_in(records: Iterable[Record]) -> list[dict[str, str]]:
+    """Give the distinct environments that computed these records' rows, in order."""
+    entries = (entry for record in records for entry in record)
+    return distinct(environment for entry in entries for environment in entry.environments)
+
+
+def distinct(environments: Iterable[dict[str, str]]) -> list[dict[str, str]]:
+    return list({str(environment): environment for environment in environments}.values())

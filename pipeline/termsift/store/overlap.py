@@ -41,7 +41,7 @@ def overlap(study: Study, store: Store, sides: tuple[str, str] = SIDES) -> Overl
     new = {"seed": study.heading.seed, "precision": precision_table(study)}
     if is_tighter(new["precision"], old["precision"]):
         old["precision"] = new["precision"]
-    labels = {key: values.tolist() for key, values in study.sweep.labels.items()}
+    labels = study.sweep.listed_labels
     shared = [key for key in store.labels if key in labels]
     values = dict.fromkeys(f"{key}={_spelt(v)}" for key in shared for v in store.labels[key])
     offered = {f"{key}={_spelt(value)}" for key in shared for value in labels[key]}
@@ -88,7 +88,7 @@ def overlap(study: Study, store: Store, sides: tuple[str, str] = SIDES) -> Overl
 def in_stored_order(study: Study, store: Store) -> Study:
     """If it differs only in the order of its methods and its sweep. Otherwise it stays as it is."""
     sweep, labels, methods = study.sweep, store.labels, store.methods
-    own = {key: values.tolist() for key, values in sweep.labels.items()}
+    own = sweep.listed_labels
     is_same_set = {key: set(values) for key, values in own.items()} == {
         key: set(values) for key, values in labels.items()
     } and set(methods) == set(study.methods)

@@ -1,6 +1,5 @@
 """Open a store as an xarray dataset. Nothing that it names is imported or run."""
 
-import itertools
 import json
 from collections.abc import Mapping
 from typing import Any, cast
@@ -15,7 +14,7 @@ from termsift.store.files import Location
 from termsift.store.metadata import SELECTOR as SELECTOR  # for those who use the datasets
 from termsift.store.metadata import SETTINGS
 from termsift.store.store import Store, open_store
-from termsift.study.sweep import describe_cell
+from termsift.study.sweep import combinations, describe_cell
 
 
 def open_results(path: Location) -> xr.Dataset:
@@ -74,8 +73,8 @@ def as_dataset(store: Store) -> xr.Dataset:
 
 def cell_names(labels: Mapping[str, Any]) -> list[str]:
     """Such as `sd = 0.1, lags = 2`, for each combination of these arrays' values."""
-    cells = itertools.product(*(values.tolist() for values in labels.values()))
-    return [describe_cell(dict(zip(labels, cell, strict=True))) for cell in cells]
+    cells = combinations({key: values.tolist() for key, values in labels.items()})
+    return list(map(describe_cell, cells))
 
 
 def table_attribute(dataset: xr.Dataset, name: str) -> Any:

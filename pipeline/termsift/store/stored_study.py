@@ -41,8 +41,11 @@ def study_of(store: Store, source: StudySource | None) -> tuple[Study, Overlap]:
         "sweep": store.labels,
         "precision": store.attributes["precision"],
     }
-    labels = {key: values.tolist() for key, values in study.sweep.labels.items()}
-    new = {"methods": study.methods, "sweep": labels, "precision": precision_table(study)}
+    new = {
+        "methods": study.methods,
+        "sweep": study.sweep.listed_labels,
+        "precision": precision_table(study),
+    }
     refuse_any(
         f"{store.label} holds a different study. Name the one that made it.",
         [*table_differences(old, new), *found.differences],

@@ -15,7 +15,17 @@ from numpy.typing import NDArray
 from termsift.store.derived import ACROSS_METHODS
 from termsift.store.files import DRAFT
 from termsift.store.grid import Chunk
-from termsift.store.integrity import NO_ENTRY, RECORDS, Damaged, Entry, Record, Rows, checksum, seal
+from termsift.store.integrity import (
+    NO_ENTRY,
+    RECORDS,
+    Damaged,
+    Entry,
+    Record,
+    Rows,
+    checksum,
+    distinct,
+    seal,
+)
 from termsift.store.locks import locked
 from termsift.store.metadata import ZARR_JSON
 from termsift.store.store import Store
@@ -130,7 +140,7 @@ def _change(
             during[method] = entry._replace(checksums=entry.checksums | either)
             added = environments[method] if (done[method] > kept[method]).any() else ()
             final[method] = entry.with_rows(after, method)._replace(
-                environments=list({str(e): e for e in (*entry.environments, *added)}.values()),
+                environments=distinct([*entry.environments, *added]),
                 checksums={
                     n: sums for n, sums in (entry.checksums | new).items() if sums != [None]
                 },

@@ -9,13 +9,15 @@ import numpy as np
 from termsift.modelling.fitted import FittedModel
 from termsift.modelling.ode_model import OdeModel, Run
 from termsift.modelling.saving import model_from_table
+from termsift_tasks.arrays import Floats
 from termsift_tasks.recording import Layout
 from termsift_tasks.replication.noisy_runs import NoisyModel
 from termsift_tasks.simulation import ran_away
+from termsift_tasks.sources.equation import has_switch_or_time
 from termsift_tasks.sources.measured import Measured
 from termsift_tasks.sources.source import Draw
 from termsift_tasks.streams import Streams, as_generator
-from termsift_tasks.terms import TIME, Sum, output_term_name
+from termsift_tasks.terms import Sum, output_term_name
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,7 +40,7 @@ class Resimulated(Measured):
         Switched terms already have their family's names, in `truth`.
         """
         model = self._fitted.model
-        if any(factor.is_switch or factor.signal == TIME for factor in model.factors):
+        if any(has_switch_or_time(term) for each in model.equations for term in each.terms):
             return None
         return {t: float(c) for own in model.equations for t, c in zip(*own[:2], strict=True)}
 
@@ -52,11 +54,7 @@ class Resimulated(Measured):
             for part in recording.stretches:
                 runs = self._noisy.runs(recording, part, generator, coefficients, sds)
                 values[:outputs, part][:, model.longest_lag :] = np.concatenate([*runs], axis=2)[0]
-        is_gap = np.isnan(self.values)
-        measured = np.where(is_gap, 0, recordings)[:, :outputs]
-        recordings[:, is_gap] = np.nan
-        diverged = np.array(ran_away(measured, self._fitted.ranges.largest[:outputs]).any(axis=1))
-        return Draw(recordings, diverged)
+        return _with_gaps(recordings, self.values, self._fitted.ranges.largest[:outputs])
 
     @cached_property
     def _fitted(self) -> FittedModel:
@@ -97,11 +95,7 @@ class ResimulatedOde(Measured):
             generator = as_generator(state)
             for run in self._runs:
                 values[:outputs, run.samples] = model.noisy_run(run, model.flow, generator)
-        is_gap = np.isnan(self.values)
-        measured = np.where(is_gap, 0, recordings)[:, :outputs]
-        recordings[:, is_gap] = np.nan
-        largest = np.nanmax(abs(self.values[:outputs]), axis=1)
-        return Draw(recordings, np.array(ran_away(measured, largest).any(axis=1)))
+        return _with_gaps(recordings, self.values, np.nanmax(abs(self.values[:outputs]), axis=1))
 
     @cached_property
     def _fitted(self) -> OdeModel:
@@ -110,3 +104,11 @@ class ResimulatedOde(Measured):
     @cached_property
     def _runs(self) -> list[Run]:
         return self._fitted.runs(self._fitted.hidden_path(self.values), self.values)
+
+
+def _with_gaps(recordings: Floats, measured: Floats, largest: Floats) -> Draw:
+    """Blank what was not measured, and judge the rest by the `largest` size of each output."""
+    is_gap = np.isnan(measured)
+    outputs = np.where(is_gap, 0, recordings)[:, : len(largest)]
+    recordings[:, is_gap] = np.nan
+    return Draw(recordings, np.array(ran_away(outputs, largest).any(axis=1)))

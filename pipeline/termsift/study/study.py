@@ -23,7 +23,7 @@ from termsift.study.sweep import Sweep, describe_cell, substitute
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError, located
 from termsift_tasks.ranges import Seed
-from termsift_tasks.replication.experiment import Experiment
+from termsift_tasks.replication.experiment import Experiment, joint_variables
 from termsift_tasks.replication.variables import VARIABLES, Variable
 
 DIMENSIONS = ("selector", "method", "replication", "term", "generation")
@@ -89,8 +89,7 @@ class Study:
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
-        given = {n: v for experiment in self.experiments for n, v in experiment.variables().items()}
-        return {name: given[name] for name in VARIABLES if name in given} | given
+        return joint_variables(self.experiments)
 
     @cached_property
     def lengths(self) -> dict[str, int]:

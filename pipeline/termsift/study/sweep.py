@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -38,9 +38,13 @@ class Sweep:
         names = {key: list(own) for key, own in values.items() if isinstance(own, Mapping)}
         self.labels = {key: _labels(key, own) for key, own in (self.values | names).items()}
 
+    @property
+    def listed_labels(self) -> dict[str, list[Any]]:
+        """The labels as plain values, in the form of `Store.labels`."""
+        return {key: labels.tolist() for key, labels in self.labels.items()}
+
     def cells(self) -> Iterator[Table]:
-        for combination in itertools.product(*self.values.values()):
-            yield dict(zip(self.keys, combination, strict=True))
+        return combinations(self.values)
 
     def matching(self, wanted: Mapping[str, Any]) -> NDArray[np.bool_]:
         """By cell, whether it has the given value of each key, or one of a list of them."""
@@ -68,6 +72,11 @@ class Sweep:
             place = place_of(key, wanted.get(key, labels[0]), labels)
             number, found[key] = number * len(labels) + place, labels[place]
         return number, found
+
+
+def combinations(lists: Mapping[str, Sequence[Any]]) -> Iterator[Table]:
+    """Give each way to take one value for every key, with the last key changing fastest."""
+    return (dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values()))
 
 
 def substitute(value: Any, cell: Table, used: set[str], key: str = "") -> Any:

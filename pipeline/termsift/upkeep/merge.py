@@ -13,6 +13,7 @@ from termsift.running.opening import open_run
 from termsift.store.copying import Origin, copy_chunk
 from termsift.store.environment import FILE, recorded
 from termsift.store.files import Location, files_at
+from termsift.store.integrity import environments_in
 from termsift.store.overlap import overlap, refuse_any, table_differences
 from termsift.store.reading import as_dataset
 from termsift.store.store import Store, open_store
@@ -20,7 +21,7 @@ from termsift.store.stored_study import study_from
 from termsift.study.document import Table, leaves
 from termsift.study.functions import UserFunction
 from termsift.study.study import Study
-from termsift.study.sweep import describe_cell
+from termsift.study.sweep import combinations, describe_cell
 from termsift_tasks.errors import TermsiftError, located
 
 
@@ -48,8 +49,8 @@ def merge(stores: Sequence[Location], out: Location) -> xr.Dataset:
         _refuse(_unswept_differences(one, other))
     study = _joint_study(opened)
     origins = [_origin(store, study) for store in opened]
-    entries = (entry for origin in origins for own in origin.records.values() for entry in own)
-    files = recorded((own for entry in entries for own in entry.environments), FILE)
+    records = (record for origin in origins for record in origin.records.values())
+    files = recorded(environments_in(records), FILE)
     _refuse(f"functions read two versions of {key!r}" for key in files if len(files[key]) > 1)
     if any(store.files == files_at(out) for store in opened):
         raise TermsiftError(f"{out} is one of the stores to merge. Name a new one.")
@@ -83,19 +84,15 @@ def _joint_study(stores: Sequence[Store]) -> Study:
     methods = list(dict.fromkeys(name for store in stores for name in store.methods))
     having: dict[frozenset[Any], list[Table]] = {}
     for store in stores:
-        for cell, tables in zip(_cells(store.labels), store.settings, strict=True):
+        for cell, tables in zip(combinations(store.labels), store.settings, strict=True):
             having.setdefault(frozenset(cell.items()), []).append(tables)
     cells = [
         _joint_cell(cell, having.get(frozenset(cell.items()), []), methods)
-        for cell in _cells(labels)
+        for cell in combinations(labels)
     ]
     has_family = any("function" in tables["candidates"] for tables in cells)
     with located("Merge from the folder of your candidate family") if has_family else nullcontext():
         return study_from(stores, labels, cells)
-
-
-def _cells(labels: dict[str, list[Any]]) -> Iterator[Table]:
-    return (dict(zip(labels, each, strict=True)) for each in itertools.product(*labels.values()))
 
 
 def _joint_cell(cell: Table, having: list[Table], methods: list[str]) -> Table:

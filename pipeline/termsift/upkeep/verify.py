@@ -108,9 +108,8 @@ def _chunk_faults(store: Store, chunk: Chunk) -> list[Fault]:
     faults = [Fault(error.key, error.problem) for error in errors]
     with suppress(Damaged):
         for method, entry in enumerate(store.record(chunk) or ()):
-            faults += [Fault(store.key(chunk, "status", method), "not yet recomputed")] * bool(
-                entry.lost
-            )
+            if entry.lost:
+                faults.append(Fault(store.key(chunk, "status", method), "not yet recomputed"))
     return list(dict.fromkeys(faults))
 
 

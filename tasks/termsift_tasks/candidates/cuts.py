@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from termsift_tasks.arrays import Flags, Floats
-from termsift_tasks.terms import Factor, Function, Sum, add_term, switches
-
-OPPOSITE = {Function.ABOVE: Function.AT_MOST, Function.AT_LEAST: Function.BELOW}
+from termsift_tasks.sources.equation import OPPOSITES
+from termsift_tasks.terms import Factor, Sum, add_term, switches
 
 
 class Cuts(NamedTuple):
@@ -29,7 +28,7 @@ def facing_outwards(terms: Sum, middle: float) -> Sum:
     outward: Sum = {}
     for term, weight in terms.items():
         if len(switches(term)) == 1 and term[-1].at < middle:
-            below = term[-1]._replace(function=OPPOSITE[term[-1].function])
+            below = term[-1]._replace(function=OPPOSITES[term[-1].function])
             add_term(outward, term[:-1], weight)
             add_term(outward, (*term[:-1], below), -weight)
         else:

@@ -47,11 +47,10 @@ class Polynomial(LaggedFamily):
     functions: tuple[FunctionName, ...] = ()
 
     def factors(self, layout: Layout) -> list[Factor]:
-        functions = [Function.IDENTITY, *sorted({NAMED[name] for name in self.functions})]
         return [
             lagged._replace(function=f) if f else lagged
             for lagged in super().factors(layout)
-            for f in functions
+            for f in offered_functions(self.functions)
             if f != Function.LOG or lagged.signal not in layout.not_positive
         ]
 
@@ -85,6 +84,11 @@ class Columns(Polynomial):
     def _name(self, factor: Factor, layout: Layout) -> str:
         name = layout.signals[factor.signal]
         return f"{factor.function.name.lower()}({name})" if factor.function else name
+
+
+def offered_functions(names: tuple[FunctionName, ...]) -> list[Function]:
+    """Give the identity and the named functions, in an order that does not depend on the names'."""
+    return [Function.IDENTITY, *sorted({NAMED[name] for name in names})]
 
 
 @functools.lru_cache(maxsize=REMEMBERED)

@@ -10,7 +10,7 @@ from annotated_types import Ge, Le
 from termsift_tasks.algebra.problems import Problems, column_problems, stored_columns
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.candidates.family import Family
-from termsift_tasks.candidates.polynomial import FunctionName, all_products
+from termsift_tasks.candidates.polynomial import FunctionName, all_products, offered_functions
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.flow import rate_term_name, runs_of, state_names
@@ -18,7 +18,7 @@ from termsift_tasks.recording import Layout
 from termsift_tasks.sources.equation import parse_rate_term
 from termsift_tasks.streams import Streams
 from termsift_tasks.term_set import TermSet
-from termsift_tasks.terms import HIGHEST_DEGREE, NAMED, Factor, Function, Term
+from termsift_tasks.terms import HIGHEST_DEGREE, Factor, Function, Term
 
 USUAL_WINDOW = 50
 FEWEST_SAMPLES = 10
@@ -69,12 +69,11 @@ class Rates(Family):
         return RateTable(self, layout)
 
     def term_set(self, layout: Layout) -> TermSet:
-        functions = [Function.IDENTITY, *sorted({NAMED[name] for name in self.functions})]
         positive = set(layout.signals) - {layout.signals[s] for s in layout.not_positive}
         factors = tuple(
             Factor(signal, 0, function)
             for signal, name in enumerate(self.names(layout))
-            for function in functions
+            for function in offered_functions(self.functions)
             if function != Function.LOG or name in positive
         )
         count = layout.outputs * math.comb(len(factors) + self.degree, self.degree)

@@ -22,10 +22,11 @@ from termsift_tasks.rivals.oracle import Oracle
 from termsift_tasks.rivals.stability import innermost
 from termsift_tasks.search.method import Method
 from termsift_tasks.search.rules import Rules
+from termsift_tasks.sources.equation import has_switch_or_time
 from termsift_tasks.sources.measured import Measured
 from termsift_tasks.sources.source import Source
 from termsift_tasks.sources.system import System
-from termsift_tasks.terms import TIME, Factor, output_term_name
+from termsift_tasks.terms import output_term_name
 
 NOISE_FOUND = ("noise_found", "noise_sd_found", "noise_order_found", "outliers_found")
 SECONDS_PER_VALUE = 3e-9  # to draw, simulate or store one number
@@ -53,7 +54,7 @@ class Experiment:
             and not family.listed
             and (true := source.equation_terms())
         ):
-            family = family.listing([term for term in true if not any(map(_is_switched, term))])
+            family = family.listing([term for term in true if not has_switch_or_time(term)])
         self.families = {name: f for name, f in (families or {}).items() if name in methods}
         self.source, self.family, self.methods = source, family, methods
         self.validation, self.measures = validation, measures or {}
@@ -106,8 +107,7 @@ class Experiment:
     def variables(self) -> dict[str, Variable]:
         """Those that its replications give."""
         if self.parts:
-            given = {name: own for part in self.parts for name, own in part.variables().items()}
-            return {name: given[name] for name in VARIABLES if name in given} | given
+            return joint_variables(self.parts)
         names = {"status", "selected", "coefficient", "model_size", "reached_cap", "seconds"}
         names |= {"rss", "mse", "score", *self.family.reports(self.source)}
         for name, method in self.methods.items():
@@ -275,8 +275,10 @@ class Experiment:
         return next((other for other in untuned if task(other) == task(name)), None)
 
 
-def _is_switched(factor: Factor) -> bool:
-    return factor.is_switch or factor.signal == TIME
+def joint_variables(experiments: Iterable[Experiment]) -> dict[str, Variable]:
+    """Give every variable that any of them has: termsift's in their usual order, then users'."""
+    given = dict(pair for experiment in experiments for pair in experiment.variables().items())
+    return {name: given[name] for name in VARIABLES if name in given} | given
 
 
 def _tiled(rules: Rules, outputs: int) -> Rules:

@@ -20,7 +20,8 @@ from termsift_tasks.rivals.tuning import Context
 from termsift_tasks.search.method import Constant, Method
 from termsift_tasks.search.results import SearchResult
 from termsift_tasks.search.rules import Rules
-from termsift_tasks.streams import Streams, draw_without_replacement
+from termsift_tasks.sources.measured import shuffled_rows
+from termsift_tasks.streams import Streams
 
 FEWEST_ROWS = 4
 
@@ -140,8 +141,8 @@ def innermost(method: Method) -> Method:
 
 def _halves(streams: Streams, pair: int, rows: int, is_series: bool) -> list[Ints]:
     """Two sets of rows for each replication, which share none. All methods get the same ones."""
-    block = np.arange(rows) // (math.isqrt(rows) if is_series else 1)
-    states, blocks = streams.unscoped().states(f"halves:{pair}"), int(block[-1]) + 1
-    turn = draw_without_replacement(states, blocks, blocks)[:, block]
-    order, half = np.argsort(turn, axis=1, kind="stable"), rows // 2
+    order, half = (
+        shuffled_rows(streams.unscoped().states(f"halves:{pair}"), rows, is_series),
+        rows // 2,
+    )
     return [np.sort(order[:, :half], axis=1), np.sort(order[:, -half:], axis=1)]

@@ -91,21 +91,25 @@ def parse_rates(
         with _reading(text, RATE_EXAMPLE):
             match _statements(text.partition("=")[2].replace("'", PRIME)):
                 case [ast.Expr(right_side)]:
-                    equations.append(_expand(_AtPresent().visit(right_side), names))
+                    equations.append(_expand(_AtPresent(names).visit(right_side), names))
                 case _:
                     raise SyntaxError("its right side is no formula")
             if not all(map(math.isfinite, equations[-1].values())):
                 raise SyntaxError("it has an infinite coefficient")
-            if any(f.is_switch or f.signal == TIME for term in equations[-1] for f in term):
+            if any(map(has_switch_or_time, equations[-1])):
                 raise SyntaxError("it has a comparison or t, which only an input can bring in")
     return signals, equations, order
 
 
 class _AtPresent(ast.NodeTransformer):
-    """Writes x as x[t]."""
+    """Writes x as x[t], so that a differential equation is read as any other."""
+
+    def __init__(self, signals: Sequence[str]) -> None:
+        self.signals = signals
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return node if node.id == "t" else ast.Subscript(node, ast.Name("t"))
+        is_time = node.id == "t" and "t" not in self.signals
+        return node if is_time else ast.Subscript(node, ast.Name("t"))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         return ast.Call(node.func, [self.visit(own) for own in node.args], node.keywords)
@@ -115,65 +119,84 @@ class _AtPresent(ast.NodeTransformer):
 
 
 @contextmanager
-def _reading(text: str, example: str = EXAMPLE) -> Iterator[None]:
+def _reading(text: str, example: str = EXAMPLE, noun: str = "equation") -> Iterator[None]:
+    """Turn whatever goes wrong in parsing into a message that shows a good example."""
     if len(text) > LONGEST_EQUATION:
-        raise TermsiftError(f"The equation is longer than {LONGEST_EQUATION:,} characters.")
+        raise TermsiftError(f"The {noun} is longer than {LONGEST_EQUATION:,} characters.")
     try:
         yield
     except (SyntaxError, RecursionError, MemoryError, OverflowError) as error:
         raise TermsiftError(
-            f"The equation {text!r:.200} cannot be read: {getattr(error, 'msg', 'too large')}. "
+            f"The {noun} {text!r:.200} cannot be read: {getattr(error, 'msg', 'too large')}. "
             f"Write it like {example}."
         ) from None
 
 
 @functools.lru_cache(4096)
 def parse_term(text: str, signals: tuple[str, ...], outputs: int) -> Term:
-    """One candidate. The signals may have any names, such as those of a file's columns."""
-    named = "|".join(map(re.escape, sorted(signals, key=len, reverse=True)))
-    words = [
+    """Read one candidate. The signals may have any names, such as those of a file's columns."""
+    example = f"{signals[0]}[t-1]*{signals[-1]}[t-2]^2 or 1/{signals[-1]}[t-1]"
+    with _reading(text, example, "term"):
+        term = _single_term(_formula(text, signals, followed_by=r"\s*\["), signals)
+        for factor in (f for f in term if 0 <= f.signal < outputs and not f.lag):
+            raise SyntaxError(f"{signals[factor.signal]}[t] is what the model is to explain")
+    return term
+
+
+@functools.lru_cache(4096)
+def parse_rate_term(text: str, signals: tuple[str, ...]) -> Term:
+    """Read one candidate of a differential equation, whose signals have no lags."""
+    with _reading(text, f"sin({signals[0]})*{signals[-1]}^2", "term"):
+        formula = _formula(text, signals, followed_by=r"(?![\w'(])")
+        try:
+            term = _single_term(_AtPresent(signals).visit(formula), signals)
+        except SyntaxError as error:  # which must not quote a time that the user never wrote
+            raise SyntaxError(error.msg.replace("[t]", "")) from None
+    if has_switch_or_time(term):
+        raise TermsiftError(f"The term {text!r} has a comparison or t. Give that as an input.")
+    return term
+
+
+def has_switch_or_time(term: Term) -> bool:
+    """Whether a factor is a comparison or t, which no polynomial of the signals can express."""
+    return any(factor.is_switch or factor.signal == TIME for factor in term)
+
+
+def _words(signals: Sequence[str]) -> list[str]:
+    """Give each signal a name that Python's parser takes."""
+    return [
         name
         if name.isascii() and name.isidentifier() and not iskeyword(name)
         else f"signal_{place}_"
         for place, name in enumerate(signals)
     ]
-    plain = re.sub(rf"(?<!\w)({named})(?=\s*\[)", lambda m: words[signals.index(m[1])], text)
-    try:
-        match _statements(plain[:LONGEST_EQUATION]):
-            case [ast.Expr(node)] if len(plain) <= LONGEST_EQUATION:
-                pass
-            case _:
-                raise SyntaxError("it is no formula")
-        for own in ast.walk(node):
-            if isinstance(own, ast.Subscript) and (name := ast.unparse(own.value)) not in words:
-                raise SyntaxError(f"{name!r} is none of the signals {', '.join(signals):.200}")
-        parts = [_as_product(_expand(part, words)) for part in _parts(node)]
-        if not all(parts):
-            raise SyntaxError("it is a sum, whose parts must be listed one by one")
-        if not math.isclose(math.prod(part[1] for part in parts if part), 1):
-            raise SyntaxError("it has a number as a factor, which its coefficient stands for")
-        term = product(*(factor for part in parts if part for factor in part[0]))
-        _within_limits({term: 1.0})
-        for factor in (f for f in term if 0 <= f.signal < outputs and not f.lag):
-            raise SyntaxError(f"{signals[factor.signal]}[t] is what the model is to explain")
-    except (SyntaxError, RecursionError, MemoryError, OverflowError) as error:
-        raise TermsiftError(
-            f"The term {text!r:.200} cannot be read: {getattr(error, 'msg', 'too large')}. "
-            f"Write it like {signals[0]}[t-1]*{signals[-1]}[t-2]^2 or 1/{signals[-1]}[t-1]."
-        ) from None
-    return term
 
 
-def parse_rate_term(text: str, signals: tuple[str, ...]) -> Term:
-    """One candidate of a differential equation, whose signals have no lags."""
-    named = "|".join(map(re.escape, sorted(signals, key=len, reverse=True)))
-    try:
-        term = parse_term(re.sub(rf"(?<!\w)({named})(?![\w'(])", r"\1[t]", text), signals, 0)
-    except TermsiftError as error:
-        reason = str(error).partition(". Write it like")[0].replace("[t]", "")
-        raise TermsiftError(f"{reason}. Write it like sin({signals[0]})*{signals[-1]}^2.") from None
-    if any(factor.is_switch or factor.signal == TIME for factor in term):
-        raise TermsiftError(f"The term {text!r} has a comparison or t. Give that as an input.")
+def _formula(text: str, signals: Sequence[str], followed_by: str) -> ast.expr:
+    """Parse a term, with `_words` for the names that the pattern `followed_by` marks as signals."""
+    named, words = "|".join(map(re.escape, sorted(signals, key=len, reverse=True))), _words(signals)
+    plain = re.sub(
+        rf"(?<!\w)({named})(?={followed_by})", lambda m: words[signals.index(m[1])], text
+    )
+    match _statements(plain):
+        case [ast.Expr(formula)]:
+            return formula
+    raise SyntaxError("it is no formula")
+
+
+def _single_term(formula: ast.expr, signals: Sequence[str]) -> Term:
+    """Refuse a formula that is anything but a product of factors."""
+    words = _words(signals)
+    for node in ast.walk(formula):
+        if isinstance(node, ast.Subscript) and (name := ast.unparse(node.value)) not in words:
+            raise SyntaxError(f"{name!r} is none of the signals {', '.join(signals):.200}")
+    parts = [_as_product(_expand(part, words)) for part in _parts(formula)]
+    if not all(parts):
+        raise SyntaxError("it is a sum, whose parts must be listed one by one")
+    if not math.isclose(math.prod(part[1] for part in parts if part), 1):
+        raise SyntaxError("it has a number as a factor, which its coefficient stands for")
+    term = product(*(factor for part in parts if part for factor in part[0]))
+    _within_limits({term: 1.0})
     return term
 
 

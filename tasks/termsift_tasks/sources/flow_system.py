@@ -13,7 +13,7 @@ from termsift_tasks.ranges import Positive, PositiveOrZero
 from termsift_tasks.sources.distributions import Distribution, Normal
 from termsift_tasks.sources.equation import parse_rates
 from termsift_tasks.sources.source import Draw
-from termsift_tasks.sources.system import FLAT, System
+from termsift_tasks.sources.system import System, is_flat
 from termsift_tasks.streams import Streams
 from termsift_tasks.terms import Sum, output_term_name
 
@@ -52,9 +52,8 @@ class FlowSystem(System):
                 raise TermsiftError(f"{name} has snr_db or spikes, which only noise can have.")
         if self.measurement_noise:
             self.measurement_noise.check_ratio()
-        outputs = self._trial[: self._outputs]
-        is_flat = np.ptp(outputs, axis=1) <= FLAT * abs(outputs).max(axis=1)
-        for name in (n for n, flat in zip(self._names, is_flat, strict=False) if flat):
+        for output in np.flatnonzero(is_flat(self._trial[: self._outputs])):
+            name = self._names[output]
             raise TermsiftError(
                 f"Nothing moves {name}, so no method could find its terms. Give the system another "
                 "initial state, or an input."
@@ -83,10 +82,7 @@ class FlowSystem(System):
             abs(self._starts(streams)).max(axis=(1, 2)), sizes
         )
         diverged = ~(abs(recordings[:, :outputs]).max(axis=(1, 2)) <= limits)
-        if self.measurement_noise:
-            sensed = np.empty((len(streams), outputs, recordings.shape[2]))
-            self._draw_noise(self.measurement_noise, "sensor", streams, recordings, sensed)
-            recordings[:, :outputs] += sensed
+        self._add_sensor_noise(streams, recordings)
         times = np.broadcast_to(
             self.step * np.arange(self.samples), (len(streams), 1, self.samples)
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from termsift_tasks.arrays import Floats, Ints
+from termsift_tasks.arrays import Floats, Ints, Words
 from termsift_tasks.recording import Layout, whole_rows
 from termsift_tasks.sources.source import Draw, Source
 from termsift_tasks.streams import Streams, draw_without_replacement
@@ -33,12 +33,18 @@ class Measured(Source):
         return round(self.subsample * len(whole_rows(self.values[:, :samples], history)))
 
     def fitted_rows(self, samples: int, history: int, streams: Streams) -> Ints | None:
-        """Rows without replacement. A time series gives blocks of √rows neighbours."""
+        """Draw a subsample of the rows that have no gap, without replacement."""
         usable = whole_rows(self.values[:, :samples], history)
         kept = self.row_count(samples, history)
         if kept == samples - history:
             return None
-        block = np.arange(len(usable)) // (math.isqrt(len(usable)) if history else 1)
-        blocks = int(block[-1]) + 1
-        turn = draw_without_replacement(streams.states("subsample"), blocks, blocks)[:, block]
-        return usable[np.sort(np.argsort(turn, axis=1, kind="stable")[:, :kept], axis=1)]
+        order = shuffled_rows(streams.states("subsample"), len(usable), is_series=history > 0)
+        return usable[np.sort(order[:, :kept], axis=1)]
+
+
+def shuffled_rows(states: Words, rows: int, is_series: bool) -> Ints:
+    """Shuffle the rows for each replication. A series stays in blocks of √rows neighbours."""
+    block = np.arange(rows) // (math.isqrt(rows) if is_series else 1)
+    blocks = int(block[-1]) + 1
+    turn = draw_without_replacement(states, blocks, blocks)[:, block]
+    return np.argsort(turn, axis=1, kind="stable")

@@ -16,7 +16,7 @@ from termsift_tasks.ranges import Count, CountOrZero, Positive
 from termsift_tasks.recording import Layout
 from termsift_tasks.simulation import simulate
 from termsift_tasks.sources.distributions import Distribution
-from termsift_tasks.sources.equation import parse_equations
+from termsift_tasks.sources.equation import has_switch_or_time, parse_equations
 from termsift_tasks.sources.source import Draw, Source
 from termsift_tasks.streams import Streams
 from termsift_tasks.term_set import UNUSED, TermArrays, TermSet
@@ -94,8 +94,8 @@ class System(Source):
             return
         with np.errstate(all="ignore"):
             outputs = self.noise_free(Streams(0, np.arange(1)))[0]
-            is_flat = np.ptp(outputs, axis=1) <= FLAT * abs(outputs).max(axis=1)
-        if is_flat.all() and np.isfinite(outputs).all():
+            are_all_flat = is_flat(outputs).all()
+        if are_all_flat and np.isfinite(outputs).all():
             raise TermsiftError(
                 f"Nothing moves the system, whose output stays at {outputs[0, 0]:.4g}, so no "
                 "method could find its terms. Give it initial = 0.3 or the like, an input or noise."
@@ -136,11 +136,7 @@ class System(Source):
         first = np.zeros(len(streams)) if starts is None else abs(starts).sum(axis=(1, 2))
         limits = self.divergence_limit, BEYOND_BALANCE * self._balance
         diverged = _diverged(recordings, self._outputs, terms, sizes, time, first, limits)
-        if self.measurement_noise:
-            sensed = np.empty((len(streams), self._outputs, recordings.shape[2]))
-            self._draw_noise(self.measurement_noise, "sensor", streams, recordings, sensed)
-            with np.errstate(all="ignore"):
-                recordings[:, : self._outputs] += sensed
+        self._add_sensor_noise(streams, recordings)
         if self.noise and self.noise.is_relative:  # the noise-free output may have diverged
             diverged |= ~np.isfinite(recordings).all(axis=(1, 2))
         return Draw(np.ascontiguousarray(recordings[..., self.burn_in :]), diverged)
@@ -158,6 +154,13 @@ class System(Source):
         for signal, (name, distribution) in enumerate(self.inputs.items(), self._outputs):
             distribution.draw(streams.states(f"input:{name}"), recordings, signal)
         return recordings
+
+    def _add_sensor_noise(self, streams: Streams, recordings: Floats) -> None:
+        if self.measurement_noise:
+            sensed = np.empty((len(streams), self._outputs, recordings.shape[2]))
+            self._draw_noise(self.measurement_noise, "sensor", streams, recordings, sensed)
+            with np.errstate(all="ignore"):
+                recordings[:, : self._outputs] += sensed
 
     def _draw_noise(
         self, noise: Distribution, kind: str, streams: Streams, outputs: Floats, out: Floats
@@ -245,6 +248,11 @@ class System(Source):
         return np.array([[own.get(term, 0.0) for term in terms] for own in self._parsed[1]])
 
 
+def is_flat(outputs: Floats) -> Flags:
+    """Whether each output of one recording stays where it is."""
+    return np.ptp(outputs, axis=1) <= FLAT * abs(outputs).max(axis=1)
+
+
 def _has_noise(term: Term, signals: tuple[str, ...]) -> bool:
     return any(factor.signal >= len(signals) for factor in term)
 
@@ -254,7 +262,7 @@ def _true_terms(texts: tuple[str, ...], inputs: tuple[str, ...]) -> dict[str, fl
     (signals, equations), truth = parse_equations(texts, inputs), {}
     for output, own in enumerate(equations):
         for term in (term for term in own if not _has_noise(term, signals)):
-            if any(factor.is_switch or factor.signal == TIME for factor in term):
+            if has_switch_or_time(term):
                 return None
             name = output_term_name(term_name(term, signals), output, signals, len(equations))
             truth[name] = own[term]
