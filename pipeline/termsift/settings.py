@@ -26,8 +26,8 @@ def build[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings
 
 def build_method(algorithm: object, options: Mapping[str, Any]) -> Method:
     if isinstance(base := options.get("base"), Mapping):  # the method that another one wraps
-        own = {key: value for key, value in base.items() if key != "algorithm"}
-        options = {**options, "base": build_method(base.get("algorithm"), own)}
+        base_options = {key: value for key, value in base.items() if key != "algorithm"}
+        options = {**options, "base": build_method(base.get("algorithm"), base_options)}
     return build(method_named(algorithm), options)
 
 

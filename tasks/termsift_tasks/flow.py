@@ -36,9 +36,11 @@ class Flow(NamedTuple):
 
     @classmethod
     def of(cls, equations: Sequence[Sum], order: int) -> Flow:
-        terms = [term for own in equations for term in own]
+        terms = [term for equation in equations for term in equation]
         owners = np.repeat(np.arange(len(equations)), list(map(len, equations)))
-        coefficients = np.array([value for own in equations for value in own.values()], float)
+        coefficients = np.array(
+            [value for equation in equations for value in equation.values()], float
+        )
         arrays, outputs = TermSet([*terms, ()], 0).arrays, len(equations)
         return cls(arrays, np.arange(len(terms)), owners, coefficients, outputs, order * outputs)
 
@@ -67,11 +69,13 @@ def input_stages(inputs: Floats, steps: Floats, are_held: bool) -> Floats:
     """
     stages = np.array([inputs[:, :-1]] * 3)
     for run in () if are_held or not len(inputs) else runs_of(steps):
-        if len(own := steps[run.start : run.stop - 1]):
+        if len(lengths := steps[run.start : run.stop - 1]):
             from scipy.interpolate import CubicSpline
 
-            times, within = np.cumsum(np.append(0, own)), slice(run.start, run.stop - 1)
-            stages[1, :, within] = CubicSpline(times, inputs[:, run], axis=1)(times[1:] - own / 2)
+            times, within = np.cumsum(np.append(0, lengths)), slice(run.start, run.stop - 1)
+            stages[1, :, within] = CubicSpline(times, inputs[:, run], axis=1)(
+                times[1:] - lengths / 2
+            )
             stages[2, :, within] = inputs[:, run][:, 1:]
     return stages
 

@@ -184,13 +184,15 @@ def _write_by_lane(
     last = terms.functions[term, -1]
     for lane in range(len(out)):
         time = starts[min(index + lane, len(starts) - 1)] + sample
-        own, value, distance = min(index + lane, len(terms.at) - 1), weights[lane], 0.0
+        recording, value, distance = min(index + lane, len(terms.at) - 1), weights[lane], 0.0
         for place in range(terms.signals.shape[1]):
             signal, lag = terms.signals[term, place], terms.lags[term, place]
             if signal != UNUSED:
                 x = time if signal == TIME else tile[signal, t - lag, lane]
-                factor = factor_value(terms.functions[term, place], x - terms.at[own, term, place])
+                factor = factor_value(
+                    terms.functions[term, place], x - terms.at[recording, term, place]
+                )
                 value, distance = value * factor, distance + factor
         if is_radial(last):
-            value = weights[lane] * radial_value(last, distance, terms.widths[own, term])
+            value = weights[lane] * radial_value(last, distance, terms.widths[recording, term])
         out[lane] = value

@@ -54,5 +54,5 @@ def collecting_warnings() -> Iterator[Warnings]:
 def report_warnings(messages: Sequence[str]) -> None:
     """Those of a trial, which nothing collects, are dropped."""
     if messages and (kept := getattr(_this_thread, "warnings", None)) is not None:
-        own = kept.setdefault(_this_thread.replication, [])
-        own[:] = list(dict.fromkeys([*own, *messages]))[:MOST_WARNINGS]
+        so_far = kept.setdefault(_this_thread.replication, [])
+        so_far[:] = list(dict.fromkeys([*so_far, *messages]))[:MOST_WARNINGS]

@@ -1,1 +1,1 @@
-"""From stored results to conclusions: `scan` feeds the `tallies`, and `display` words them."""
+"""From stored results to conclusions: one pass over the chunks gives tables with their errors."""

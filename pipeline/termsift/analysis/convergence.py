@@ -74,7 +74,7 @@ class Successes:
 
     def __init__(self, best: BestKnown, chunk: ChunkData) -> None:
         to_model, in_all = chunk["evaluations"], chunk["total_evaluations"]
-        given, self.rivals = is_given(to_model), best.rivals[chunk.runs]
+        given, self.other_searches = is_given(to_model), best.other_searches[chunk.runs]
         reached = given & (chunk["score"] <= best.of(chunk) + score_tolerance(chunk))
         self.hits, self.misses = Moments.of(to_model, reached), Moments.of(in_all, given & ~reached)
         self.longest = np.where(given, in_all, 0).max(axis=1)
@@ -93,7 +93,7 @@ class Successes:
         ert = (hits.n * hits.centre + misses.n * misses.centre) / hits.n
         residuals = hits.squares + hits.n * (hits.centre - ert) ** 2
         residuals += misses.squares + misses.n * misses.centre**2
-        times = {"count": n, "rivals": self.rivals, **proportion(hits.n, n)}
+        times = {"count": n, "rivals": self.other_searches, **proportion(hits.n, n)}
         times |= {"ert": ert, "ert_se": np.sqrt(residuals * n / (n - 1)) / hits.n}
         so_far = self.by_budget.reshape(len(runs), -1).cumsum(axis=1)
         curves = {"count": n[:, None], **proportion(so_far, n[:, None])}

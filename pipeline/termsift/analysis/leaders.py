@@ -29,7 +29,7 @@ def leaders(results: Results, measure: str, figures: Floats, are_quantiles: bool
     tested = gather(results, [partial(_AgainstBest, measure, best, cuts)])["tests"]["p_value"]
     p_values = tested.reindex(range(len(best))).to_numpy(copy=True)
     p_values[best] = p_values[np.isnan(by_run)] = np.nan
-    adjusted = np.concatenate([holm(own) for own in p_values.reshape(-1, methods)])
+    adjusted = np.concatenate([holm(of_cell) for of_cell in p_values.reshape(-1, methods)])
     return ((by_run == by_run[best]) | (adjusted >= LEVEL))[results.runs]
 
 
@@ -44,9 +44,9 @@ class _AgainstBest:
     """If two quantiles are equal, both methods are as often below a value between the estimates."""
 
     def __init__(self, measure: str, best: Ints, cuts: Floats | None, chunk: ChunkData) -> None:
-        own = np.arange(len(chunk.runs))
-        others = own + best[chunk.runs] - chunk.runs
-        differences, given = between(own, others, chunk, measure)
+        runs = np.arange(len(chunk.runs))
+        others = runs + best[chunk.runs] - chunk.runs
+        differences, given = between(runs, others, chunk, measure)
         if cuts is not None:
             values, cut = chunk.measure(measure)[0], cuts[chunk.runs, None]
             crossed = (values > cut).astype(float) - (values[others] > cut)

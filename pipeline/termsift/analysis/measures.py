@@ -100,7 +100,9 @@ class Quantiles:
             _quantiles(np.hstack(parts)[:, : self.room], self.shares)
             for parts in self.parts.values()
         ]
-        columns = {name: np.stack([own[name] for own in each], axis=1) for name in each[0]}
+        columns = {
+            name: np.stack([of_measure[name] for of_measure in each], axis=1) for name in each[0]
+        }
         axes = {"run": runs, "measure": list(self.parts)}
         return {"quantiles": tidy(axes, columns, columns["quantile_count"] > 0)}
 
@@ -147,10 +149,10 @@ def _influences(
 ) -> tuple[int, Floats]:
     """How far each replication moves the pooled mean, as (rows, measures, replications)."""
     influences = []
-    for place, (own, given) in enumerate(values(chunk)):
+    for place, (observed, given) in enumerate(values(chunk)):
         mean, weight = (each[chunk.cells, :, place, None] for each in (means, weights))
         shape = (*mean.shape[:2], -1)
-        moved = np.where(given.reshape(shape), (own.reshape(shape) - mean) * weight, 0)
+        moved = np.where(given.reshape(shape), (observed.reshape(shape) - mean) * weight, 0)
         influences.append(moved.sum(axis=0))
     return chunk.address.column, np.stack(influences, axis=1)
 

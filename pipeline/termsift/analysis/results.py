@@ -245,7 +245,7 @@ def selection(store: Location, conditions: Sequence[str] | None) -> Results:
             raise unknown("key", key, dimensions)
         place = place_of(key, value, results.labels(dimensions[key]).tolist())
         places.setdefault(dimensions[key], set()).add(place)
-    kept = {dimension: sorted(own) for dimension, own in places.items()}
+    kept = {dimension: sorted(chosen) for dimension, chosen in places.items()}
     return Results(results.dataset.isel(kept)) if kept else results
 
 
@@ -266,7 +266,7 @@ def in_numeric_order(rows: pd.DataFrame) -> pd.DataFrame:
         if "method" in names
         else []
     )
-    keys = [own if own.dtype.kind in "iuf" else pd.factorize(own)[0] for own in swept]
+    keys = [level if level.dtype.kind in "iuf" else pd.factorize(level)[0] for level in swept]
     return rows.iloc[np.lexsort(keys[::-1])] if keys else rows
 
 
@@ -289,10 +289,10 @@ def _inferred(array: xr.DataArray, further: set[str]) -> Variable | None:
         return known
     if not is_numeric or "replication" not in array.dims or further - {"term", "generation"}:
         return None
-    own: dict[str, Any] = {
+    described: dict[str, Any] = {
         key: str(array.attrs[key]) for key in ("label", "better") if key in array.attrs
     }
-    if own.get("better", "lower") not in ("lower", "higher"):
-        raise unknown(f"`better` of {name}", own["better"], ("lower", "higher"))
+    if described.get("better", "lower") not in ("lower", "higher"):
+        raise unknown(f"`better` of {name}", described["better"], ("lower", "higher"))
     record = SHARE if array.dtype == bool else Variable("float64", name)
-    return record._replace(dtype="float64", by=min(further, default=None), **own)
+    return record._replace(dtype="float64", by=min(further, default=None), **described)

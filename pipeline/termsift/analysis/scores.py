@@ -23,7 +23,7 @@ class BestKnown(NamedTuple):
 
     scores: Floats  # (kinds of problem, replications)
     kinds: Ints  # by run
-    rivals: Ints  # by run: the other searches of each of its problems
+    other_searches: Ints  # by run: the other searches of each of its problems
 
     def of(self, chunk: ChunkData) -> Floats:
         return self.scores[self.kinds[chunk.runs], chunk.replications]
@@ -49,15 +49,17 @@ def criteria_by_method(results: Results) -> dict[str, str]:
     names, count = criterion_names(results), len(results.methods)
     if len(set(names)) == 1:
         names = [name.split()[0] for name in names]
-    own = (" or ".join(dict.fromkeys(names[first::count])) for first in range(count))
-    return dict(zip(results.methods, own, strict=True))
+    criteria = (" or ".join(dict.fromkeys(names[first::count])) for first in range(count))
+    return dict(zip(results.methods, criteria, strict=True))
 
 
 def unranked(criteria: dict[str, str]) -> str:
     users: dict[str, list[str]] = {}
     for method, criterion in criteria.items():
         users.setdefault(criterion, []).append(method)
-    listed = "; ".join(f"{criterion} for {', '.join(own)}" for criterion, own in users.items())
+    listed = "; ".join(
+        f"{criterion} for {', '.join(methods)}" for criterion, methods in users.items()
+    )
     return f"Scores of different criteria cannot be ranked: {listed}."
 
 
@@ -79,8 +81,8 @@ def best_known(results: Results) -> BestKnown:
     kinds = pd.factorize(np.array(problems, object))[0]
     scores = np.full((kinds.max() + 1, results.replications), np.nan)
     for runs, span, found in each_chunk(_scores, results.chunks()):
-        for kind, own in zip(kinds[runs], found, strict=True):
-            np.fmin(scores[kind, span], own, out=scores[kind, span])
+        for kind, of_run in zip(kinds[runs], found, strict=True):
+            np.fmin(scores[kind, span], of_run, out=scores[kind, span])
     repeated = np.array([_is_always_the_same(cell) for cell, _ in settings])
     for kind in np.unique(kinds[repeated]):
         scores[kind] = np.fmin.reduce(scores[kind])

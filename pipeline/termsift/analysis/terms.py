@@ -75,9 +75,9 @@ class Terms:
             terms = terms.assign(**self.drawn.frequencies(listed))
             errors = self.drawn.errors.changed(lambda field: field[listed])
             has_bias = np.broadcast_to(self.has_bias[:, None], listed.shape)[listed]
-            own = performance(errors, np.zeros(1)) | {"true": np.nan, "mean": np.nan}
+            against_drawn = performance(errors, np.zeros(1)) | {"true": np.nan, "mean": np.nan}
             is_drawn = (errors.n[:, :1] > 0) & has_bias[:, None]
-            columns = {key: np.where(is_drawn, own[key], columns[key]) for key in columns}
+            columns = {key: np.where(is_drawn, against_drawn[key], columns[key]) for key in columns}
         estimates = tidy({"row": range(len(terms)), "given": ["offered", "selected"]}, columns)
         rows = terms.index[estimates.index.get_level_values("row")]
         levels = {name: rows.get_level_values(name) for name in ("run", "term")}
@@ -96,12 +96,12 @@ class _Drawn:
         given, shape = is_given(errors), errors.shape[:2]
         self.errors = Moments.stack(
             [
-                Moments.in_bins(errors[own], np.flatnonzero(own) // own.shape[2], shape)
-                for own in (given, given & chosen)
+                Moments.in_bins(errors[counted], np.flatnonzero(counted) // counted.shape[2], shape)
+                for counted in (given, given & chosen)
             ]
         )
         sides = (given & (true != 0), given & (true == 0))
-        self.counts = np.array([[own.sum(axis=2), (own & chosen).sum(axis=2)] for own in sides])
+        self.counts = np.array([[side.sum(axis=2), (side & chosen).sum(axis=2)] for side in sides])
 
     def add(self, other: Self) -> None:
         self.errors = self.errors.merged(other.errors)

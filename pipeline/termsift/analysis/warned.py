@@ -30,7 +30,9 @@ class Warned:
             self._count(key, line, count)
 
     def tables(self, results: Results, runs: Ints) -> Frames:
-        rows = [(runs[run], kind, *own) for (run, kind), own in self.found.items()]
+        rows = [
+            (runs[run], kind, *line_and_count) for (run, kind), line_and_count in self.found.items()
+        ]
         table = pd.DataFrame(rows, columns=["run", "kind", "warning", "count"])
         return {"warnings": table.astype({"run": np.int64}).set_index("run")}
 

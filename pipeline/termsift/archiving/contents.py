@@ -91,7 +91,8 @@ def _listed(contents: dict, archive: Path) -> dict[str, tuple[int, str]]:
     if contents[FORMAT_KEY] > FORMAT:
         raise TermsiftError(f"{archive} was made by a newer termsift. Upgrade termsift.")
     return {
-        name: (abs(int(own["bytes"])), own["sha256"]) for name, own in contents["files"].items()
+        name: (abs(int(entry["bytes"])), entry["sha256"])
+        for name, entry in contents["files"].items()
     }
 
 

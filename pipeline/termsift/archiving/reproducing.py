@@ -163,7 +163,7 @@ def _tasks(store: Store, study: Study, sample: int | None, seed: int) -> Iterato
             split = np.split(drawn, np.searchsorted(drawn, starts[1:-1]))
             parts = [r - s + span.start for r, s, span in zip(split, starts, spans, strict=False)]
         size = max(int(TASK_SECONDS / study.experiments[cell].seconds()), 1)
-        yield from ((cell, own[i : i + size]) for own in parts for i in range(0, len(own), size))
+        yield from ((cell, part[i : i + size]) for part in parts for i in range(0, len(part), size))
 
 
 def _computed(
@@ -184,14 +184,16 @@ def _outcomes(store: Store, study: Study, cell: int, numbers: Any) -> tuple[Ints
     """By method and replication: a place in `OUTCOMES` or -1, and where each variable differs."""
     again = Recomputed(store, cell, numbers, study.experiments[cell])
     then = environments_in([store.record(again.chunk) or []])
-    is_older = any(own.get("termsift") != environment()["termsift"] for own in then)
+    is_older = any(earlier.get("termsift") != environment()["termsift"] for earlier in then)
     levels = {
         # Another release gave fewer variables.
-        name: np.where(lacks & (name not in store.variables or (is_older and lacks.all())), 0, own)
-        for name, own, lacks in again.levels()
+        name: np.where(
+            lacks & (name not in store.variables or (is_older and lacks.all())), 0, level
+        )
+        for name, level, lacks in again.levels()
     }
     outcomes = np.where(again.has_timed_out(), len(Level), np.max(list(levels.values()), axis=0))
-    differing = {name: own == Level.DIFFERENT for name, own in levels.items()}
+    differing = {name: level == Level.DIFFERENT for name, level in levels.items()}
     return np.where(again.is_stored(), outcomes, -1), differing
 
 
@@ -200,7 +202,7 @@ class _Tally:
         self.store, self.cells = store, Counter[int]()
         self.counts = np.zeros((store.method_count, len(OUTCOMES)), np.int64)
         self.differences: list[str] = []
-        self.names = cell_names({key: np.array(own) for key, own in store.labels.items()})
+        self.names = cell_names({key: np.array(labels) for key, labels in store.labels.items()})
 
     def add(self, cell: int, numbers: Any, outcomes: Ints, differing: dict[str, Any]) -> None:
         self.cells[cell] += len(numbers)
@@ -208,7 +210,9 @@ class _Tally:
         for method, row in np.argwhere(outcomes == Level.DIFFERENT)[:DIFFERENCES_SHOWN]:
             if len(self.differences) < DIFFERENCES_SHOWN:
                 where = ", ".join(filter(None, [f"replication {numbers[row]}", self.names[cell]]))
-                names = ", ".join(name for name, own in differing.items() if own[method, row])
+                names = ", ".join(
+                    name for name, differs in differing.items() if differs[method, row]
+                )
                 self.differences.append(f"{self.store.methods[method]!r} in {where}: {names}")
 
     def reproduction(self, folder: Path, seed: int) -> Reproduction:

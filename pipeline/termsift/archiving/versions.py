@@ -12,17 +12,17 @@ from termsift.study.needs import normal_name
 PIN = re.compile(r"[a-z0-9][a-z0-9-]*==[0-9][\w.!+]*", re.ASCII)  # a store may be a stranger's
 
 
-def requirements(environments: Sequence[Mapping[str, str]], rivals: Mapping[str, str]) -> str:
+def requirements(environments: Sequence[Mapping[str, str]], packages: Mapping[str, str]) -> str:
     """As pip reads them. What these and termsift require is added as it is installed here.
 
     Args:
         environments: those that computed the results, the latest last.
-        rivals: the versions that the store's attributes have.
+        packages: the versions that the store's attributes have.
     """
-    versions = dict(rivals)
+    versions = dict(packages)
     for environment in environments:
         versions |= {name: environment[name] for name in LIBRARIES if name in environment}
-        versions |= {name: own.pop() for name, own in recorded([environment], PACKAGE).items()}
+        versions |= {name: found.pop() for name, found in recorded([environment], PACKAGE).items()}
     for name, version in _required_by(["termsift", *versions]).items():
         versions.setdefault(name, version)
     pins = (

@@ -75,15 +75,15 @@ class JobRequest:
                 log_directory=".",
                 job_directives_skip=REPLACED_DIRECTIVES,
             )
-        own = [*system.directives, *(system.array if tasks > 1 else system.single)]
+        ours = [*system.directives, *(system.array if tasks > 1 else system.single)]
         lines = self._merged(
             self._bare(job.job_header.splitlines()),
-            [line.format(name=self.name, tasks=tasks) for line in own],
+            [line.format(name=self.name, tasks=tasks) for line in ours],
         )
         job.job_header = "\n".join(f"{system.prefix} {line}" for line in lines)
         return job
 
-    def _merged(self, generated: list[str], own: list[str]) -> list[str]:
+    def _merged(self, generated: list[str], ours: list[str]) -> list[str]:
         system = self.system
         specs = [f"-l {spec}"] if (spec := self.site("resource-spec")) else []
         specs = self._with_options(self._unskipped(specs))
@@ -94,7 +94,7 @@ class JobRequest:
                 site = [line for line in site if not re.fullmatch(flag.pattern, line)]
             if system.is_set(flag.option, specs + site + users) or self._is_inherited(flag.option):
                 generated = [line for line in generated if not re.search(flag.pattern, line)]
-        lines = self._unskipped(generated) + own + specs + site + users
+        lines = self._unskipped(generated) + ours + specs + site + users
         completed = system.completed(lines, self._values(), self._needed(has_spec=bool(specs)))
         return completed[: len(lines)] + self._unskipped(completed[len(lines) :])
 

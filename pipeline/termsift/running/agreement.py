@@ -44,7 +44,7 @@ class Recomputed:
 
     def stored(self, name: str) -> NDArray[Any]:
         values = (self.store.values(self.chunk, name, method) for method in self.methods)
-        return np.array([own[self._slot, self._rows] for own in values])
+        return np.array([of_method[self._slot, self._rows] for of_method in values])
 
     def is_stored(self) -> Flags:
         done = self.store.rows(self.store.record(self.chunk)).done
@@ -55,7 +55,7 @@ class Recomputed:
         if "error" not in self.results or "error" not in self.store.variables:
             return np.zeros(self.results["status"].shape, bool)
         errors = self.stored("error") + self.results["error"]
-        return np.array([[TIMED_OUT in text for text in own] for own in errors])
+        return np.array([[TIMED_OUT in text for text in of_method] for of_method in errors])
 
     def levels(self) -> Iterator[tuple[str, Ints, Flags]]:
         """Each variable's name, its `Level` in each run, and whether the store lacks it there."""

@@ -73,7 +73,7 @@ def _edit(origin: Origin, method: int) -> str:
     if not (origin.study.runs_user_code() and (origin.kept[:, method] >= 0).any()):
         return ""
     entries = (record[origin.methods[method]] for record in origin.records.values())
-    environments = (own for entry in entries for own in entry.environments)
+    environments = (each for entry in entries for each in entry.environments)
     edited = edited_files(environments, origin.study.needs.folder)
     return f"a function read {edited[0]!r}, which has been edited since." if edited else ""
 
@@ -90,7 +90,7 @@ def _difference(origin: Origin, method: int, is_suspect: bool) -> str:
             if not (variables := _changed_variables(origin, method, sample, is_suspect)):
                 continue
             if has_function and not is_suspect:
-                whole = next(own for own in samples if _holds(own, sample))
+                whole = next(each for each in samples if _holds(each, sample))
                 if not (variables := _steady(origin, method, whole, variables)):
                     print(
                         f"The results of {name!r} differ from call to call, so they cannot be "
@@ -98,7 +98,7 @@ def _difference(origin: Origin, method: int, is_suspect: bool) -> str:
                         file=sys.stderr,
                     )
                     return ""
-            changes = max(software_changes(own, environment()) for own in sample.environments)
+            changes = max(software_changes(then, environment()) for then in sample.environments)
             cause = f" It has {changes}." if changes else ""
             if has_function:
                 cause += " A file, a package or a setting that a function uses may have changed."
@@ -112,15 +112,15 @@ def _holds(sample: Sample, part: Sample) -> bool:
 
 def _samples(origin: Origin, method: int, is_any: bool) -> Iterator[Sample]:
     """Runs of finished replications: any, or else those that other software computed."""
-    store, own = origin.store, origin.methods[method]
+    store, stored_method = origin.store, origin.methods[method]
     cells = {
         stored: cell for cell, stored in enumerate(origin.kept[:, method].tolist()) if stored >= 0
     }
     length = store.grid.column_length
     for chunk, record in origin.records.items() if cells else ():
         then, runs, slots = (
-            record[own].environments,
-            record[own].done,
+            record[stored_method].environments,
+            record[stored_method].done,
             store.grid.slots(chunk.group),
         )
         if not (is_any or any(software_changes(each, environment()) for each in then)):

@@ -51,7 +51,7 @@ def compute_block(seed: int, block: Block, cells: Sequence[Cell]) -> Computed:
     for piece, (experiment, _) in zip(block, cells, strict=True):
         for method, name in zip(piece.methods, experiment.methods, strict=True):
             functions.setdefault(method, []).extend(experiment.user_functions([name]))
-    return Computed(pieces, {method: environment_of(own) for method, own in functions.items()})
+    return Computed(pieces, {method: environment_of(used) for method, used in functions.items()})
 
 
 def write_chunk(store: Store, chunk: Chunk, *blocks: Computed) -> None:

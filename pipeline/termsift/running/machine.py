@@ -26,7 +26,7 @@ def _cgroup_limits() -> Iterator[int]:
     for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
         _, controllers, group = line.split(":", 2)
         name = "memory.limit_in_bytes" if controllers else "memory.max"  # version 1 or 2
-        own = Path(group.lstrip("/"))
-        for folder in (own, *own.parents):
+        innermost = Path(group.lstrip("/"))
+        for folder in (innermost, *innermost.parents):
             with suppress(OSError, ValueError):  # there is no limit here
                 yield int((CGROUPS / controllers / folder / name).read_text())

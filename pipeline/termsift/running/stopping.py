@@ -28,7 +28,9 @@ def run_to_precision(
     grid = store.grid
     cells = {group: grid.cells(group).ravel() for group in groups}
     targets = np.zeros(int(np.prod(grid.sweep_shape)), np.int64)
-    running = np.isin(np.arange(len(targets)), [cell for own in cells.values() for cell in own])
+    running = np.isin(
+        np.arange(len(targets)), [cell for members in cells.values() for cell in members]
+    )
     running[list(grid.left_out)] = False
     is_exempt = ~Sweep(store.labels).matching(precision.where or {})
     held = _held(store, set(cells), len(targets))
@@ -37,15 +39,15 @@ def run_to_precision(
         compute_up_to(targets)
         if checkpoint > limit:
             break
-        for group, own in cells.items():
-            if (may_stop := running[own] & (held[own] <= checkpoint)).any():
+        for group, members in cells.items():
+            if (may_stop := running[members] & (held[members] <= checkpoint)).any():
                 is_precise = _is_precise(precision, store, group, checkpoint)
-                running[own] &= ~(may_stop & (is_precise | is_exempt[own]))
+                running[members] &= ~(may_stop & (is_precise | is_exempt[members]))
         if not running.any():
             break
     stops, length = np.where(running, NEVER, targets), grid.column_length
-    for group, own in cells.items():
-        for column in range(int(stops[own].min()) // length, -(-store.replications // length)):
+    for group, members in cells.items():
+        for column in range(int(stops[members].min()) // length, -(-store.replications // length)):
             mark_not_needed(store, Chunk(group, column), stops)
 
 

@@ -129,9 +129,9 @@ def trust(
     heading = build(Heading, {"name": "trust", "seed": seed, "replications": replications})
     study = Study(heading, Sweep({}), [experiment])
     results = run(study, out, workers=workers, client=client, progress=progress)
-    own = results[["status", "selected", "coefficient"]].isel(selector=0)
-    own = own.isel(replication=slice(replications)).load()
-    counted = own.isel(replication=(own["status"] == Status.OK.value).values)
+    outcomes = results[["status", "selected", "coefficient"]].isel(selector=0)
+    outcomes = outcomes.isel(replication=slice(replications)).load()
+    counted = outcomes.isel(replication=(outcomes["status"] == Status.OK.value).values)
     count, truth = counted.sizes["replication"], source.truth()
     if not count:
         raise TermsiftError(
@@ -193,9 +193,9 @@ def _plain_reach(fit: Fit | OdeFit) -> Floats:
         return ndtri((1 + LEVEL) / 2) * np.concatenate(fit.model.standard_errors)
     return np.concatenate(
         [
-            stdtrit(max(own.task.recording.rows - len(own.chosen), 1), (1 + LEVEL) / 2)
-            * fit.fitted.standard_errors(output)[: len(own.chosen)]
-            for output, own in enumerate(fit.estimates)
+            stdtrit(max(estimate.task.recording.rows - len(estimate.chosen), 1), (1 + LEVEL) / 2)
+            * fit.fitted.standard_errors(output)[: len(estimate.chosen)]
+            for output, estimate in enumerate(fit.estimates)
         ]
     )
 
@@ -235,7 +235,7 @@ def _doubts(fit: Fit) -> Iterator[str]:
         )
     if any(noise.loudest > 1 or noise.outliers for noise in fit.noises):
         yield "The simulated noise is normal and steady, without the data's loud rows or outliers."
-    if any(own.shared_sd for own in fit.estimates):
+    if any(estimate.shared_sd for estimate in fit.estimates):
         yield "The simulated rows share no error, as the rows of one of your recordings do."
     if fit.family.family == "piecewise":
         yield "A threshold that is a quantile of an output moves a little with each replication."

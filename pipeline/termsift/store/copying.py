@@ -36,7 +36,9 @@ class Origin:
         self.term_places = np.array([study.terms.get(name, -1) for name in store.terms])
 
     def rows(self, grid: Grid, chunk: Chunk) -> Rows:
-        flags = self.flags(grid, chunk, lambda own: np.array(self.store.rows(self.records[own])))
+        flags = self.flags(
+            grid, chunk, lambda source: np.array(self.store.rows(self.records[source]))
+        )
         if self.store.attributes["precision"] != precision_table(self.study):
             Rows(*flags).not_needed[...] = False
         return Rows(*flags)
@@ -45,19 +47,19 @@ class Origin:
         """What `read` gives for the store's chunks, with methods, slots and rows as last axes."""
         shape = len(self.methods), len(grid.slots(chunk.group)), grid.column_length
         flags, read = np.zeros((len(Rows._fields), *shape), bool), functools.cache(read)
-        for method, own_method in enumerate(self.methods):
-            for own, here, there in self.overlaps(grid, chunk, method):
-                flags[:, method][:, *here] = read(own)[..., own_method, :, :][..., *there]
+        for method, stored_method in enumerate(self.methods):
+            for source, here, there in self.overlaps(grid, chunk, method):
+                flags[:, method][:, *here] = read(source)[..., stored_method, :, :][..., *there]
         return flags
 
     def overlaps(
         self, grid: Grid, chunk: Chunk, method: int
     ) -> Iterator[tuple[Chunk, Place, Place]]:
         """Each of the store's chunks that has rows of this one, with their places in both."""
-        own, slots = self.store.grid, grid.slots(chunk.group)
+        stored_grid, slots = self.store.grid, grid.slots(chunk.group)
         here = np.flatnonzero((slots >= 0) & (self.kept[slots, method] >= 0))
-        groups, there = own.locate(self.kept[slots[here], method])
-        span, length = grid.replications(chunk, self.store.replications), own.column_length
+        groups, there = stored_grid.locate(self.kept[slots[here], method])
+        span, length = grid.replications(chunk, self.store.replications), stored_grid.column_length
         for group in np.unique(groups).tolist() if span else ():
             for column in range(span.start // length, -(-span.stop // length)):
                 first = column * length

@@ -126,7 +126,9 @@ def _attributes(study: Study) -> dict[str, Any]:
     del heading["replications"]  # the arrays' shape has it
     needs = study.needs
     as_run = {key: getattr(study.heading, key) for key in ("name", "seed", "replications")}
-    functions = (own for experiment in study.experiments for own in experiment.user_functions())
+    functions = (
+        function for experiment in study.experiments for function in experiment.user_functions()
+    )
     return {
         FORMAT_KEY: FORMAT,
         "revision": REVISION,

@@ -53,7 +53,7 @@ def environment() -> dict[str, str]:
 def packages_of(functions: Iterable[Any]) -> dict[str, str]:
     """The versions that users' functions have used so far, beside those of `environment`."""
     versions = package_versions(set().union(*(function.modules for function in functions)))
-    return {name: own for name, own in versions.items() if name not in LIBRARIES}
+    return {name: number for name, number in versions.items() if name not in LIBRARIES}
 
 
 def environment_of(functions: Sequence[Any]) -> dict[str, str]:
@@ -61,7 +61,7 @@ def environment_of(functions: Sequence[Any]) -> dict[str, str]:
     files = {key: digest for function in functions for key, digest in function.files.items()}
     return {
         **environment(),
-        **{PACKAGE + name: own for name, own in packages_of(functions).items()},
+        **{PACKAGE + name: number for name, number in packages_of(functions).items()},
         **{FILE + key: digest for key, digest in sorted(files.items()) if digest},
     }
 
@@ -69,7 +69,7 @@ def environment_of(functions: Sequence[Any]) -> dict[str, str]:
 def recorded(environments: Iterable[Mapping[str, str]], prefix: str) -> dict[str, set[str]]:
     """All the values that these have for each key of one kind."""
     found: dict[str, set[str]] = {}
-    for key, value in (pair for own in environments for pair in own.items()):
+    for key, value in (pair for each in environments for pair in each.items()):
         if key.startswith(prefix):
             found.setdefault(key.removeprefix(prefix), set()).add(str(value))
     return found
@@ -82,7 +82,7 @@ def changes_since(environments: Iterable[Mapping[str, str]], folder: Path) -> li
         if not key.startswith(FILE):
             now = environment().get(key) or installed_version(key.removeprefix(PACKAGE))
             was = sorted(values - {now})
-            changes += [f"{key.removeprefix(PACKAGE)} was {own} and is {now}" for own in was]
+            changes += [f"{key.removeprefix(PACKAGE)} was {value} and is {now}" for value in was]
     return changes + [f"{key} has been edited" for key in edited_files(environments, folder)]
 
 

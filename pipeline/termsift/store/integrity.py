@@ -96,9 +96,9 @@ def rows_of(record: Record, shape: tuple[int, int]) -> Rows:
     """`shape` gives the slots and the rows."""
     flags = np.zeros((len(Rows._fields), len(record), math.prod(shape)), bool)
     for method, entry in enumerate(record):
-        for own, runs in zip(flags[:, method], entry[:3], strict=True):
+        for of_method, runs in zip(flags[:, method], entry[:3], strict=True):
             for start, stop in zip(runs[::2], runs[1::2], strict=True):
-                own[start:stop] = True
+                of_method[start:stop] = True
     return Rows(*flags.reshape(*flags.shape[:2], *shape))
 
 

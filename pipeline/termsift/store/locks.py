@@ -1,7 +1,7 @@
 """One writer at a time, on any file system or object store, and never a lock that a kill jams.
 
-A writer puts down a claim and then lists the claims. It goes ahead only if it sees no rival, and
-of two rivals the later one to list is sure to see the other.
+A writer puts down a claim and then lists the claims. It goes ahead only if it sees no other, and
+of two writers the later one to list is sure to see the other.
 """
 
 import os
@@ -68,24 +68,24 @@ def locked(files: Files, subject: str) -> Iterator[Callable[[], None]]:
     while True:
         try:
             files.touch(claim.key)
-            rivals = [c for c in _live_claims(files) if c.subject == subject and c != claim]
-            if not rivals:
+            others = [c for c in _live_claims(files) if c.subject == subject and c != claim]
+            if not others:
                 yield renew
                 return
         finally:
             files.delete(claim.key)
-        if time.time() - rivals[0].made > PATIENCE_SECONDS:
+        if time.time() - others[0].made > PATIENCE_SECONDS:
             raise TermsiftError(
-                f"Process {rivals[0].process} on {rivals[0].host} has been suspended while writing "
+                f"Process {others[0].process} on {others[0].host} has been suspended while writing "
                 "to this store. Continue it or end it, then run again."
             )
         time.sleep(random.SystemRandom().uniform(0, min(0.02 + time.monotonic() - began, 1)))
         claim = new_claim()
 
 
-def wait_for_writers(files: Files, own_subject: str) -> None:
+def wait_for_writers(files: Files, held_subject: str) -> None:
     """Until all that are writing now have finished."""
-    for subject in {claim.subject for claim in _live_claims(files)} - {own_subject}:
+    for subject in {claim.subject for claim in _live_claims(files)} - {held_subject}:
         with locked(files, subject):
             pass
 

@@ -52,7 +52,7 @@ def overlap(study: Study, store: Store, sides: tuple[str, str] = SIDES) -> Overl
         left_out=[n for n in store.methods if n not in study.methods]
         + [value for value in values if value not in offered],
     )
-    free, own_revisions = defaultdict(list), revisions(study)
+    free, study_revisions = defaultdict(list), revisions(study)
     for cell, name in enumerate(_cell_labels(labels, shared)):
         free[name].append(cell)
     for stored, name in enumerate(_cell_labels(store.labels, shared)):
@@ -73,13 +73,16 @@ def overlap(study: Study, store: Store, sides: tuple[str, str] = SIDES) -> Overl
         cell, lines = _nearest(study, running, store.settings[stored], sides)
         free[name].remove(cell)
         found.differences.extend(lines.pop(None, []))
-        for method, own in enumerate(study.methods):
-            if own not in store.methods:
+        for method, method_name in enumerate(study.methods):
+            if method_name not in store.methods:
                 continue
-            if store.revisions[stored, store.methods.index(own)] != own_revisions[cell, method]:
-                lines.setdefault(own, []).append(f"methods.{own}: {REVISED}")
-            if own in lines:
-                found.changed[own] += lines[own]
+            if (
+                store.revisions[stored, store.methods.index(method_name)]
+                != study_revisions[cell, method]
+            ):
+                lines.setdefault(method_name, []).append(f"methods.{method_name}: {REVISED}")
+            if method_name in lines:
+                found.changed[method_name] += lines[method_name]
             else:
                 found.kept[cell, method] = stored
     return found._replace(changed=dict(found.changed))
@@ -88,15 +91,18 @@ def overlap(study: Study, store: Store, sides: tuple[str, str] = SIDES) -> Overl
 def in_stored_order(study: Study, store: Store) -> Study:
     """If it differs only in the order of its methods and its sweep. Otherwise it stays as it is."""
     sweep, labels, methods = study.sweep, store.labels, store.methods
-    own = sweep.listed_labels
-    is_same_set = {key: set(values) for key, values in own.items()} == {
+    study_labels = sweep.listed_labels
+    is_same_set = {key: set(values) for key, values in study_labels.items()} == {
         key: set(values) for key, values in labels.items()
     } and set(methods) == set(study.methods)
-    if not is_same_set or (list(labels.items()), methods) == (list(own.items()), study.methods):
+    if not is_same_set or (list(labels.items()), methods) == (
+        list(study_labels.items()),
+        study.methods,
+    ):
         return study
     cells = np.arange(len(study.experiments)).reshape(sweep.shape)
     for axis, key in enumerate(sweep.keys):
-        place = {label: i for i, label in enumerate(own[key])}
+        place = {label: i for i, label in enumerate(study_labels[key])}
         cells = cells.take([place[label] for label in labels[key]], axis)
     cells = cells.transpose([sweep.keys.index(key) for key in labels])
     experiments = [study.experiments[cell].only(methods) for cell in cells.ravel().tolist()]
@@ -149,12 +155,12 @@ def _nearest(
             # A measure is taken from the data and the model, so all methods must run again for it.
             measures = old.get("measures", {}), new.get("measures", {})
             for name in old["methods"].keys() & new["methods"].keys():
-                own = old["methods"][name], new["methods"][name]
+                tables = old["methods"][name], new["methods"][name]
                 lines[name] = [
-                    *table_differences(*own, f".methods.{name}", sides),
+                    *table_differences(*tables, f".methods.{name}", sides),
                     *table_differences(*measures, ".measures", sides),
                 ]
-        tried[cell] = {name: own for name, own in lines.items() if own}
+        tried[cell] = {name: found for name, found in lines.items() if found}
         if not tried[cell]:
             break
     return min(tried.items(), key=lambda item: (len(item[1].get(None, ())), len(item[1])))
@@ -166,7 +172,7 @@ def _parts(experiment: Experiment) -> Table:
         "candidates": experiment.family,
         "methods": experiment.methods,
         "validation": experiment.validation,
-        "measures": experiment.judge.own,
+        "measures": experiment.judge.custom,
     }
 
 

@@ -59,8 +59,8 @@ def lay_out_anew(origin: Origin, renew: Callable[[], None]) -> None:
             copy_chunk([origin], target, chunk)
         except Damaged:
             for method in range(target.method_count):
-                for own, _, _ in list(origin.overlaps(target.grid, chunk, method)):
-                    origin.records[own] = written_off(old, own, set(old.faults(own)))
+                for source, _, _ in list(origin.overlaps(target.grid, chunk, method)):
+                    origin.records[source] = written_off(old, source, set(old.faults(source)))
             copy_chunk([origin], target, chunk)
     write_metadata(files, new)
     remove_leftovers(Store(files, old.label))

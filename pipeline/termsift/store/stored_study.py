@@ -70,12 +70,12 @@ def check_options_are_held(store: Store, mend: str) -> None:
 def code_named(tables: Any) -> list[str]:
     """Each `module:function` that building these stored tables would import."""
     if isinstance(tables, list):
-        return list(dict.fromkeys(name for own in tables for name in code_named(own)))
+        return list(dict.fromkeys(name for table in tables for name in code_named(table)))
     if not isinstance(tables, dict):
         return []
-    own = (tables[key] for key in CODE_KEYS if isinstance(tables.get(key), str))
+    references = (tables[key] for key in CODE_KEYS if isinstance(tables.get(key), str))
     nested = [value for value in tables.values() if isinstance(value, dict)]
-    return [name for name in own if ":" in name] + code_named(nested)
+    return [name for name in references if ":" in name] + code_named(nested)
 
 
 def in_words(code: Iterable[str]) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 
 from termsift.settings import build, build_method, check
 from termsift.study.custom_code import CustomCode, is_code, is_stored
+from termsift.study.custom_system import as_offered
 from termsift.study.data import DataReader
 from termsift.study.document import Table, as_table, pop_kind
-from termsift.study.own_system import as_offered
 from termsift.study.sources import build_source
 from termsift_studies import presets
 from termsift_tasks.candidates.automatic import KEYS, Automatic

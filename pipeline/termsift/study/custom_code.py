@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from termsift.settings import build
+from termsift.study.custom_system import check_signals
 from termsift.study.document import Table, as_table
 from termsift.study.estimators import is_estimator, with_class
 from termsift.study.needs import Needs
-from termsift.study.own_system import check_signals
 from termsift.study.resolved import plain_settings
 from termsift.study.watching import Watched
 from termsift_tasks.candidates.automatic import KEYS
 from termsift_tasks.candidates.custom import TRIAL_REPLICATIONS, CustomFamily
 from termsift_tasks.errors import FunctionFailed, TermsiftError, located
-from termsift_tasks.replication.own_measures import OwnMeasure
+from termsift_tasks.replication.custom_measures import CustomMeasure
 from termsift_tasks.rivals.custom import (
     POSITIONAL,
     EstimatorMethod,
@@ -46,7 +46,7 @@ SHARED_KEYS = {
 }
 # What each kind of function is given before its options.
 ARGUMENTS = {
-    OwnMeasure: ("data", "truth", "model"),
+    CustomMeasure: ("data", "truth", "model"),
     CustomSystem: ("samples", "rng"),
     CustomFamily: ("signals", "rng"),
     DrawnTerms: ("rng",),
@@ -102,7 +102,7 @@ class CustomCode:
             function.check_options(first, given | dict.fromkeys(asks))
         return build(kind, table)
 
-    def measure(self, name: str, value: Any) -> OwnMeasure | None:
+    def measure(self, name: str, value: Any) -> CustomMeasure | None:
         """None asks for one of termsift's own."""
         if value is True:
             return None
@@ -110,7 +110,7 @@ class CustomCode:
         with located(f"[measures.{name}]"):
             if table and "function" not in table:
                 raise TermsiftError('Add function = "module:function", or leave the table empty.')
-            return self._built(OwnMeasure, table) if table else None
+            return self._built(CustomMeasure, table) if table else None
 
     def _built[Kind](self, kind: type[Kind], table: Table) -> Kind:
         table = self._with_options(kind, table)
@@ -126,8 +126,8 @@ class CustomCode:
         options, taken = as_table(table.pop("options", {}), "options"), function.parameters
         ours = [k for k in GUARD_KEYS if k in table and (k in options or k not in taken)]
         guard = build(Guard, {key: table.pop(key) for key in ours})
-        own = {field.name for field in dataclasses.fields(kind) if field.init}
-        options |= {key: table.pop(key) for key in list(table) if key not in own}
+        settings = {field.name for field in dataclasses.fields(kind) if field.init}
+        options |= {key: table.pop(key) for key in list(table) if key not in settings}
         guarded, caller = function.guarded(guard, self._session), getattr(kind, "caller", None)
         watched = Watched(guarded, caller, self.folder, self._imports[id(function)])
         return {**table, "function": watched, "options": options}

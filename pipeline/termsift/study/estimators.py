@@ -20,8 +20,8 @@ def with_class(table: Table) -> Table:
     if isinstance(estimator, type) or not is_estimator(estimator):
         return table
     tuned = as_table(table.get("grid") or {}, "grid")
-    own = {key: value for key, value in _parameters(estimator).items() if key not in tuned}
-    options = own | as_table(table.get("options", {}), "options")
+    fixed = {key: value for key, value in _parameters(estimator).items() if key not in tuned}
+    options = fixed | as_table(table.get("options", {}), "options")
     return table | {"function": type(estimator), "options": options}
 
 

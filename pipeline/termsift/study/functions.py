@@ -157,9 +157,9 @@ class UserFunction:
         signature = inspect.signature(self.function)
         parameters = signature.parameters.values()
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-            own = list(signature.parameters)[len(arguments) :]
-            for key in options.keys() - own:
-                raise unknown(f"option of {self.name}", key, own)
+            accepted = list(signature.parameters)[len(arguments) :]
+            for key in options.keys() - accepted:
+                raise unknown(f"option of {self.name}", key, accepted)
         try:
             signature.bind(*arguments, **options)
         except TypeError as error:

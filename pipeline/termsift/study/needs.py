@@ -127,7 +127,7 @@ def as_toml(document: Table) -> str:
     tables = dict(document)
     try:
         if isinstance(methods := tables.get("methods"), Mapping):
-            tables["methods"] = {name: _method_table(own) for name, own in methods.items()}
+            tables["methods"] = {name: _method_table(method) for name, method in methods.items()}
         return tomli_w.dumps(_plain(tables))
     except TypeError, ValueError:
         return ""

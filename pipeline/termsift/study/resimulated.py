@@ -30,8 +30,10 @@ class Resimulated(Measured):
     def truth(self) -> dict[str, float]:
         return {
             output_term_name(name, output, self.signals, self.outputs): float(coefficient)
-            for output, own in enumerate(self._fitted.model.equations)
-            for name, coefficient in zip(self._fitted.terms[output], own.coefficients, strict=True)
+            for output, equation in enumerate(self._fitted.model.equations)
+            for name, coefficient in zip(
+                self._fitted.terms[output], equation.coefficients, strict=True
+            )
         }
 
     def equation_terms(self) -> Sum | None:
@@ -42,12 +44,14 @@ class Resimulated(Measured):
         model = self._fitted.model
         if any(has_switch_or_time(term) for each in model.equations for term in each.terms):
             return None
-        return {t: float(c) for own in model.equations for t, c in zip(*own[:2], strict=True)}
+        return {
+            t: float(c) for equation in model.equations for t, c in zip(*equation[:2], strict=True)
+        }
 
     def record(self, streams: Streams) -> Draw:
         model, outputs, recordings = self._fitted.model, self.outputs, super().record(streams)[0]
-        coefficients = [own.coefficients[None] for own in model.equations]
-        sds = np.array([[own.noise.white_sd for own in model.equations]])
+        coefficients = [equation.coefficients[None] for equation in model.equations]
+        sds = np.array([[equation.noise.white_sd for equation in model.equations]])
         recording = model.recording(self.values)
         for values, state in zip(recordings, streams.states("noise"), strict=True):
             generator = as_generator(state)
@@ -85,8 +89,8 @@ class ResimulatedOde(Measured):
     def truth(self) -> dict[str, float]:
         return {
             output_term_name(name, output, self.signals, self.outputs): value
-            for output, own in enumerate(self._fitted.equations)
-            for name, value in zip(self._fitted.terms[output], own.values(), strict=True)
+            for output, equation in enumerate(self._fitted.equations)
+            for name, value in zip(self._fitted.terms[output], equation.values(), strict=True)
         }
 
     def record(self, streams: Streams) -> Draw:

@@ -53,7 +53,7 @@ def _other_tables(experiment: Experiment) -> Table:
         tables["system"] = {key: getattr(source, key) for key in keys}
     elif not measured:
         tables["system"] = source
-    tables["measures"] = {name: {} for name in experiment.judge.requested} | experiment.judge.own
+    tables["measures"] = {name: {} for name in experiment.judge.requested} | experiment.judge.custom
     tables["measures"] = tables["measures"] or None
     return plain_settings({**tables, "validation": experiment.validation})
 

@@ -106,7 +106,9 @@ class Study:
     def settings(self) -> list[Table]:
         """Each cell's tables, with every default filled in."""
         tables = enumerate(resolved_tables(self.experiments))
-        return [own | {"left_out": True} if cell in self.left_out else own for cell, own in tables]
+        return [
+            table | {"left_out": True} if cell in self.left_out else table for cell, table in tables
+        ]
 
     def part(self, cell: int, methods: tuple[int, ...]) -> Experiment:
         """A cell's experiment, with the methods at these places."""

@@ -35,8 +35,8 @@ class Sweep:
                 f"{len(self.keys)} keys make {math.prod(self.shape):,} cells, and the limits are "
                 f"{MOST_KEYS} and {MOST_CELLS:,}. Split the study."
             )
-        names = {key: list(own) for key, own in values.items() if isinstance(own, Mapping)}
-        self.labels = {key: _labels(key, own) for key, own in (self.values | names).items()}
+        names = {key: list(named) for key, named in values.items() if isinstance(named, Mapping)}
+        self.labels = {key: _labels(key, listed) for key, listed in (self.values | names).items()}
 
     @property
     def listed_labels(self) -> dict[str, list[Any]]:

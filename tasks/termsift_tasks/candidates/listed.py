@@ -45,26 +45,28 @@ class Listed(LaggedFamily):
         return {k: v for k, v in settings.items() if not (isinstance(v, str) and v.lower() == AUTO)}
 
     def factors(self, layout: Layout) -> list[Factor]:
-        own = (factor for term in self._own(layout) for factor in term if factor.signal >= 0)
-        return [*super().factors(layout), *own]
+        listed = (
+            factor for term in self._listed_terms(layout) for factor in term if factor.signal >= 0
+        )
+        return [*super().factors(layout), *listed]
 
     def place(self, recordings: Floats, layout: Layout, streams: Streams) -> TermSet:
         return self._terms(layout)
 
     def catalogue(self, layout: Layout, rows: int) -> Catalogue:
         """However many factors a listed term has, it counts as simple: someone expects it."""
-        terms, own = self._terms(layout).terms, set(self._own(layout))
-        degrees = (min(len(term), 1) if term in own else len(term) for term in terms)
+        terms, listed = self._terms(layout).terms, set(self._listed_terms(layout))
+        degrees = (min(len(term), 1) if term in listed else len(term) for term in terms)
         return Catalogue(tuple(term_name(t, layout.signals) for t in terms), tuple(degrees), rows)
 
-    def _own(self, layout: Layout) -> list[Term]:
+    def _listed_terms(self, layout: Layout) -> list[Term]:
         return [parse_term(text, layout.signals, layout.outputs) for text in self.terms]
 
     def _terms(self, layout: Layout) -> TermSet:
         polynomial = Polynomial(**{key: getattr(self, key) for key in KEYS})
         products = polynomial.terms(layout).terms if super().factors(layout) else [()]
         return _term_set(
-            tuple(dict.fromkeys([*products, *self._own(layout)])), self.history(layout)
+            tuple(dict.fromkeys([*products, *self._listed_terms(layout)])), self.history(layout)
         )
 
 

@@ -124,5 +124,5 @@ def _is_simplest(term: Term) -> bool:
 
 def _is_signed_square(term: Term, factor: Factor) -> bool:
     """As in x*abs(x), the law of drag."""
-    own = [f for f in term if f.argument == factor.argument]
-    return factor.function == Function.ABS and own == [factor.argument, factor]
+    of_argument = [f for f in term if f.argument == factor.argument]
+    return factor.function == Function.ABS and of_argument == [factor.argument, factor]

@@ -59,9 +59,13 @@ class Rates(Family):
 
     def catalogue(self, layout: Layout, rows: int) -> Catalogue:
         """However many factors a user's term has, it counts as simple: someone expects it."""
-        terms, own, names = self.term_set(layout).terms, self._own(layout), self.names(layout)
-        degrees = tuple(min(len(term), 1) if term in own else len(term) for term in terms)
-        products = [term[:1] if term in own else term for term in terms]
+        terms, listed, names = (
+            self.term_set(layout).terms,
+            self._listed_terms(layout),
+            self.names(layout),
+        )
+        degrees = tuple(min(len(term), 1) if term in listed else len(term) for term in terms)
+        products = [term[:1] if term in listed else term for term in terms]
         return Catalogue(tuple(rate_term_name(t, names) for t in terms), degrees, rows, products)
 
     def place(self, recordings: Floats, layout: Layout, streams: Streams) -> RateTable:
@@ -82,8 +86,8 @@ class Rates(Family):
                 f"That makes {count:,} candidates in all the equations, and the limit is "
                 f"{MOST_COEFFICIENTS:,}. Lower the degree, or give fewer signals."
             )
-        products, own = all_products(factors, self.degree), self._own(layout)
-        return TermSet(list(dict.fromkeys([*products.terms, *own])), 0) if own else products
+        products, listed = all_products(factors, self.degree), self._listed_terms(layout)
+        return TermSet(list(dict.fromkeys([*products.terms, *listed])), 0) if listed else products
 
     def names(self, layout: Layout) -> tuple[str, ...]:
         return state_names(layout.signals, layout.outputs, self.order)
@@ -100,7 +104,7 @@ class Rates(Family):
     def stored_columns(self, layout: Layout) -> int:
         return len(self.term_set(layout).terms)
 
-    def _own(self, layout: Layout) -> list[Term]:
+    def _listed_terms(self, layout: Layout) -> list[Term]:
         return [parse_rate_term(text, self.names(layout)) for text in self.terms]
 
 
@@ -116,11 +120,13 @@ class RateTable:
         return self
 
     def problems(self, recordings: Floats, output: int = 0, start: int = 0) -> Problems:
-        tables = np.array([self._table(own, self.terms, output) for own in recordings])
+        tables = np.array([self._table(recording, self.terms, output) for recording in recordings])
         return column_problems(tables[:, 2:], tables[:, 0])
 
     def targets(self, recordings: Floats, output: int) -> Floats:
-        return np.array([self._table(own, TermSet([()], 0), output)[0] for own in recordings])
+        return np.array(
+            [self._table(recording, TermSet([()], 0), output)[0] for recording in recordings]
+        )
 
     def _table(self, recording: Floats, terms: TermSet, output: int) -> Floats:
         """The rate, and then the terms, with a column for each row of the regression."""
@@ -130,7 +136,7 @@ class RateTable:
         kept = np.concatenate([np.arange(run.start, run.stop) for run in runs])
         times, values = recording[-1], interpolated(recording[: len(self.layout.signals)])
         if family.order == 2:
-            velocities = [_gradient(own, times, runs) for own in values[:outputs]]
+            velocities = [_gradient(position, times, runs) for position in values[:outputs]]
             values = np.vstack([values[:outputs], velocities, values[outputs:]])
         moving = values[(family.order - 1) * outputs + output]
         columns = stored_columns(terms.problems(values[None]), 0, np.arange(len(terms.terms)))
@@ -147,9 +153,11 @@ class RateTable:
 def interpolated(values: Floats) -> Floats:
     """With straight lines across what is missing."""
     places, filled = np.arange(values.shape[1]), values.copy()
-    for own in filled:
-        if (is_missing := np.isnan(own)).any():
-            own[is_missing] = np.interp(places[is_missing], places[~is_missing], own[~is_missing])
+    for signal in filled:
+        if (is_missing := np.isnan(signal)).any():
+            signal[is_missing] = np.interp(
+                places[is_missing], places[~is_missing], signal[~is_missing]
+            )
     return filled
 
 
@@ -162,9 +170,9 @@ def _gradient(values: Floats, times: Floats, runs: list[slice]) -> Floats:
 
 def _weak_form(moving: Floats, columns: Floats, times: Floats, windows: Ints) -> Floats:
     """Integration by parts moves the derivative from the signal to a bump (1 - s²)⁴."""
-    own = times[windows]
-    half = (own[:, -1:] - own[:, :1]) / 2
-    places, lengths = (own - own[:, :1]) / half - 1, np.gradient(own, axis=1)
+    at = times[windows]
+    half = (at[:, -1:] - at[:, :1]) / 2
+    places, lengths = (at - at[:, :1]) / half - 1, np.gradient(at, axis=1)
     bump = lengths * (1 - places**2) ** 4
     slope = lengths * 8 * places * (1 - places**2) ** 3 / half
     bump, slope = bump / (total := bump.sum(axis=1, keepdims=True)), slope / total

@@ -160,16 +160,16 @@ def _filled(experiment: Experiment, streams: Streams, out: Arrays) -> bool:
     kept = ~diverged if diverged.any() else slice(None)
     for index, name in enumerate(experiment.methods):
         try:
-            with collecting_warnings() as own:
+            with collecting_warnings() as of_method:
                 variables = _method_variables(experiment, name, batch, truth, test)
         except FunctionFailed as failure:
             if not failed(slice(index, index + 1), failure):
                 return False
             continue
-        if None in of_data | own and len(streams) > 1:
+        if None in of_data | of_method and len(streams) > 1:
             return False
-        if of_data or own:
-            variables["warning"] = _warning_texts(batch.streams, of_data, own)
+        if of_data or of_method:
+            variables["warning"] = _warning_texts(batch.streams, of_data, of_method)
         for variable, values in variables.items():
             target = out[variable][index]
             target[(kept, slice(values.shape[1])) if np.ndim(values) == 2 else kept] = values
@@ -179,7 +179,10 @@ def _filled(experiment: Experiment, streams: Streams, out: Arrays) -> bool:
 def _warning_texts(streams: Streams, *collected: Warnings) -> NDArray[Any]:
     lines = (
         dict.fromkeys(
-            line for own in collected for key in (None, number) for line in own.get(key, ())
+            line
+            for warnings in collected
+            for key in (None, number)
+            for line in warnings.get(key, ())
         )
         for number in streams.replications.tolist()
     )

@@ -70,10 +70,10 @@ class Experiment:
             self.history: int = like.history if like and is_alike else family.history(self.layout)
             rows = self._rate_rows() if self._is_flow() else self._fitted_rows()
             lent = like.procedures if like and is_alike and like.catalogue.rows == rows else {}
-            own = (
+            catalogue = (
                 next(iter(lent.values())).catalogue if lent else family.catalogue(self.layout, rows)
             )
-        self.catalogue: Catalogue = self._by_output(own)
+        self.catalogue: Catalogue = self._by_output(catalogue)
         self.test_source = self._test_source()
         self.test_start = self.layout.samples - self.history if held_out else 0
         self.true_coefficients = family.truth(source, self.layout)
@@ -89,7 +89,7 @@ class Experiment:
                 method = self._told(method) if isinstance(method, Oracle) else method
                 is_lent = name in lent and lent[name].method is method
                 self.procedures[name] = (
-                    lent[name] if is_lent else procedure_for(family, self.layout, own, method)
+                    lent[name] if is_lent else procedure_for(family, self.layout, catalogue, method)
                 )
                 self.rules[name] = _tiled(self.procedures[name].rules, self.layout.outputs)
                 self._check_needs(method)
@@ -141,7 +141,7 @@ class Experiment:
         """Those on which the results of these methods depend, or else of any."""
         methods = (innermost(self.methods[name]) for name in names or self.methods)
         data = self.source, getattr(self.source, "true_terms", None), self.family
-        parts: tuple[Any, ...] = (*data, *methods, *self.judge.own.values())
+        parts: tuple[Any, ...] = (*data, *methods, *self.judge.custom.values())
         return [part.function for part in parts if hasattr(part, "function")]
 
     def holds_gil(self) -> bool:
@@ -166,18 +166,20 @@ class Experiment:
         searches += len(self.methods) * self.judge.seconds()
         return searches + self.family.seconds(self.layout) + SECONDS_PER_VALUE * self.data_values()
 
-    def _by_output(self, own: Catalogue) -> Catalogue:
+    def _by_output(self, catalogue: Catalogue) -> Catalogue:
         signals, outputs = self.layout.signals, self.layout.outputs
         if outputs == 1:
-            return own
+            return catalogue
         if not isinstance(self.family, Polynomial | Automatic | Rates) or self.measures:
             raise TermsiftError(
                 "Several outputs go only with polynomial candidates, and without [measures]."
             )
         names = (
-            output_term_name(n, i, signals, outputs) for i in range(outputs) for n in own.names
+            output_term_name(n, i, signals, outputs)
+            for i in range(outputs)
+            for n in catalogue.names
         )
-        return Catalogue(tuple(names), own.degrees * outputs, own.rows)
+        return Catalogue(tuple(names), catalogue.degrees * outputs, catalogue.rows)
 
     def _split(self) -> None:
         """One part for each set of candidates. The cell's catalogue is the union of theirs."""

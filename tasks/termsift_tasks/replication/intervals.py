@@ -52,8 +52,8 @@ def least_squares_errors(problems: Problems, selected: Flags) -> tuple[Floats, F
     An error is NaN for a term that is not selected or depends on others, and in an exact fit.
     """
     rows, largest = problems.targets.shape[1], 0
-    for own in selected:
-        largest = max(largest, own.sum())
+    for model in selected:
+        largest = max(largest, model.sum())
     coefficients, errors = np.zeros(selected.shape), np.full(selected.shape, np.nan)
     basis, duals = qr.new_basis(largest, rows), np.empty((largest, largest))
     for index in range(len(selected)):

@@ -14,8 +14,8 @@ from termsift_tasks.errors import FunctionFailed, TermsiftError, unknown
 from termsift_tasks.identification.procedure import Identification
 from termsift_tasks.recording import Layout
 from termsift_tasks.replication.best_prediction import best_rmse, noise_filter, true_regression
+from termsift_tasks.replication.custom_measures import CustomMeasure, Data
 from termsift_tasks.replication.intervals import interval_measures
-from termsift_tasks.replication.own_measures import Data, OwnMeasure
 from termsift_tasks.replication.scoring import (
     FROM_COUNTS,
     TermScores,
@@ -37,7 +37,7 @@ from termsift_tasks.user_code import GUESSED_SECONDS
 ON_REQUEST = ("standard_error", "interval_coverage")  # each costs another fit
 NEED_LINEAR_TRUTH = ("coefficient_error", "relative_test_error", "interval_coverage")
 
-Measures = Mapping[str, OwnMeasure | None]  # None asks for one of termsift's
+Measures = Mapping[str, CustomMeasure | None]  # None asks for one of termsift's
 
 
 class Judge:
@@ -62,7 +62,7 @@ class Judge:
         self.catalogue, self._truth = catalogue, truth_among(self.names, true_coefficients or {})
         if isinstance(source, Design) and source.draws_truth:
             source.places_in(catalogue)
-        self.own = {name: measure for name, measure in measures.items() if measure}
+        self.custom = {name: measure for name, measure in measures.items() if measure}
         is_design = isinstance(source, Design) and source.are_its_columns(self.names)
         self._design = source if isinstance(source, Design) and is_design else None
         self.given: set[str] = {"drawn_coefficient"} if source.draws_truth else set()
@@ -79,11 +79,11 @@ class Judge:
     def variables(self) -> dict[str, Variable]:
         """The records of all that `measure` gives."""
         built_in = {name: VARIABLES[name] for name in (*self.given, *self.requested)}
-        return built_in | {name: self.own[name].variable(name) for name in sorted(self.own)}
+        return built_in | {name: self.custom[name].variable(name) for name in sorted(self.custom)}
 
     def seconds(self) -> float:
         """Roughly how long one model takes."""
-        return GUESSED_SECONDS * len(self.own)
+        return GUESSED_SECONDS * len(self.custom)
 
     def truth_of(self, streams: Streams) -> Truth:
         """It has no terms if they are unknown."""
@@ -122,9 +122,11 @@ class Judge:
             is_discrete = _is_discrete(identified.batch.problems.targets)
             for name in values.keys() & NEED_LINEAR_TRUTH:
                 values[name] = np.where(is_discrete, np.nan, values[name])
-        return values | (self._own_values(identified, models, truth, test) if self.own else {})
+        return values | (
+            self._custom_values(identified, models, truth, test) if self.custom else {}
+        )
 
-    def _check(self, name: str, measure: OwnMeasure | None) -> None:
+    def _check(self, name: str, measure: CustomMeasure | None) -> None:
         place = f"[measures.{name}]: "
         if measure and name in VARIABLES:
             raise TermsiftError(f"{place}termsift has a variable of that name. Choose another.")
@@ -156,7 +158,7 @@ class Judge:
             true = true_regression(terms, test, history, self.test_start or 0)
         return best_rmse(self.source, test, *true)
 
-    def _own_values(
+    def _custom_values(
         self, identified: Identification, models: Models, truth: Truth, test: TestData | None
     ) -> dict[str, Any]:
         """A function that fails leaves its own value missing, and the rest as it is."""
@@ -166,7 +168,7 @@ class Judge:
             problems = self._test_problems(identified, test)
             for index in np.flatnonzero(~test.diverged).tolist():
                 tests[index] = self._data(test.recordings, problems, index)
-        values = {name: np.full(count, math.nan) for name in self.own}
+        values = {name: np.full(count, math.nan) for name in self.custom}
         errors: list[list[str]] = [[] for _ in range(count)]
         for index, (selected, coefficients) in enumerate(zip(*models[:2], strict=True)):
             model = {self.names[j]: float(coefficients[j]) for j in np.flatnonzero(selected)}
@@ -174,17 +176,17 @@ class Judge:
             if self.source.draws_truth:
                 drawn = truth.coefficients[index]
                 true = {self.names[j]: float(drawn[j]) for j in np.flatnonzero(drawn)}
-            for name in sorted(self.own):
+            for name in sorted(self.custom):
                 # Each function gets data of its own, which it may change.
                 data = self._data(batch.recordings, batch.problems, index)
                 data.test = copy.deepcopy(tests[index])
                 try:
-                    values[name][index] = self.own[name].value(data, true, model, number)
+                    values[name][index] = self.custom[name].value(data, true, model, number)
                 except FunctionFailed as failure:
                     errors[index].append(f"measure {name}: {failure}")
-        for name in (name for name, measure in self.own.items() if measure.rate):
+        for name in (name for name, measure in self.custom.items() if measure.rate):
             values[name] = np.nan_to_num(values[name], nan=-1)
-        return values | {"error": np.array(["; ".join(own) for own in errors], object)}
+        return values | {"error": np.array(["; ".join(messages) for messages in errors], object)}
 
     def _data(self, recordings: Floats, problems: Problems, index: int) -> Data:
         signals = dict(zip(self.layout.signals, recordings[index], strict=False))

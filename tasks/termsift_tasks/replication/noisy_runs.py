@@ -31,11 +31,11 @@ class NoisyModel:
     def __init__(self, model: Model, signals: int) -> None:
         self.model, self.signals = model, signals
         self.sources = [
-            _Source(output, is_sensor, own.noise, math.sqrt(share))
-            for output, own in enumerate(model.equations)
+            _Source(output, is_sensor, equation.noise, math.sqrt(share))
+            for output, equation in enumerate(model.equations)
             for is_sensor, share in (
-                (False, 1 - own.noise.sensor_share),
-                (True, own.noise.sensor_share),
+                (False, 1 - equation.noise.sensor_share),
+                (True, equation.noise.sensor_share),
             )
             if share
         ]
@@ -47,9 +47,9 @@ class NoisyModel:
             weights = np.concatenate([noise.autoregression, noise.polynomials[0]])
             disturbances.append(Equation(tuple(terms), weights))
             if not is_sensor:
-                own = plants[output]
+                plant = plants[output]
                 plants[output] = Equation(
-                    (*own.terms, *terms), np.append(own.coefficients, weights)
+                    (*plant.terms, *terms), np.append(plant.coefficients, weights)
                 )
         self._joint = Model(plants + disturbances)
 
@@ -71,8 +71,12 @@ class NoisyModel:
         history, memory = recording.history, max(self._joint.longest_lag, recording.history)
         terms, weights = self._joint.term_set(memory), self._weights(coefficients)
         simulated = [*range(outputs), *range(signals, signals + count)]
-        sds = np.column_stack([white_sds[:, own.output] * own.size for own in self.sources])
-        sensed = [(own.output, i) for i, own in enumerate(self.sources, signals) if own.is_sensor]
+        sds = np.column_stack(
+            [white_sds[:, source.output] * source.size for source in self.sources]
+        )
+        sensed = [
+            (source.output, i) for i, source in enumerate(self.sources, signals) if source.is_sensor
+        ]
 
         def white(samples: int) -> Floats:
             return sds[..., None] * generator.standard_normal((*sds.shape, samples))
@@ -80,9 +84,11 @@ class NoisyModel:
         values, (start, levels) = recording.values[:, part], self.model.start_of(recording, part)
         past = np.zeros((len(sds), signals + 2 * count, memory))
         past[:, :signals, memory - history :] = np.vstack([start, values[outputs:, :history]])
-        before = white(memory + WARM_UP * any(own.noise.order for own in self.sources))
-        for i, own in enumerate(self.sources if memory else ()):
-            past[:, signals + i] = linear_filter(*own.noise.polynomials, before[:, i])[:, -memory:]
+        before = white(memory + WARM_UP * any(source.noise.order for source in self.sources))
+        for i, source in enumerate(self.sources if memory else ()):
+            past[:, signals + i] = linear_filter(*source.noise.polynomials, before[:, i])[
+                :, -memory:
+            ]
             past[:, signals + count + i] = before[:, i, -memory:]
         for output, signal in sensed:  # the sensor's noise is in the measured start too
             past[:, output] -= self.model.equations[output].noise.smoothed(past[:, signal])
@@ -101,7 +107,7 @@ class NoisyModel:
 
     def _weights(self, coefficients: list[Floats]) -> Floats:
         weights, first = np.tile(self._joint.coefficients, (len(coefficients[0]), 1, 1)), 0
-        for output, own in enumerate(coefficients):
-            weights[:, output, first : first + own.shape[1]] = own
+        for output, of_output in enumerate(coefficients):
+            weights[:, output, first : first + of_output.shape[1]] = of_output
             first += len(self._joint.equations[output].terms)
         return weights.reshape(len(weights), -1)

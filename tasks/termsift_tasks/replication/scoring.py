@@ -63,12 +63,12 @@ def score_terms(selected: Flags, coefficients: Floats, free: Flags, truth: Truth
     counts, shares = np.empty((2, count), np.int64), np.empty((4, count))
     scores = TermScores(counts[0], counts[1], shares[0], shares[1], shares[2], shares[3])
     for index in range(count):
-        own = min(index, len(truth.size) - 1)
-        found, spurious, squares, size = 0, 0, truth.unoffered_squares, truth.size[own]
+        row = min(index, len(truth.size) - 1)
+        found, spurious, squares, size = 0, 0, truth.unoffered_squares, truth.size[row]
         for j in range(len(free)):
-            found += selected[index, j] and truth.among_candidates[own, j]
-            spurious += selected[index, j] and free[j] and not truth.among_candidates[own, j]
-            squares += (coefficients[index, j] - truth.coefficients[own, j]) ** 2
+            found += selected[index, j] and truth.among_candidates[row, j]
+            spurious += selected[index, j] and free[j] and not truth.among_candidates[row, j]
+            squares += (coefficients[index, j] - truth.coefficients[row, j]) ** 2
         chosen = found + spurious
         scores.missed[index], scores.spurious[index] = size - found, spurious
         scores.term_precision[index] = found / chosen if chosen else 1.0
@@ -84,16 +84,16 @@ def entries(paths: Paths, forced: Ints, truth: Truth) -> tuple[Ints, Floats, Int
     shape = (len(paths.terms), truth.among_candidates.shape[1])
     steps, rss, to_truth = np.full(shape, -1), np.full(shape, np.nan), np.full(shape[0], -1)
     for index in range(shape[0]):
-        own = min(index, len(truth.size) - 1)
-        wanting = truth.size[own]
+        row = min(index, len(truth.size) - 1)
+        wanting = truth.size[row]
         for j in forced:
             steps[index, j], rss[index, j] = 0, paths.rss[index, 0]
-            wanting -= truth.among_candidates[own, j]
+            wanting -= truth.among_candidates[row, j]
         for step in range(paths.terms.shape[1]):
             j = paths.terms[index, step]
             if j != NO_TERM:
                 steps[index, j], rss[index, j] = step, paths.rss[index, step]
-                wanting -= truth.among_candidates[own, j]
+                wanting -= truth.among_candidates[row, j]
             if wanting == 0 and to_truth[index] < 0:
                 to_truth[index] = step
     return steps, rss, to_truth

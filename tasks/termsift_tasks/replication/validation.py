@@ -91,7 +91,9 @@ def _predict(
     else:
         problems = candidates.problems(recordings, start=start)
         by_output = np.hsplit(coefficients, identified.procedure.outputs)
-        predicted = np.stack([predictions(problems, own.copy()) for own in by_output], axis=1)
+        predicted = np.stack(
+            [predictions(problems, weights.copy()) for weights in by_output], axis=1
+        )
     for index, estimates in enumerate(identified.staged if isinstance(candidates, TermSet) else ()):
         if any(
             e.panel

@@ -7,7 +7,7 @@ import numpy as np
 
 from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.rivals.forced import regress_out, table_of
-from termsift_tasks.rivals.rival import calling_library, least_squares_models, own_models
+from termsift_tasks.rivals.rival import calling_library, least_squares_models, models_with
 from termsift_tasks.rivals.tuning import Case
 from termsift_tasks.search.method import place_of
 from termsift_tasks.search.results import Models
@@ -31,10 +31,10 @@ def read_estimator(estimator: Any, X: Floats) -> LinearFit | Flags | Ints:
         if hasattr(estimator, "get_support"):
             return estimator.get_support()
         raise TypeError(is_a_classifier(type(estimator).__name__))
-    own = getattr(estimator, "coef_", None)
-    if own is not None and np.size(own) == X.shape[1]:
+    coefficients = getattr(estimator, "coef_", None)
+    if coefficients is not None and np.size(coefficients) == X.shape[1]:
         intercept = getattr(estimator, "intercept_", None)
-        fit = LinearFit(np.ravel(own).astype(float), float(np.sum(intercept or 0)))
+        fit = LinearFit(np.ravel(coefficients).astype(float), float(np.sum(intercept or 0)))
         # Some have a link function, or an intercept that is meant for centred columns.
         if not hasattr(estimator, "predict") or _predicts_as(estimator, fit, X):
             return fit
@@ -142,4 +142,4 @@ def _with_forced(case: Case, coefficients: Floats, known: list[int]) -> Models:
         with calling_library():
             left = case.problems.targets[0] - table_of(case, used) @ coefficients[used]
             coefficients[unknown] = regress_out(table_of(case, unknown), left[:, None])[0][:, 0]
-    return own_models(case, coefficients[None])
+    return models_with(case, coefficients[None])

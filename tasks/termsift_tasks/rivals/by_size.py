@@ -25,7 +25,9 @@ def search_by_size(
         found = _search_at(method, case, size)
         models.append(least_squares_models(case, found.models.selected))
         reports.append(found.reports)
-    gathered = {name: np.concatenate([own[name] for own in reports]) for name in method.reports}
+    gathered = {
+        name: np.concatenate([report[name] for report in reports]) for name in method.reports
+    }
     return SearchResult(joined(models), reports=gathered)
 
 

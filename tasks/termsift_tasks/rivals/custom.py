@@ -79,7 +79,9 @@ class CustomMethod(Rival):
 
     def settings(self, case: Case) -> Sequence[Options]:
         grid = self.grid or {}
-        return [dict(zip(grid, own, strict=True)) for own in itertools.product(*grid.values())]
+        return [
+            dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())
+        ]
 
     def path(self, case: Case, settings: Sequence[Options]) -> Models:
         models = []
@@ -93,7 +95,9 @@ class CustomMethod(Rival):
         return list(setting.values()) if self.reports else ()
 
     def seconds(self, rules: Rules) -> float:
-        return GUESSED_SECONDS * float(np.prod([len(own) for own in (self.grid or {}).values()]))
+        return GUESSED_SECONDS * float(
+            np.prod([len(values) for values in (self.grid or {}).values()])
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,9 +202,9 @@ class EstimatorMethod(CustomMethod):
 
 def new_estimator(kind: Any, parameters: Options) -> Any:
     """It shares nothing with another. A name such as `lasso__alpha` reaches into a part."""
-    own = copy.deepcopy(parameters)
-    nested = {key: own.pop(key) for key in parameters if "__" in key}
-    estimator = kind(**own)
+    direct = copy.deepcopy(parameters)
+    nested = {key: direct.pop(key) for key in parameters if "__" in key}
+    estimator = kind(**direct)
     if nested:
         estimator.set_params(**nested)
     return estimator

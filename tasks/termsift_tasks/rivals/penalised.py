@@ -14,7 +14,7 @@ from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.ranges import PositiveOrZero
 from termsift_tasks.rivals.forced import regress_out, root_mean_squares, table_of
-from termsift_tasks.rivals.rival import Rival, calling_library, least_squares_models, own_models
+from termsift_tasks.rivals.rival import Rival, calling_library, least_squares_models, models_with
 from termsift_tasks.rivals.tuning import Case
 from termsift_tasks.search.method import Constant
 from termsift_tasks.search.results import Models
@@ -57,9 +57,9 @@ class Design:
 
     def coefficients(self, scaled: Floats) -> Floats:
         """By candidate, from those of the columns of `X`. Each row is a model."""
-        own, coefficients = scaled / self.scales, np.zeros((len(scaled), len(self.rules.free)))
-        coefficients[:, self.places] = own
-        forced = self.weights[:, -1] - own @ self.weights[:, self.usable].T
+        unscaled, coefficients = scaled / self.scales, np.zeros((len(scaled), len(self.rules.free)))
+        coefficients[:, self.places] = unscaled
+        forced = self.weights[:, -1] - unscaled @ self.weights[:, self.usable].T
         coefficients[:, self.rules.forced] = forced
         return coefficients
 
@@ -129,7 +129,7 @@ class Penalised(Rival):
             if design.X.size and design.y.any():
                 scaled = self.solve(design, settings)
             coefficients = design.coefficients(scaled)
-        return own_models(case, coefficients)
+        return models_with(case, coefficients)
 
     def reported(self, setting: Any) -> Sequence[float]:
         return np.atleast_1d(setting).tolist()
@@ -205,7 +205,7 @@ class RelaxedLasso(Lasso):
         penalties, which = np.unique(settings[:, 0], return_inverse=True)
         lasso, share = super().path(case, penalties), settings[:, 1:]
         refitted = least_squares_models(case, lasso.selected).coefficients
-        return own_models(case, (1 - share) * lasso.coefficients[which] + share * refitted[which])
+        return models_with(case, (1 - share) * lasso.coefficients[which] + share * refitted[which])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -100,7 +100,7 @@ class Chooser(Rival):
 def fit_chosen(problems: Problems, rules: Rules, chosen: Flags) -> SearchResult:
     """For each problem, the fit of the forced terms and of its row of `chosen`."""
     forced = rules.forced.tolist()
-    lists = [[*forced, *np.flatnonzero(own).tolist()][: rules.rows] for own in chosen & rules.free]
+    lists = [[*forced, *np.flatnonzero(row).tolist()][: rules.rows] for row in chosen & rules.free]
     return SearchResult(fit_subsets(problems, rules, padded_lists(lists)))
 
 
@@ -108,13 +108,13 @@ def least_squares_models(case: Case, selected: Flags) -> Models:
     """For each row of `selected`, the fit of those terms and the forced ones."""
     places: dict[tuple[int, ...], int] = {}
     forced = case.rules.forced.tolist()
-    lists = ((*forced, *np.flatnonzero(own & case.rules.free).tolist()) for own in selected)
+    lists = ((*forced, *np.flatnonzero(row & case.rules.free).tolist()) for row in selected)
     which = [places.setdefault(terms, len(places)) for terms in lists]
     distinct = fit_alternatives(case.problems, case.rules, padded_lists(list(places)))
     return Models._make(values[which] for values in distinct)
 
 
-def own_models(case: Case, coefficients: Floats) -> Models:
+def models_with(case: Case, coefficients: Floats) -> Models:
     """Models with the given coefficients. PRESS is defined for least squares only, and so NaN."""
     rules, selected = case.rules, coefficients != 0
     selected[:, rules.forced] = True

@@ -97,8 +97,11 @@ class Stability(Chooser):
         for pair in range(self.pairs):
             halves = _halves(streams, pair, rules.rows, context.is_series)
             for side, rows in enumerate(halves):
-                own, half = streams.within(f"half:{pair}:{side}"), take_rows(problems, rows)
-                times += first_search(base, half, on_half, own, context).models.selected
+                half_streams, half = (
+                    streams.within(f"half:{pair}:{side}"),
+                    take_rows(problems, rows),
+                )
+                times += first_search(base, half, on_half, half_streams, context).models.selected
         return fit_chosen(problems, rules, times / (2 * self.pairs) >= self.threshold)
 
     def seconds(self, rules: Rules) -> float:

@@ -49,11 +49,11 @@ def cases(problems: Problems, rules: Rules, streams: Streams, context: Context) 
     """The problems of a batch, one by one."""
     for index in range(len(streams)):
         one = slice(index, index + 1)
-        own = context._replace(
+        of_case = context._replace(
             recordings=None if context.recordings is None else context.recordings[one],
             fresh=context.fresh and _some(context.fresh, one),
         )
-        yield Case(_some(problems, one), rules, streams.of(one), own)
+        yield Case(_some(problems, one), rules, streams.of(one), of_case)
 
 
 def fold_count(method: Method, rows: int) -> int:

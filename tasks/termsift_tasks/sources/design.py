@@ -107,13 +107,15 @@ class Design(Source):
         """A row for each replication, or one for all. Its test and tuning data share it."""
         if not self.draws_truth:
             return self.beta[None]
-        own, places = streams.unscoped(), np.flatnonzero(self.beta)
+        shared, places = streams.unscoped(), np.flatnonzero(self.beta)
         values = np.ones((len(streams), 1, len(places)))
         if self.signs == "random":
-            Binary().draw(own.states("truth:signs"), values, 0)
+            Binary().draw(shared.states("truth:signs"), values, 0)
         values *= self.beta[places]
         if self.pattern == "random":
-            places = draw_without_replacement(own.states("truth:places"), self.width, len(places))
+            places = draw_without_replacement(
+                shared.states("truth:places"), self.width, len(places)
+            )
         betas = np.zeros((len(streams), self.width))
         betas[np.arange(len(streams))[:, None], places] = values[:, 0]
         return betas

@@ -112,7 +112,7 @@ class _AtPresent(ast.NodeTransformer):
         return node if is_time else ast.Subscript(node, ast.Name("t"))
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        return ast.Call(node.func, [self.visit(own) for own in node.args], node.keywords)
+        return ast.Call(node.func, [self.visit(argument) for argument in node.args], node.keywords)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         raise SyntaxError(f"{_quoted(node)} has a time, which a differential equation does without")

@@ -67,8 +67,8 @@ class FlowSystem(System):
         signals, equations = self._parsed
         return {
             output_term_name(rate_term_name(term, self._names), i, signals, len(equations)): value
-            for i, own in enumerate(equations)
-            for term, value in own.items()
+            for i, equation in enumerate(equations)
+            for term, value in equation.items()
         }
 
     def equation_terms(self) -> None:

@@ -133,7 +133,7 @@ def _fill_chain(recordings: Floats, white: Floats, correlation: float) -> None:
 @kernel
 def _fill_blocks(recordings: Floats, white: Floats, correlation: float, size: int) -> None:
     """A block's mean and the deviations from it are stretched apart, which allows any sign."""
-    own_share, columns = math.sqrt(1 - correlation), recordings.shape[1] - 1
+    separate_share, columns = math.sqrt(1 - correlation), recordings.shape[1] - 1
     for index in range(len(recordings)):
         for row in range(recordings.shape[2]):
             draws = white[index, 0, row * columns :]
@@ -141,9 +141,9 @@ def _fill_blocks(recordings: Floats, white: Floats, correlation: float, size: in
                 count, total = min(size, columns - first), 0.0
                 for j in range(first, first + count):
                     total += draws[j]
-                common = (math.sqrt(1 + (count - 1) * correlation) - own_share) * total / count
+                common = (math.sqrt(1 + (count - 1) * correlation) - separate_share) * total / count
                 for j in range(first, first + count):
-                    recordings[index, j + 1, row] = own_share * draws[j] + common
+                    recordings[index, j + 1, row] = separate_share * draws[j] + common
 
 
 @kernel
@@ -162,9 +162,9 @@ def _chain_variances(weights: Floats, correlation: float) -> Floats:
 def _pairwise_variances(weights: Floats, covariances: Floats, binary: int) -> Floats:
     variances, size = np.zeros(len(weights)), covariances.shape[1]
     for index in range(len(weights)):
-        own = weights[index]
-        for j in range(len(own)):
-            for i in range(j - j % size, j + 1 if own[j] else 0):
+        row = weights[index]
+        for j in range(len(row)):
+            for i in range(j - j % size, j + 1 if row[j] else 0):
                 covariance = covariances[int(i < binary) + int(j < binary), j - i]
-                variances[index] += (1 if i == j else 2) * own[i] * own[j] * covariance
+                variances[index] += (1 if i == j else 2) * row[i] * row[j] * covariance
     return variances

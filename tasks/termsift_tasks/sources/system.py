@@ -60,7 +60,7 @@ class System(Source):
     divergence_limit: Positive = 1e6
 
     def __post_init__(self) -> None:
-        terms = [term for own in self._parsed[1] for term in own]
+        terms = [term for equation in self._parsed[1] for term in equation]
         uses_noise = any(map(self._has_noise, terms))
         if uses_noise and not self.noise:
             raise TermsiftError(
@@ -238,14 +238,16 @@ class System(Source):
 
     @cached_property
     def _term_set(self) -> TermSet:
-        terms = list(dict.fromkeys(term for own in self._parsed[1] for term in own))
+        terms = list(dict.fromkeys(term for equation in self._parsed[1] for term in equation))
         return TermSet(terms, max((factor.lag for term in terms for factor in term), default=0))
 
     @cached_property
     def _coefficients(self) -> Floats:
         """(outputs, terms)."""
         terms = self._term_set.terms
-        return np.array([[own.get(term, 0.0) for term in terms] for own in self._parsed[1]])
+        return np.array(
+            [[equation.get(term, 0.0) for term in terms] for equation in self._parsed[1]]
+        )
 
 
 def is_flat(outputs: Floats) -> Flags:
@@ -260,12 +262,12 @@ def _has_noise(term: Term, signals: tuple[str, ...]) -> bool:
 @lru_cache(64)  # a sweep's cells mostly share them
 def _true_terms(texts: tuple[str, ...], inputs: tuple[str, ...]) -> dict[str, float] | None:
     (signals, equations), truth = parse_equations(texts, inputs), {}
-    for output, own in enumerate(equations):
-        for term in (term for term in own if not _has_noise(term, signals)):
+    for output, equation in enumerate(equations):
+        for term in (term for term in equation if not _has_noise(term, signals)):
             if has_switch_or_time(term):
                 return None
             name = output_term_name(term_name(term, signals), output, signals, len(equations))
-            truth[name] = own[term]
+            truth[name] = equation[term]
     return truth
 
 

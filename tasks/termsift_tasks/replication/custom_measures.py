@@ -55,7 +55,7 @@ class Data:
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnMeasure:
+class CustomMeasure:
     """`function(data, truth, model, **options)` returns a number, or None where it has none.
 
     Attributes:
