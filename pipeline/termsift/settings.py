@@ -38,7 +38,7 @@ def check_keys(values: Iterable[str], valid: Iterable[str]) -> None:
 
 
 def check(key: str, value: Any, hint: Any) -> Any:
-    """`value` as the type `hint`, or an error that names it."""
+    """Return `value` as the type `hint`, or raise an error that names it."""
     if hint is Any or _is_built(value):
         return value
     if get_origin(hint) is Literal:

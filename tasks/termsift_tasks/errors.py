@@ -26,7 +26,7 @@ class FunctionFailed(Exception):
 
 
 def with_plain_numbers(message: str) -> str:
-    """NumPy's `repr` wraps a value in its type, which no user wrote."""
+    """Undo NumPy's `repr`, which wraps a value in a type that no user wrote."""
     return re.sub(r"\bnp\.(?:u?int\d+|float\d+|str_)\(([^()]*)\)", r"\1", message)
 
 
@@ -40,7 +40,7 @@ def located(place: str) -> Iterator[None]:
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> TermsiftError:
-    """The error for a name that is not among `valid`, pointing to the nearest that is."""
+    """Return the error for a name that is not among `valid`, pointing to the nearest that is."""
     choices = list(valid)
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)

@@ -46,24 +46,24 @@ class Flow(NamedTuple):
 
 
 def state_names(signals: Sequence[str], outputs: int, order: int) -> tuple[str, ...]:
-    """The signals as terms number them. A velocity is written with a prime."""
+    """Name the signals as terms number them. A velocity is written with a prime."""
     velocities = [f"{name}'" for name in signals[:outputs]] * (order - 1)
     return (*signals[:outputs], *velocities, *signals[outputs:])
 
 
 def rate_term_name(term: Term, names: Sequence[str]) -> str:
-    """Such as `x*y` or `sin(theta)`."""
+    """Name a term without its times, as in `x*y` or `sin(theta)`."""
     return term_name(term, names).replace("[t]", "")
 
 
 def runs_of(steps: Floats) -> list[slice]:
-    """The samples of each run, where a step of 0 parts one from the next."""
+    """Return the samples of each run, where a step of 0 parts one from the next."""
     borders = [0, *(np.flatnonzero(steps == 0) + 1).tolist(), len(steps) + 1]
     return [slice(*ends) for ends in pairwise(borders)]
 
 
 def input_stages(inputs: Floats, steps: Floats, are_held: bool) -> Floats:
-    """(3, inputs, steps): at the start, the middle and the end of each step.
+    """Return the inputs at the start, middle and end of each step, as (3, inputs, steps).
 
     An input that is not held follows a cubic spline.
     """
@@ -81,20 +81,20 @@ def input_stages(inputs: Floats, steps: Floats, are_held: bool) -> Floats:
 
 
 def inputs_within(stages: Floats, share: Floats | float) -> Floats:
-    """The inputs at some share of their steps."""
+    """Return the inputs at some share of their steps."""
     first, second, third = stage_weights(share)
     return first * stages[0] + second * stages[1] + third * stages[2]
 
 
 @kernel
 def stage_weights(share: Any) -> tuple[Any, Any, Any]:
-    """Those of the parabola through the three stages."""
+    """Return the weights that give the parabola through the three stages."""
     return (1 - share) * (1 - 2 * share), 4 * share * (1 - share), share * (2 * share - 1)
 
 
 @inner_kernel
 def write_rates(flow: Flow, points: Floats, column: Floats, rates: Floats) -> None:
-    """At points of shape (signals, points). `column` is space for one value at each."""
+    """Write the rates at points of shape (signals, points). `column` is space for one row."""
     positions = flow.states - flow.outputs
     for state in range(flow.states):
         if state < positions:
@@ -108,7 +108,7 @@ def write_rates(flow: Flow, points: Floats, column: Floats, rates: Floats) -> No
 
 @kernel
 def rates_at(flow: Flow, points: Floats) -> Floats:
-    """(states, points)."""
+    """Return the rate of each state, as (states, points)."""
     rates = np.empty((flow.states, points.shape[1]))
     write_rates(flow, points, np.empty(points.shape[1]), rates)
     return rates
@@ -116,7 +116,7 @@ def rates_at(flow: Flow, points: Floats) -> Floats:
 
 @kernel
 def slopes_at(flow: Flow, points: Floats) -> Floats:
-    """The derivative of each rate by each signal, as (states, signals, points)."""
+    """Return the derivative of each rate by each signal, as (states, signals, points)."""
     slopes, column = (
         np.zeros((flow.states, len(points), points.shape[1])),
         np.empty(points.shape[1]),
@@ -140,7 +140,9 @@ def slopes_at(flow: Flow, points: Floats) -> Floats:
 def integrate(
     flow: Flow, start: Floats, steps: Floats, inputs: Floats, pushes: Floats, tolerance: float
 ) -> Floats:
-    """One run, as (states, samples), with NaN from where it diverges. `pushes` follow the steps.
+    """Return one run as (states, samples), with NaN from where it diverges.
+
+    `pushes` are added to the states after each step.
 
     Studies and bands need thousands of runs, for which SciPy's solvers are too slow. Each step is
     split into parts for Runge and Kutta's rule, until twice as many change it by no more than

@@ -65,14 +65,14 @@ def simulate(
 
 
 def free_run(recordings: Floats, terms: TermSet, coefficients: Floats, start: int = 0) -> Floats:
-    """(recordings, outputs, rows): each model fed its own outputs, after the measured history."""
+    """Feed each model its own outputs after the history, and return (recordings, outputs, rows)."""
     simulated, outputs = recordings.copy(), coefficients.shape[1] // len(terms.terms)
     simulate(simulated, terms, coefficients, terms.history, range(outputs), start)
     return simulated[:, :outputs, terms.history :]
 
 
 def linear_filter(numerator: Floats, denominator: Floats, signals: Floats) -> Floats:
-    """B(z) / A(z) from rest, along each row of `signals`, as in `scipy.signal.lfilter`."""
+    """Apply B(z) / A(z) from rest, along each row of `signals`, as in `scipy.signal.lfilter`."""
     terms = [(Factor(0, lag),) for lag in range(1, len(denominator))]
     terms += [(Factor(1, lag),) for lag in range(len(numerator))]
     coefficients = np.concatenate([-denominator[1:], numerator]) / denominator[0]
@@ -82,7 +82,7 @@ def linear_filter(numerator: Floats, denominator: Floats, signals: Floats) -> Fl
 
 
 def ran_away(simulated: Floats, largest_output: Floats | float) -> Flags:
-    """Whether each free run, along the last axis, diverged."""
+    """Return whether each free run, along the last axis, diverged."""
     return ~(abs(simulated).max(axis=-1) <= RUNAWAY * largest_output)
 
 
@@ -136,7 +136,7 @@ def _step(
     t: int,
     sample: int,
 ) -> None:
-    """Place `t` of a tile (signals, places, lanes), whose first lane is recording `index`.
+    """Compute place `t` of a tile (signals, places, lanes), whose first lane is recording `index`.
 
     Products and sums are separate loops, so no fused operation makes one lane differ.
     """
@@ -179,7 +179,7 @@ def _write_by_lane(
     sample: int,
     out: Floats,
 ) -> None:
-    """A term that is more than a product of lagged signals."""
+    """Evaluate a term that is more than a product of lagged signals."""
     terms, starts = recursion.terms, recursion.starts
     last = terms.functions[term, -1]
     for lane in range(len(out)):

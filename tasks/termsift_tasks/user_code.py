@@ -36,14 +36,17 @@ def recording_failure(replication: int | None = None) -> Iterator[None]:
 
 
 def storable(problem: BaseException) -> str:
-    """An undecodable file name holds surrogates, which cannot be stored."""
+    """Word an error for the store.
+
+    An undecodable file name holds surrogates, which cannot be stored.
+    """
     message = f"{type(problem).__name__}: {problem}".encode(errors="backslashreplace").decode()
     return message[:LONGEST_MESSAGE]
 
 
 @contextmanager
 def collecting_warnings() -> Iterator[Warnings]:
-    """Gives the warnings that `report_warnings` gets on this thread meanwhile."""
+    """Collect the warnings that `report_warnings` gets on this thread meanwhile."""
     _this_thread.warnings = {}
     try:
         yield _this_thread.warnings
@@ -52,7 +55,10 @@ def collecting_warnings() -> Iterator[Warnings]:
 
 
 def report_warnings(messages: Sequence[str]) -> None:
-    """Those of a trial, which nothing collects, are dropped."""
+    """Hand warnings to `collecting_warnings`.
+
+    Those of a trial, which nothing collects, are dropped.
+    """
     if messages and (kept := getattr(_this_thread, "warnings", None)) is not None:
         so_far = kept.setdefault(_this_thread.replication, [])
         so_far[:] = list(dict.fromkeys([*so_far, *messages]))[:MOST_WARNINGS]

@@ -68,7 +68,7 @@ def compare(
 
 
 class Differences:
-    """`pairs` has the numbers of two methods in each row."""
+    """Tallies the paired differences. `pairs` has the numbers of two methods in each row."""
 
     def __init__(self, pairs: Ints, measures: Sequence[str], chunk: ChunkData) -> None:
         self.pairs, self.measures = pairs, measures
@@ -95,13 +95,13 @@ class Differences:
 
 
 def differences(pairs: Ints, chunk: ChunkData, measure: str) -> tuple[Floats, Flags]:
-    """Shape (cells x pairs, replications), and where both methods have the measure."""
+    """Return the differences as (cells x pairs, replications), and where both sides have one."""
     first, second = _sides(pairs, len(chunk.runs), chunk.results)
     return between(first, second, chunk, measure)
 
 
 def between(first: Ints, second: Ints, chunk: ChunkData, measure: str) -> tuple[Floats, Flags]:
-    """The same for any of the chunk's runs."""
+    """Return the differences between any of the chunk's runs, and where both sides have one."""
     values, given = chunk.measure(measure)
     difference = values[first].astype(float) - values[second]
     if values.dtype.kind == "f":
@@ -117,7 +117,7 @@ def sign_counts(differences: Floats, given: Flags) -> Ints:
 
 
 def _sides(pairs: Ints, runs: int, results: Results) -> Ints:
-    """The places of the first and of the second methods among a chunk's runs."""
+    """Return the places of the first and of the second methods among a chunk's runs."""
     starts = np.arange(0, runs, len(results.methods))
     return (starts[:, None, None] + pairs).reshape(-1, 2).T
 
@@ -145,7 +145,7 @@ def _measures(results: Results, asked: str | Sequence[str] | None) -> list[str]:
 
 
 def _unlike_criteria(results: Results, pairs: Ints) -> set[tuple[int, int]]:
-    """The pairs of runs whose scores are on different scales."""
+    """Return the pairs of runs whose scores are on different scales."""
     criteria = criterion_names(results)
     starts = range(0, len(criteria), len(results.methods))
     runs = ((start + a, start + b) for start in starts for a, b in pairs.tolist())
@@ -165,7 +165,7 @@ def _tested(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _corrected(rows: pd.DataFrame) -> pd.DataFrame:
-    """A family is all the tests of one measure."""
+    """Add Holm's p-values. All the tests of one measure are one family."""
     return rows.assign(p_holm=rows["p_value"].groupby(level="measure").transform(holm))
 
 

@@ -53,6 +53,8 @@ def convergence(results: ResultsLike) -> Tables:
 
 
 class Generations:
+    """Tallies each generation's best score, and its gap to the best that is known."""
+
     def __init__(self, best: BestKnown, chunk: ChunkData) -> None:
         scores = chunk["best_score"].swapaxes(1, 2)
         gaps = scores - best.of(chunk)[:, None]

@@ -14,7 +14,7 @@ NORMAL_QUANTILE = ndtri(UPPER_TAIL)
 
 
 def proportion(successes: Any, n: Ints) -> dict[str, Floats]:
-    """The share, with its standard error and Wilson's interval."""
+    """Return the share, with its standard error and Wilson's interval."""
     share, added = successes / n, NORMAL_QUANTILE**2
     middle = (successes + added / 2) / (n + added)
     half = NORMAL_QUANTILE * np.sqrt(n * share * (1 - share) + added / 4) / (n + added)
@@ -35,7 +35,7 @@ def t_interval(mean: Floats, se: Floats, n: Ints) -> dict[str, Floats]:
 def bounded(
     ends: dict[str, Floats], mean: Floats, records: Sequence[Variable]
 ) -> dict[str, Floats]:
-    """The ends of intervals, cut to the bounds of the measures along the last axis."""
+    """Return the ends of intervals, cut to the bounds of the measures along the last axis."""
     least, most = np.array([(record.least, record.most) for record in records], float).T
     return {
         "low": np.where((ends["low"] < least) & (least <= mean), least, ends["low"]),
@@ -44,14 +44,14 @@ def bounded(
 
 
 def sign_test(wins: Ints, losses: Ints) -> Floats:
-    """Exact and two-sided. On a proportion, this is McNemar's test."""
+    """Return the exact two-sided p-value. On a proportion, this is McNemar's test."""
     discordant = wins + losses
     tail = bdtr(np.minimum(wins, losses), np.maximum(discordant, 1), 0.5)
     return np.minimum(2 * tail, 1)
 
 
 def t_test(mean: Floats, se: Floats, n: Ints) -> Floats:
-    """Two-sided. Without any spread there is no test, unless there is no difference either."""
+    """Return the two-sided p-value. Without any spread there is none, unless the mean is 0 too."""
     statistic = np.divide(abs(mean), se, out=np.where(mean == 0, 0, np.nan), where=se > 0)
     return 2 * stdtr(n - 1, -statistic)
 
@@ -59,19 +59,19 @@ def t_test(mean: Floats, se: Floats, n: Ints) -> Floats:
 def paired_test(
     is_rate: Any, mean: Floats, se: Floats, n: Ints, wins: Ints, losses: Ints
 ) -> Floats:
-    """The p-value of paired differences, by their signs if they have no other spread."""
+    """Return the p-value of paired differences, by their signs if they have no other spread."""
     return np.where(is_rate | (se == 0), sign_test(wins, losses), t_test(mean, se, n))
 
 
 def proportions_interval(difference: Floats, discordant: Ints, n: Ints) -> dict[str, Floats]:
-    """Bonett and Price's, which keeps its coverage when few pairs disagree."""
+    """Return Bonett and Price's interval, which keeps its coverage when few pairs disagree."""
     middle = difference * n / (n + 2)
     half = NORMAL_QUANTILE * np.sqrt(((discordant + 2) / (n + 2) - middle**2) / (n + 2))
     return {"low": np.maximum(middle - half, -1), "high": np.minimum(middle + half, 1)}
 
 
 def holm(p_values: Floats) -> Floats:
-    """Adjusted p-values. A missing one is no test."""
+    """Adjust p-values by Holm's method. A missing one does not count as a test."""
     p_values = np.asarray(p_values)
     order = np.argsort(p_values)
     remaining = np.count_nonzero(~np.isnan(p_values)) - np.arange(len(order))

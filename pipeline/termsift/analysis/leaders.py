@@ -16,7 +16,10 @@ LEVEL = 0.05
 
 
 def leaders(results: Results, measure: str, figures: Floats, are_quantiles: bool) -> Flags:
-    """By `results.runs`, as `figures` are. Holm's correction is over each cell's tests."""
+    """Flag the runs that lead their cells.
+
+    `figures` and the result follow `results.runs`. Holm's correction is over each cell's tests.
+    """
     record, methods = results.measures[measure], len(results.methods)
     by_run = np.full(results.cells * methods, np.nan)
     by_run[results.runs] = figures
@@ -34,7 +37,7 @@ def leaders(results: Results, measure: str, figures: Floats, are_quantiles: bool
 
 
 def oracles(results: Results) -> Flags:
-    """By run. They are told the truth, and so do not compete."""
+    """Flag the runs of oracles, which are told the truth and so do not compete."""
     if "method_algorithm" not in results.dataset.variables:
         return np.zeros(results.cells * len(results.methods), bool)
     return results.by_run("method_algorithm") == "oracle"

@@ -25,6 +25,8 @@ Values = Callable[[ChunkData], Sequence[tuple[NDArray[Any], Flags]]]
 
 
 class Counts:
+    """Tallies how many replications of each run have each status."""
+
     def __init__(self, chunk: ChunkData) -> None:
         self.counts = np.array([(chunk["status"] == s.value).sum(axis=1) for s in STATUSES])
 
@@ -37,7 +39,10 @@ class Counts:
 
 
 class Failures:
-    """A run whose model was found has an error too if a user's measure of it failed."""
+    """Tallies the failures of users' functions.
+
+    A run whose model was found has an error too if a user's measure of it failed.
+    """
 
     def __init__(self, chunk: ChunkData) -> None:
         failed, errors = chunk["status"] == Status.FAILED.value, chunk["error"]
@@ -56,6 +61,8 @@ class Failures:
 
 
 class Means:
+    """Tallies each measure's mean, with its standard error and its interval."""
+
     def __init__(self, measures: Sequence[str], chunk: ChunkData) -> None:
         self.measures = measures
         self.moments = Moments.stack([Moments.of(*chunk.measure(m)) for m in measures])
@@ -78,7 +85,7 @@ class Means:
 
 
 class Quantiles:
-    """They need the values themselves, so only so many are kept."""
+    """Tallies each measure's quantiles. They need the values, of which only so many are kept."""
 
     def __init__(
         self, measures: Sequence[str], chunk: ChunkData, shares: dict[str, float] = QUANTILES
@@ -108,7 +115,10 @@ class Quantiles:
 
 
 def pooled_measures(results: Results, measures: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """A rate gets Wilson's interval, for as many independent trials as would give its error."""
+    """Average these measures over the cells.
+
+    A rate gets Wilson's interval, for as many independent trials as would give its error.
+    """
     runs = range(results.cells * len(results.methods))
     table = measures.reindex(pd.MultiIndex.from_product([runs, names]))
     shape = (results.cells, len(results.methods), len(names))
@@ -126,7 +136,7 @@ def pooled_measures(results: Results, measures: pd.DataFrame, names: list[str]) 
 
 
 def pool(results: Results, values: Values, counts: Ints, means: Floats) -> dict[str, Any]:
-    """The mean over cells, which weigh the same however many replications they have.
+    """Return the mean over cells, which weigh the same however many replications they have.
 
     Cells share their random numbers, so the error clusters by replication.
     `counts` and `means` have the shape (cells, rows, measures). For each measure, `values` gives
@@ -147,7 +157,7 @@ def pool(results: Results, values: Values, counts: Ints, means: Floats) -> dict[
 def _influences(
     values: Values, means: Floats, weights: Floats, chunk: ChunkData
 ) -> tuple[int, Floats]:
-    """How far each replication moves the pooled mean, as (rows, measures, replications)."""
+    """Return how far each replication moves the pooled mean, as (rows, measures, replications)."""
     influences = []
     for place, (observed, given) in enumerate(values(chunk)):
         mean, weight = (each[chunk.cells, :, place, None] for each in (means, weights))
@@ -158,7 +168,7 @@ def _influences(
 
 
 def _quantiles(values: Floats, shares: dict[str, float]) -> dict[str, Floats | Ints]:
-    """NumPy's interpolation. The standard error is from the order statistics on either side."""
+    """Interpolate as NumPy does. The standard error is from the order statistics on either side."""
     given = is_given(values)
     n = given.sum(axis=1)
     ordered = np.full((len(values), values.shape[1] + 1), np.nan)

@@ -20,7 +20,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, values: NDArray[Any], given: Flags) -> Moments:
-        """Along the last axis, without the third and fourth powers."""
+        """Take the moments along the last axis, without the third and fourth powers."""
         n, complete = np.count_nonzero(given, axis=-1), given.all()
         deviations = (values if complete else np.where(given, values, 0)).astype(float, order="C")
         centre = deviations.sum(axis=-1) / np.maximum(n, 1)
@@ -34,7 +34,9 @@ class Moments(NamedTuple):
     def in_bins(
         cls, values: Floats, bins: Ints, shape: tuple[int, ...], higher: bool = True
     ) -> Moments:
-        """Each value belongs to one place in an array, whose flat index `bins` gives.
+        """Take the moments of each bin's values.
+
+        Each value belongs to one place in an array, whose flat index `bins` gives.
 
         Without `higher`, the third and fourth powers are not taken.
         """
@@ -56,14 +58,14 @@ class Moments(NamedTuple):
 
     @classmethod
     def zeros(cls, n: Ints) -> Moments:
-        """Of `n` values that are all 0."""
+        """Return the moments of `n` values that are all 0."""
         return cls(n, *np.zeros((4, *n.shape)))
 
     def changed(self, change: Callable[[Any], Any]) -> Moments:
         return Moments(*map(change, self))
 
     def merged(self, other: Moments) -> Moments:
-        """Pébay's update. If the last axis of one is shorter, it has no values there."""
+        """Merge by Pébay's update. If the last axis of one is shorter, it has no values there."""
         length = max(self.n.shape[-1], other.n.shape[-1])
         a, b = (each.changed(lambda field: padded(field, length)) for each in (self, other))
         n = a.n + b.n
@@ -99,7 +101,7 @@ def is_given(values: NDArray[Any]) -> Flags:
 
 
 def padded(values: NDArray[Any], length: int) -> NDArray[Any]:
-    """With zeros at the end of the last axis."""
+    """Add zeros at the end of the last axis, up to this length."""
     if values.shape[-1] == length:
         return values
     return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, length - values.shape[-1])])

@@ -31,7 +31,10 @@ type ResultsLike = "Location | xr.Dataset | Results"
 
 
 class Results:
-    """A dimension that `.sel` took away counts as one of length 1."""
+    """The results that are analysed. A run is one method in one cell.
+
+    A dimension that `.sel` took away counts as one of length 1.
+    """
 
     def __init__(self, dataset: xr.Dataset, store: Store | None = None) -> None:
         """`store` may be given if the dataset is the whole of it."""
@@ -90,7 +93,7 @@ class Results:
         return self.labels("term")
 
     def run_labels(self, runs: Ints) -> dict[str, NDArray[Any]]:
-        """Each run's swept values and method. Runs are numbered with the method fastest."""
+        """Return each run's swept values and method. Runs are numbered with the method fastest."""
         places = np.unravel_index(runs, (*self.shape, len(self.methods)))
         each = zip(self.levels, (*self.keys, SELECTOR), places, strict=True)
         return {level: self.labels(key)[place] for level, key, place in each}
@@ -102,7 +105,7 @@ class Results:
         return rows.set_axis(index_of(levels))
 
     def read(self, name: str, region: dict[str, slice], *further: str) -> NDArray[Any]:
-        """Part of a variable, with a row for each run. It is repeated along what it lacks."""
+        """Read part of a variable, with a row for each run. It is repeated along what it lacks."""
         sizes = {
             dimension: len(range(self.size(dimension))[region.get(dimension, slice(None))])
             for dimension in (*self.keys, SELECTOR, *further)
@@ -111,7 +114,7 @@ class Results:
         return part.set_dims(sizes).values.reshape(-1, *(sizes[each] for each in further))
 
     def by_run(self, name: str) -> NDArray[Any]:
-        """Something that was known of each run before the study ran."""
+        """Read something that was known of each run before the study ran."""
         if name not in self.dataset:
             raise TermsiftError(f"The selection has no `{name}`. Keep that variable too.")
         if name not in self._by_run:
@@ -119,7 +122,7 @@ class Results:
         return self._by_run[name]
 
     def is_subsampled(self) -> bool:
-        """Whether the replications are subsamples of measured data."""
+        """Return whether the replications are subsamples of measured data."""
         cells = self.settings if self.has_settings else []
         return any(cell.get("data", {}).get("subsample", 1) < 1 for cell in cells)
 
@@ -158,7 +161,7 @@ class Results:
         return Grid.fitting(self.shape, READING_SECONDS, max(row_bytes, 1))
 
     def chunks(self, by_cell: bool = False) -> Iterable[ChunkData]:
-        """Those with the same replications come together, or else those with the same cells."""
+        """Go through the chunks, with the same replications together, or else the same cells."""
         addresses = self.grid.chunks(self.replications)
         return (ChunkData(self, each) for each in (sorted(addresses) if by_cell else addresses))
 
@@ -178,13 +181,16 @@ class ChunkData:
         self._read: dict[str, NDArray[Any]] = {}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        """As stored: missing integers are -1. So is whatever a kill left in an unfinished row."""
+        """Read a variable as stored, with -1 for a missing integer.
+
+        Whatever a kill left in an unfinished row counts as missing.
+        """
         if name not in self._read:
             self._read[name] = self._stored(name) if name == "status" else self._finished(name)
         return self._read[name]
 
     def measure(self, name: str) -> tuple[NDArray[Any], Flags]:
-        """The values, and where there is one."""
+        """Return the values, and where there is one."""
         if name in self.results.variables:
             return self[name], is_given(self[name])
         if name != "reached_truth":
@@ -213,7 +219,7 @@ class ChunkData:
         return values
 
     def _stored(self, name: str) -> NDArray[Any]:
-        """A whole store is read without xarray, which takes several times as long."""
+        """Read a whole store without xarray, which takes several times as long."""
         if store := self.results.store:
             values = store.read(self.address, name)
             return values.reshape(len(self.runs), *values.shape[2:])
@@ -236,7 +242,10 @@ def as_results(source: ResultsLike) -> Results:
 
 
 def selection(store: Location, conditions: Sequence[str] | None) -> Results:
-    """Each condition is KEY=VALUE. Several for one key keep all of those values."""
+    """Open a store, and keep the cells and methods that meet the conditions.
+
+    Each condition is KEY=VALUE. Several for one key keep all of those values.
+    """
     results = as_results(store)
     dimensions = {key: key for key in results.keys} | {"method": SELECTOR}
     places: dict[str, set[int]] = {}
@@ -250,7 +259,7 @@ def selection(store: Location, conditions: Sequence[str] | None) -> Results:
 
 
 def index_of(levels: dict[str, Any]) -> pd.Index:
-    """Labels keep the study's order, and pandas finds them without sorting."""
+    """Make an index whose labels keep the study's order, and which pandas need not sort."""
     if len(levels) == 1:
         ((name, labels),) = levels.items()
         return pd.Index(labels, name=name)
@@ -259,7 +268,7 @@ def index_of(levels: dict[str, Any]) -> pd.Index:
 
 
 def in_numeric_order(rows: pd.DataFrame) -> pd.DataFrame:
-    """With swept numbers rising, as a study that has grown may not have them."""
+    """Sort the rows by their swept numbers, which a study that has grown may list in any order."""
     names = list(rows.index.names)
     swept = (
         [rows.index.get_level_values(i) for i in range(names.index("method"))]
@@ -271,7 +280,7 @@ def in_numeric_order(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _record(array: xr.DataArray, status: xr.DataArray) -> Variable | None:
-    """None for what the replications did not give."""
+    """Describe a result variable, or return None if the replications did not give the array."""
     name, further = str(array.name), set(map(str, array.dims)) - set(status.dims)
     record = Variable.from_attributes(name, array.attrs) or _inferred(array, further)
     if record is None or further - {record.by}:
@@ -282,7 +291,7 @@ def _record(array: xr.DataArray, status: xr.DataArray) -> Variable | None:
 
 
 def _inferred(array: xr.DataArray, further: set[str]) -> Variable | None:
-    """For a variable that a user has added, or whose attributes were lost."""
+    """Describe a variable that a user has added, or whose attributes were lost."""
     name, is_numeric = str(array.name), array.dtype.kind in "biuf"
     known = VARIABLES.get(name)
     if known and is_numeric == (known.dtype != "T") and known.by in (None, *array.coords):

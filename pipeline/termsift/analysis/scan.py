@@ -19,7 +19,7 @@ Frames = dict[str, pd.DataFrame]
 
 
 class Tally(Protocol):
-    """Made from one chunk. The same cells' later chunks are added to it in order."""
+    """A tally is made from one chunk. The same cells' later chunks are added to it in order."""
 
     def add(self, other: Self) -> None: ...
 
@@ -27,7 +27,7 @@ class Tally(Protocol):
 
 
 def gather(results: Results, kinds: Sequence[Callable[[ChunkData], Tally]]) -> Frames:
-    """The tables of all tallies, indexed first by `run`."""
+    """Return the tables of all tallies, indexed first by `run`."""
     chunks = results.chunks(by_cell=True)
     tallied = each_chunk(lambda chunk: (chunk.runs, [kind(chunk) for kind in kinds]), chunks)
     parts = defaultdict(list)
@@ -46,7 +46,7 @@ def gather(results: Results, kinds: Sequence[Callable[[ChunkData], Tally]]) -> F
 def each_chunk[Value](
     function: Callable[[ChunkData], Value], chunks: Iterable[ChunkData]
 ) -> Iterator[Value]:
-    """In order, so that sums do not depend on the threads."""
+    """Apply a function on several threads, and yield in order so that sums stay the same."""
 
     def quietly(chunk: ChunkData) -> Value:
         with np.errstate(all="ignore"):  # the mean of nothing is NaN
@@ -62,7 +62,7 @@ def each_chunk[Value](
 
 
 def tidy(axes: dict[str, Any], columns: dict[str, Any], keep: Flags | None = None) -> pd.DataFrame:
-    """A row for each place in arrays with these labelled axes: by default, where `count` > 0."""
+    """Make a row for each place in arrays with these axes: by default, where `count` > 0."""
     shape = tuple(map(len, axes.values()))
     places = np.nonzero(np.broadcast_to(columns["count"] > 0 if keep is None else keep, shape))
     levels = {

@@ -30,7 +30,7 @@ class BestKnown(NamedTuple):
 
 
 def criterion_names(results: Results) -> list[str]:
-    """By run. Scores are on one scale only where these are equal."""
+    """Name each run's criterion. Scores are on one scale only where the names are equal."""
     names = []
     for _, method in _run_settings(results):
         name, absent = method["criterion"], ["1"] * (method["constant"] == "absent")
@@ -42,7 +42,7 @@ def criterion_names(results: Results) -> list[str]:
 
 
 def criteria_by_method(results: Results) -> dict[str, str]:
-    """Each method's criterion, or those that it is swept over."""
+    """Return each method's criterion, or those that it is swept over."""
     described = {"method_criterion", "method_constant"} <= set(results.dataset.variables)
     if not (described and results.has_settings):
         return {}
@@ -64,7 +64,10 @@ def unranked(criteria: dict[str, str]) -> str:
 
 
 def score_tolerance(chunk: ChunkData) -> Floats:
-    """Criteria are n ln(RSS) and more, so a share of the RSS is n times that. PRESS is a sum."""
+    """Return how far two scores may differ and still be a tie.
+
+    Criteria are n ln(RSS) and more, so a share of the RSS is n times that. PRESS is a sum.
+    """
     results = chunk.results
     logarithmic = results.by_run("method_criterion")[chunk.runs] != "press"
     rows = results.by_run("fitted_rows")[chunk.runs]
@@ -72,7 +75,7 @@ def score_tolerance(chunk: ChunkData) -> Floats:
 
 
 def best_known(results: Results) -> BestKnown:
-    """The lowest score that any method found, in any cell that poses the same problem."""
+    """Return the lowest score that any method found, in any cell that poses the same problem."""
     settings = _run_settings(results)
     problems = [
         json.dumps([cell | {"methods": None}, [method.get(key) for key in LIMITS]])
@@ -95,7 +98,7 @@ def _scores(chunk: ChunkData) -> tuple[Ints, slice, Floats]:
 
 
 def _run_settings(results: Results) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each run's cell and method. A dataset's methods may have been renamed since."""
+    """Return each run's cell and method. A dataset's methods may have been renamed since."""
     runs = itertools.product(results.settings, results.methods)
     criteria, constants = map(results.by_run, ("method_criterion", "method_constant"))
     return [

@@ -51,7 +51,7 @@ def summary(results: ResultsLike) -> Tables:
 def means(
     results: Results, names: Sequence[str], tallies: Sequence[Callable[[ChunkData], Tally]] = ()
 ) -> Tables:
-    """The summary of these measures, which reads nothing else unless more tallies are given."""
+    """Summarize these measures, and read nothing else unless more tallies are given."""
     for name in (name for name in names if name not in results.measures):
         raise unknown("measure", name, results.measures)
     if "error" in results.variables and results.variables["error"].dtype == "T":

@@ -60,7 +60,7 @@ class Tables(Mapping[str, pd.DataFrame]):
 
 
 def basis(counts: pd.DataFrame) -> str:
-    """How much the tables rest on."""
+    """Return how much the tables rest on."""
     total = counts.sum()
     wanted = total.sum() - total["not_needed"]
     finished = f"{wanted - total['pending']:,} of {wanted:,} runs are finished"
@@ -71,7 +71,7 @@ def basis(counts: pd.DataFrame) -> str:
 
 
 def are_few(used: pd.Series, counts: pd.DataFrame) -> pd.Series:
-    """Whether a figure leaves out so many finished replications that a reader must be told."""
+    """Flag the figures that leave out so many replications that a reader must be told."""
     return used < AMPLE_SHARE * counts[FINISHED].sum(axis=1)
 
 

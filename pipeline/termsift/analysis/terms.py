@@ -19,7 +19,10 @@ MOST_BYTES = 16_000_000
 
 
 class Terms:
-    """A centre drawn from the data counts as its row, and the rows follow the named terms."""
+    """Tallies how often each term is chosen, and its coefficients.
+
+    A centre drawn from the data counts as its row, and the rows follow the named terms.
+    """
 
     def __init__(self, chunk: ChunkData) -> None:
         selected, self.region = chunk["selected"], chunk.region
@@ -116,13 +119,16 @@ class _Drawn:
 
 
 def lists_few_terms(results: Results) -> bool:
-    """Whether only true and chosen terms get rows. A centre's share needs those never chosen."""
+    """Return whether only true and chosen terms get rows.
+
+    A centre's share needs those never chosen.
+    """
     rows = results.cells * len(results.methods) * results.size("term")
     return rows > MOST_ROWS and "centre_row" not in results.variables
 
 
 def performance(estimates: Moments, true: Floats) -> dict[str, Floats | Ints]:
-    """The measures of Morris, White and Crowther (2019), with their Monte Carlo errors.
+    """Return the measures of Morris, White and Crowther (2019), with their Monte Carlo errors.
 
     Their error of the empirical SE assumes normal estimates. Selection gives heavy tails, which
     can make that several times too small, so a robust one from the fourth moment stands beside it.

@@ -44,7 +44,7 @@ class Warned:
 
 
 def by_message(rows: pd.DataFrame) -> pd.DataFrame:
-    """One row for each kind of warning, over all cells and methods, the commonest first."""
+    """Return one row for each kind of warning, over all cells and methods, the commonest first."""
     kinds = rows.assign(methods=rows.index.get_level_values("method")).reset_index(drop=True)
     table = kinds.groupby("kind", sort=False).agg(
         warning=("warning", "first"),

@@ -23,7 +23,7 @@ PIECE = 2**20
 
 
 def is_safe(name: str) -> bool:
-    """Whether a file of this name stays within its folder, on any system."""
+    """Return whether a file of this name stays within its folder, on any system."""
     parts = name.split("/")
     is_odd = any(part.strip(" .") == "" or ntpath.isreserved(part) for part in parts)
     return not (leads_outside(name) or is_odd or set(name) & set("\\:") or not name.isprintable())
@@ -97,7 +97,7 @@ def _listed(contents: dict, archive: Path) -> dict[str, tuple[int, str]]:
 
 
 def _copied(file: IO[bytes], path: Path, size: int) -> str:
-    """The digest of what was copied, which is at most one byte more than was announced."""
+    """Return the digest of what was copied, which is at most one byte more than was announced."""
     path.parent.mkdir(parents=True, exist_ok=True)
     digest, left = hashlib.sha256(), size + 1
     with path.open("xb") as copy:

@@ -141,7 +141,10 @@ def _importable_code(store: Store) -> list[str]:
 def _users_files(
     store: Store, environments: list[dict[str, str]], places: list[Path], exclude: Sequence[str]
 ) -> dict[str, Path]:
-    """Each is known by its digest, so a store cannot make this pack a file that it has not seen."""
+    """Find the modules and data files that the study needs.
+
+    Each is known by its digest, so a store cannot make this pack a file that it has not seen.
+    """
     needed = {key: {digest} for key, digest in store.attributes.get("files", {}).items()}
     needed |= recorded(environments, FILE)
     for key in (key for key in exclude if key not in needed):
@@ -179,7 +182,7 @@ def _included(file: Path, places: list[Path]) -> tuple[str, Path]:
 
 
 def _store_files(store: Store) -> Iterator[tuple[str, bytes]]:
-    """Those that make up the store, each checked. Logs, locks and other files stay behind."""
+    """Yield the store's files, each checked. Logs, locks and other files stay behind."""
     metadata, settled = whole_metadata(store.files, store.label), MemoryFiles()
     write_metadata(settled, metadata)
     yield from ((key, settled.get(key) or b"") for key in (*metadata, MANIFEST, SPARE))

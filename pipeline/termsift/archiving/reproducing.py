@@ -116,7 +116,10 @@ def reproduce(
 
 
 def _check_against_store(store: Store, folder: Path) -> None:
-    """The store has digests too, which an edit of the list of contents leaves as they are."""
+    """Refuse a file that is not the one that the results were made with.
+
+    The store has digests too, which an edit of the list of contents leaves as they are.
+    """
     for key, digest in store.attributes.get("files", {}).items():
         if is_safe(key) and file_digest(folder / key) not in (None, digest):
             raise TermsiftError(
@@ -137,7 +140,10 @@ def _ask_for_code(code: list[str], files: list[str], is_allowed: bool) -> None:
 
 
 def _without_fingerprints(tables: Any) -> Any:
-    """They depend on Python's version. The results will show whether the code is the same."""
+    """Drop the functions' fingerprints, which depend on Python's version.
+
+    The results will show whether the code is the same.
+    """
     if not isinstance(tables, dict):
         return tables
     plain = {key: _without_fingerprints(value) for key, value in tables.items()}
@@ -147,7 +153,7 @@ def _without_fingerprints(tables: Any) -> Any:
 
 
 def _tasks(store: Store, study: Study, sample: int | None, seed: int) -> Iterator[tuple[int, Any]]:
-    """Each is a cell, and some of its finished replications that lie in one chunk."""
+    """Yield pairs of a cell and some of its finished replications that lie in one chunk."""
     runs: dict[int, list[range]] = {}
     for chunk, record in store.records().items():
         first = chunk.column * store.grid.column_length
@@ -181,7 +187,7 @@ def _computed(
 
 
 def _outcomes(store: Store, study: Study, cell: int, numbers: Any) -> tuple[Ints, dict[str, Any]]:
-    """By method and replication: a place in `OUTCOMES` or -1, and where each variable differs."""
+    """Return each run's place in `OUTCOMES` or -1, and where each variable differs."""
     again = Recomputed(store, cell, numbers, study.experiments[cell])
     then = environments_in([store.record(again.chunk) or []])
     is_older = any(earlier.get("termsift") != environment()["termsift"] for earlier in then)

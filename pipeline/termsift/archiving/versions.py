@@ -13,7 +13,9 @@ PIN = re.compile(r"[a-z0-9][a-z0-9-]*==[0-9][\w.!+]*", re.ASCII)  # a store may 
 
 
 def requirements(environments: Sequence[Mapping[str, str]], packages: Mapping[str, str]) -> str:
-    """As pip reads them. What these and termsift require is added as it is installed here.
+    """Write a requirements.txt.
+
+    What its packages and termsift require is added as it is installed here.
 
     Args:
         environments: those that computed the results, the latest last.

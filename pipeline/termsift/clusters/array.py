@@ -87,7 +87,7 @@ def submit(
 
 
 def array_script(study: Study, out: Location, options: JobOptions, changes: Changes) -> str | None:
-    """What would be submitted, or None if nothing would. Nothing is written."""
+    """Return what would be submitted, or None if nothing would. Nothing is written."""
     check_sendable(study)
     scripts = JobScripts(options, study)
     tasks = len(_assign_chunks(*preview_run(study, out, changes), options.jobs))
@@ -134,7 +134,7 @@ def submit_array(
 
 
 def active_submission(out: Location, replications: int) -> Submission | None:
-    """The array that is waiting or running for this store, unless that many are done."""
+    """Return the array that is waiting or running for this store, unless that many are done."""
     files = files_at(out)
     if not is_begun(files, str(out)):
         return None
@@ -164,7 +164,10 @@ def follow(submission: Submission, out: Location, replications: int, progress: b
 
 
 def _assign_chunks(study: Study, missing: Iterable[ChunkPlan], jobs: int) -> list[set[Chunk]]:
-    """Each task's chunks, about equal in cost. There may be fewer tasks than `jobs`."""
+    """Share the chunks out among tasks, about equally by cost.
+
+    There may be fewer tasks than `jobs`.
+    """
     costs: defaultdict[Chunk, float] = defaultdict(float)
     for plan in missing:
         costs[_unit(study, plan.chunk)] += plan.seconds(study)
@@ -202,5 +205,8 @@ def run_task(path: Path, number: int) -> None:
 
 
 def _unit(study: Study, chunk: Chunk) -> Chunk:
-    """Where a cell stops depends on all its replications, so one task then has its whole group."""
+    """Return the chunk that stands for all those that must go to one task with this one.
+
+    Where a cell stops depends on all its replications, so one task then has its whole group.
+    """
     return Chunk(chunk.group, 0) if study.precision else chunk

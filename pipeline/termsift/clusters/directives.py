@@ -47,13 +47,13 @@ class JobRequest:
         self.given = {f.option for f in self.system.flags if getattr(options, f.option, None)}
 
     def site(self, key: str) -> Any:
-        """A value of dask-jobqueue's configuration for this batch system."""
+        """Return a value of dask-jobqueue's configuration for this batch system."""
         section = f"jobqueue.{self.system.name}"
         value = dask.config.get(f"{section}.{key}", None)
         return value or dask.config.get(f"{section}.{FORMER_KEYS.get(key, key)}", None)
 
     def job(self, tasks: int = 1, **settings: Any) -> Any:
-        """dask-jobqueue's job, with the directives for an array of that many tasks.
+        """Make dask-jobqueue's job, with the directives for an array of that many tasks.
 
         PBS takes no array of one, so a single task is a plain job everywhere.
         """
@@ -99,12 +99,15 @@ class JobRequest:
         return completed[: len(lines)] + self._unskipped(completed[len(lines) :])
 
     def _needed(self, has_spec: bool) -> set[str]:
-        """What some directive must ask for. A site's `resource-spec` may leave memory out."""
+        """Return what some directive must ask for.
+
+        A site's `resource-spec` may leave memory out.
+        """
         needed = {"cores": self.cores > 1, "memory": not has_spec}
         return self.given | {option for option in needed if needed[option]}
 
     def _values(self) -> dict[str, str]:
-        """For the flags' templates. Memory is in MiB."""
+        """Return the values for the flags' templates. Memory is in MiB."""
         return {
             "cores": str(self.cores),
             "memory": str(math.ceil(self.memory / 2**20)),
@@ -123,7 +126,7 @@ class JobRequest:
         return lines
 
     def _is_inherited(self, option: str) -> bool:
-        """Whether a variable sets what would otherwise be only a default."""
+        """Return whether a variable sets what would otherwise be only a default."""
         is_default = {
             "time": self.site("walltime") == DEFAULT_WALLTIME,
             "memory": self.is_memory_estimated and not self.site("job-mem"),

@@ -24,7 +24,10 @@ QUIET = logging.CRITICAL + 1
 
 @contextmanager
 def local_processes(workers: int, dashboard: bool) -> Iterator[Distributed]:
-    """One thread each. The key exists only in memory, and a worker that dies is restarted."""
+    """Start workers of one thread each on this machine.
+
+    The key exists only in memory, and a worker that dies is restarted.
+    """
     with private_settings(dashboard):
         cluster = LocalCluster(
             n_workers=workers,
@@ -47,7 +50,10 @@ def local_processes(workers: int, dashboard: bool) -> Iterator[Distributed]:
 
 @contextmanager
 def existing_scheduler(address: str, worker_timeout: float | None) -> Iterator[Distributed]:
-    """Any TLS settings come from Dask's configuration."""
+    """Connect to a scheduler that the user has started.
+
+    Any TLS settings come from Dask's configuration.
+    """
     with _quiet(), retrying_sockets():
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -84,7 +90,10 @@ def scheduler_options(dashboard: bool) -> dict[str, Any]:
 
 @contextmanager
 def connected(cluster: Any, dashboard: bool) -> Iterator[Any]:
-    """After Ctrl-C nothing is closed in good order, which would wait for the running blocks."""
+    """Give a client, and close it and the cluster afterwards.
+
+    After Ctrl-C nothing is closed in good order, which would wait for the running blocks.
+    """
     client = Client(cluster, set_as_default=False)
     if dashboard:
         print(
@@ -105,7 +114,7 @@ def connected(cluster: Any, dashboard: bool) -> Iterator[Any]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """termsift says in its own words what the user needs to know."""
+    """Silence Dask, since termsift says in its own words what the user needs to know."""
     logging.disable(logging.CRITICAL)
     try:
         with warnings.catch_warnings():

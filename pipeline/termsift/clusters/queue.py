@@ -45,7 +45,10 @@ def check_installed(system: BatchSystem) -> None:
 
 
 def submit_script(system: BatchSystem, script: str, folder: Path) -> Job:
-    """After an outage the job may exist all the same, so it must be harmless if it runs."""
+    """Submit one job.
+
+    After an outage the job may exist all the same, so it must be harmless if it runs.
+    """
     answer = _call(system, system.submit_command(script), script, folder)
     found = re.search(system.job_id, answer.stdout, re.MULTILINE)
     if answer.returncode or not found:
@@ -58,7 +61,7 @@ def submit_script(system: BatchSystem, script: str, folder: Path) -> Job:
 
 
 def job_states(system: BatchSystem, jobs: Collection[Job], user: str = "") -> dict[Job, JobState]:
-    """Raises a TermsiftError where the system cannot say."""
+    """Ask the queue about these jobs. Raise a TermsiftError where it cannot say."""
     listed: defaultdict[Job, set[JobState]] = defaultdict(set)
     for server in _by_server(jobs):
         command = system.list_command(user or current_user(), server)
@@ -82,18 +85,18 @@ def failure_reason(system: BatchSystem, job: Job) -> str:
 
 
 def cancel_jobs(system: BatchSystem, jobs: Iterable[Job]) -> None:
-    """Any of them may have ended already."""
+    """Cancel these jobs, any of which may have ended already."""
     for server, ids in _by_server(jobs).items():
         _call(system, system.cancel_command(ids, server))
 
 
 def current_user() -> str:
-    """Not from $USER, which `su` and containers leave as it was."""
+    """Name the process's owner, since `su` and containers leave $USER as it was."""
     return str(psutil.Process().username())
 
 
 def poll_interval(waited: float) -> float:
-    """Short at first, and then long enough to spare a busy controller."""
+    """Return a pause that is short at first, and then long enough to spare a busy controller."""
     return min(0.5 + waited / 10, 30)
 
 

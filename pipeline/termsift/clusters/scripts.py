@@ -19,6 +19,8 @@ NO_HTTP_ROUTES = "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
 
 
 class JobScripts:
+    """Writes the scripts of one study's jobs."""
+
     def __init__(self, options: JobOptions, study: Study) -> None:
         self.options, self.system = options, options.system
         self.request = JobRequest(options, study)
@@ -27,7 +29,10 @@ class JobScripts:
         self.python = f"{self.site('python') or quoted(sys.executable)} -P"
 
     def folder(self, files: Files) -> Path:
-        """For the script and the logs. A path that would not stay text is refused."""
+        """Choose a folder for the script and the logs.
+
+        A path that would not stay text is refused.
+        """
         folder = job_folder(files, self.site("log-directory"))
         quoted(folder), quoted(Path.cwd())
         for character in set(self.system.expands) & set(str(folder)):
@@ -44,7 +49,7 @@ class JobScripts:
         return "\n".join([job.shebang, job.job_header, "", *self._prologue(), command, ""])
 
     def worker(self, address: str, name: str, arguments: Sequence[str], **settings: Any) -> str:
-        """A `distributed` worker, started as dask-jobqueue would."""
+        """Write the script that starts a `distributed` worker, as dask-jobqueue would."""
         # An estimate is no reason for Dask to end a worker that the batch system has room for.
         limit = ["--memory-limit", "0"] if self.request.is_memory_estimated else []
         job = self.request.job(
@@ -71,7 +76,10 @@ class JobScripts:
 
 
 def quoted(text: str | Path) -> str:
-    """Some batch systems read directives from any line of a script, even within quotes."""
+    """Quote a text for the shell, and refuse a line break.
+
+    Some batch systems read directives from any line of a script, even within quotes.
+    """
     if re.search(r"[\x00-\x1f\x7f]", str(text)):
         raise TermsiftError(
             f"{str(text)!r} has a line break or another control character, which cannot stand in a "

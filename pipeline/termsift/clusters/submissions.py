@@ -82,7 +82,10 @@ class QueueWatch:
         self.state, self.remark = JobState.ACTIVE, ""
 
     def is_alive(self) -> bool:
-        """An end counts when seen twice: a queue may list a job late, and a disk a record."""
+        """Pause, and then ask the queue whether the array may still do any work.
+
+        An end counts when seen twice: a queue may list a job late, and a disk a record.
+        """
         if self.missed_polls == 2:
             return False
         time.sleep(poll_interval(time.monotonic() - self.began))
@@ -112,7 +115,7 @@ class QueueWatch:
 
 
 def submissions(store: Store) -> list[Submission]:
-    """Oldest first."""
+    """List the arrays that were submitted for a store, the oldest first."""
     keys = (
         f"{NOTES}/{name}" for name in sorted(store.files.names(NOTES)) if name.endswith(".json")
     )
@@ -126,7 +129,7 @@ def note_submission(store: Store, submission: Submission) -> None:
 
 
 def job_folder(files: Files, parent: str | None) -> Path:
-    """Beside the store, unless the site names a folder for logs. It is not made yet."""
+    """Name a new folder beside the store, or in the site's folder for logs. It is not made yet."""
     if parent:
         folder = Path(parent).expanduser().resolve()
     elif isinstance(files, LocalFiles):
@@ -143,7 +146,7 @@ def make_job_folder(folder: Path) -> None:
 
 
 def log_excerpt(folder: Path) -> str:
-    """Where the logs are, and the end of the one that most likely says what went wrong."""
+    """Say where the logs are, and quote the one that most likely tells what went wrong."""
     logs = [path for path in folder.glob("*") if path.suffix not in (".sh", ".pickle", ".pem")]
     texts = [path.read_text("utf-8", "replace") for path in sorted(logs) if path.is_file()]
     texts = [text for text in texts if text.strip() and TASK_COMPLETE not in text]

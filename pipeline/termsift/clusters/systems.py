@@ -68,7 +68,7 @@ class BatchSystem:
         return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
 
     def completed(self, lines: list[str], values: Mapping[str, str], needed: set[str]) -> list[str]:
-        """The directives, and after them what is still missing, above all of what is `needed`."""
+        """Append the directives that are still missing, above all for what is `needed`."""
         return lines
 
     def submit_command(self, script: str) -> list[str]:

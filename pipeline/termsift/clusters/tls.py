@@ -36,7 +36,7 @@ def _empty_error_queue() -> None:
 
 
 def use_retrying_sockets() -> None:
-    """For the rest of this process's life."""
+    """Use them for the rest of this process's life."""
     ssl.SSLContext.sslsocket_class = RetryingSocket
 
 

@@ -112,7 +112,10 @@ class WorkerJobs(SchedulerPlugin):
         self.have_connected.add(_job_name(scheduler.workers[worker]))
 
     def poll(self, progress: Progress) -> None:
-        """The queue is asked only about jobs that have no worker here."""
+        """Replace the jobs that have ended.
+
+        The queue is asked only about jobs that have no worker here.
+        """
         self.progress = progress
         if not self.attempts:
             self._write_keys()
@@ -133,7 +136,10 @@ class WorkerJobs(SchedulerPlugin):
             )
 
     def end(self) -> None:
-        """Without the key and the scheduler, a job that is left ends by itself."""
+        """Delete the key and cancel the jobs.
+
+        Without the key and the scheduler, a job that is left ends by itself.
+        """
         for path in self.keys:
             path.unlink(missing_ok=True)
         try:

@@ -51,14 +51,14 @@ class Recomputed:
         return done[self.methods, self._slot][:, self._rows]
 
     def has_timed_out(self) -> Flags:
-        """Then or now."""
+        """Flag the runs in which a function timed out, when they were stored or now."""
         if "error" not in self.results or "error" not in self.store.variables:
             return np.zeros(self.results["status"].shape, bool)
         errors = self.stored("error") + self.results["error"]
         return np.array([[TIMED_OUT in text for text in of_method] for of_method in errors])
 
     def levels(self) -> Iterator[tuple[str, Ints, Flags]]:
-        """Each variable's name, its `Level` in each run, and whether the store lacks it there."""
+        """Yield each variable's name, its `Level` by run, and where the store lacks it."""
         store, names = self.store, self.experiment.catalogue.names
         term_places = np.array([store.terms.get(name, -1) for name in names])
         for name, variable in self.experiment.variables().items():
@@ -76,7 +76,7 @@ class Recomputed:
 
 
 def levels_of(one: NDArray[Any], other: NDArray[Any]) -> Ints:
-    """Along the first axis. Rounding is judged against the largest value."""
+    """Give each pair of rows its `Level`. Rounding is judged against the largest value."""
     one, other = one.reshape(len(one), -1), other.reshape(len(other), -1)
     is_equal = is_close = one == other
     if one.dtype.kind == "f":
@@ -87,5 +87,5 @@ def levels_of(one: NDArray[Any], other: NDArray[Any]) -> Ints:
 
 
 def agree(one: NDArray[Any], other: NDArray[Any]) -> bool:
-    """Whether two arrays are equal up to rounding."""
+    """Return whether two arrays are equal up to rounding."""
     return bool(levels_of(one[None], other[None])[0] < Level.DIFFERENT)

@@ -28,7 +28,7 @@ TRIALS = 30
 
 
 def replication_bytes(study: Study) -> int:
-    """The memory that a worker needs for the largest replication."""
+    """Return the memory that a worker needs for the largest replication."""
     return max(map(_working_bytes, study.experiments)) + 3 * study.row_bytes()
 
 
@@ -43,7 +43,7 @@ def check_working_memory(study: Study, workers: int) -> None:
 
 
 def check_room(study: Study, replications: int, files: Files) -> None:
-    """For the results of that many more replications, summed over cells."""
+    """Refuse if so many more replications, summed over cells, would not fit."""
     needed = replications * study.row_bytes()
     if isinstance(files, MemoryFiles):
         needed, free = int(needed * DECODED_GROWTH), available_memory()
@@ -85,7 +85,7 @@ def explaining_full_disk(store: object) -> Iterator[None]:
 
 
 def _compressed_share(study: Study) -> float:
-    """Measured on a moment's worth of the middle cell."""
+    """Measure how far results compress, on a moment's worth of the middle cell."""
     experiment = study.experiments[len(study.experiments) // 2]
     count = int(np.clip(SAMPLE_SECONDS / experiment.seconds(), 1, 2000))
     sample = run_replications(experiment, study.heading.seed, range(count)).values()
@@ -119,7 +119,10 @@ def check_sendable(study: Study) -> None:
 
 
 def check_user_functions(study: Study, methods: tuple[int, ...]) -> None:
-    """Trials go round the cells, and end as soon as each of these methods has worked once."""
+    """Refuse a method whose function fails in every trial.
+
+    Trials go round the cells, and end as soon as each of these methods has worked once.
+    """
     cells, replications = len(study.experiments), study.heading.replications
     if not study.runs_user_code():
         return

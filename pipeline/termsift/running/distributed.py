@@ -43,6 +43,8 @@ NOTICE_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Distributed:
+    """A scheduler that runs the graphs on a `distributed` client."""
+
     client: Any
     threads: int = 0  # that are expected, where they have yet to connect
     worker_timeout: float | None = WORKER_TIMEOUT  # the seconds to go on with no worker
@@ -116,7 +118,7 @@ class _Flight:
         self.arrivals.update(futures)
 
     def collect(self) -> bool:
-        """False if nothing has finished."""
+        """Take in the tasks that have finished, and return whether there were any."""
         batch = self.arrivals.next_batch(block=False)
         for future in batch:
             graph = self.graph_of.pop(future.key)
@@ -141,11 +143,16 @@ class _Flight:
             self.client.cancel(list(self.futures.values()))
 
     def _save(self, chunk: Chunk, *blocks: Any) -> None:
-        """Not as a task, which would queue behind slow blocks. Fetching may wait for a worker."""
+        """Save on a thread, since a task would queue behind slow blocks.
+
+        Fetching the blocks may wait for a worker.
+        """
         self.saver.submit(lambda: write_chunk(self.store, chunk, *self.client.gather(blocks)))
 
 
 class WorkerWatch:
+    """Checks each new worker's software and store, and gives up if there is none for long."""
+
     def __init__(
         self, client: Any, store: Store | None, timeout: float | None, progress: Progress
     ) -> None:
@@ -207,14 +214,20 @@ def check_software(expected: dict[str, str]) -> None:
 
 
 def compute_with(expected: dict[str, str], *arguments: Any) -> Computed:
-    """A worker that joins late may be given a block before it has been examined."""
+    """Compute a block, if this worker has the expected software.
+
+    A worker that joins late may be given a block before it has been examined.
+    """
     with located("A worker"):
         check_software(expected)
     return compute_block(*arguments)
 
 
 def _probe() -> Callable[[bytes], str]:
-    """A nested function travels by value, and so runs even where termsift is not installed."""
+    """Make the function that runs a pickled check, and returns any fault as text.
+
+    A nested function travels by value, and so runs even where termsift is not installed.
+    """
 
     def probe(examination: bytes) -> str:
         try:

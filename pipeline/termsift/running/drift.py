@@ -111,7 +111,7 @@ def _holds(sample: Sample, part: Sample) -> bool:
 
 
 def _samples(origin: Origin, method: int, is_any: bool) -> Iterator[Sample]:
-    """Runs of finished replications: any, or else those that other software computed."""
+    """Yield stretches of finished replications: any, or those that other software computed."""
     store, stored_method = origin.store, origin.methods[method]
     cells = {
         stored: cell for cell, stored in enumerate(origin.kept[:, method].tolist()) if stored >= 0
@@ -141,7 +141,10 @@ def _as_guessed(origin: Origin, method: int, samples: list[Sample]) -> Iterator[
 
 
 def _in_time(samples: list[Sample]) -> Iterator[Sample]:
-    """One replication of each, and then more while there is time. The first starts a process."""
+    """Yield one replication of each sample, and then more while there is time.
+
+    The clock starts after the first, which has to start a process.
+    """
     deadline, each = np.inf, REPLICATIONS_PER_FUNCTION // max(len(samples), 1)
     for start in (0, *range(1, MOST_REPLICATIONS, AT_ONCE)):
         for sample in samples:
@@ -152,7 +155,10 @@ def _in_time(samples: list[Sample]) -> Iterator[Sample]:
 
 
 def _changed_variables(origin: Origin, method: int, sample: Sample, strict: bool) -> list[str]:
-    """A row in which a function failed is left out. It may have run out of time or memory."""
+    """Name the variables of a sample that come out differently now.
+
+    A row in which a function failed is left out. It may have run out of time or memory.
+    """
     experiment, stored = origin.study.part(sample.cell, (method,)), origin.kept[sample.cell, method]
     again = Recomputed(origin.store, stored, sample.replications, experiment)
     rows = ~again.has_timed_out() & (again.stored("status") != Status.FAILED)
@@ -165,7 +171,7 @@ def _changed_variables(origin: Origin, method: int, sample: Sample, strict: bool
 
 
 def _steady(origin: Origin, method: int, sample: Sample, variables: list[str]) -> list[str]:
-    """Those of the variables that come out the same whenever they are computed now."""
+    """Keep the variables that come out the same whenever they are computed now."""
     experiment, seed = origin.study.part(sample.cell, (method,)), origin.study.heading.seed
     for some in _in_time([sample]):
         first = run_replications(experiment, seed, some.replications)

@@ -40,7 +40,10 @@ class Computed(NamedTuple):
 
 
 def compute_block(seed: int, block: Block, cells: Sequence[Cell]) -> Computed:
-    """`cells` has one entry for each piece of the block."""
+    """Run a block's replications.
+
+    `cells` has one entry for each piece of the block.
+    """
     runs_user_code = any(cell.experiment.user_functions() for cell in cells)
     with one_thread() if runs_user_code else nullcontext():
         pieces = [
@@ -86,7 +89,10 @@ def write_chunk(store: Store, chunk: Chunk, *blocks: Computed) -> None:
 
 
 def one_thread() -> Any:
-    """Threads in BLAS would fight the other workers, and could change a user's bits."""
+    """Keep BLAS to one thread.
+
+    Threads in BLAS would fight the other workers, and could change a user's bits.
+    """
     from threadpoolctl import threadpool_limits
 
     return threadpool_limits(1)
@@ -123,7 +129,10 @@ def shape_for(
     workers: int,
     block_seconds: float,
 ) -> GraphShape:
-    """A short run gets smaller blocks, so that every worker has some."""
+    """Size the blocks and the graphs for so many workers.
+
+    A short run gets smaller blocks, so that every worker has some.
+    """
     seconds = sum(plan.seconds(study) for plan in plans)
     shared_out = max(seconds / (4 * workers), block_seconds / 10)
     most_tasks = max(TASKS_IN_FLIGHT, TASKS_PER_WORKER * workers)
@@ -168,7 +177,10 @@ def graphs(
 
 
 def _countdown(number: int) -> str:
-    """Dask's threads take no priorities and begin at the last key. Early rows should go first."""
+    """Spell a number so that lower ones sort later.
+
+    Dask's threads take no priorities and begin at the last key. Early rows should go first.
+    """
     return f"{10**9 - 1 - number:09}"
 
 

@@ -11,12 +11,12 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 
 def total_memory() -> int:
-    """The machine's bytes, or the limit on this process if that is lower."""
+    """Return the machine's bytes, or the limit on this process if that is lower."""
     return min([psutil.virtual_memory().total, *_cgroup_limits()])
 
 
 def available_memory() -> int:
-    """The bytes that this process can take beyond those that it has."""
+    """Return the bytes that this process can take beyond those that it has."""
     unused = total_memory() - psutil.Process().memory_info().rss
     return max(min(psutil.virtual_memory().available, unused), 0)
 

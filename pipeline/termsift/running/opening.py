@@ -27,7 +27,7 @@ from termsift.store.files import Location, files_at
 from termsift.store.grid import Chunk, Grid
 from termsift.store.locks import locked
 from termsift.store.metadata import (
-    SUBJECT,
+    METADATA_LOCK,
     is_begun,
     read_spare,
     whole_metadata,
@@ -65,7 +65,7 @@ def open_run(
     changes: Changes | None = None,
     computes: bool = True,
 ) -> tuple[Study, Store]:
-    """The study in the store's order, and the store with room for it."""
+    """Return the study in the store's order, and the store with room for it."""
     files, label = files_at(out), "memory" if out is None else str(out)
     changes = _checked(changes, study)
     for note in study.notes:
@@ -77,7 +77,7 @@ def open_run(
         if computes:
             interruptibly(check_user_functions, study, tuple(range(len(study.methods))))
         contents = new_metadata(study, new_grid(study))
-        with locked(files, SUBJECT):
+        with locked(files, METADATA_LOCK):
             if not is_begun(files, label):  # or else another run has just made it
                 write_metadata(files, contents)
                 return study, Store(files, label)
@@ -87,7 +87,7 @@ def open_run(
             remove_drafts(growth.store)
             if not growth.has_effect():
                 return growth.study, growth.store
-            with locked(files, SUBJECT) as renew:
+            with locked(files, METADATA_LOCK) as renew:
                 if Store(files, label).metadata.checksums == growth.store.metadata.checksums:
                     return growth.study, growth.apply(renew)
     raise TermsiftError(f"Other runs keep changing {label}. Let them finish, then run again.")
@@ -96,7 +96,7 @@ def open_run(
 def preview_run(
     study: Study, out: Location, changes: Changes | None = None
 ) -> tuple[Study, list[ChunkPlan]]:
-    """The work that would be missing after `open_run`. Nothing is written."""
+    """Return the work that would be missing after `open_run`. Nothing is written."""
     files, changes = files_at(out), _checked(changes, study)
     if is_begun(files, str(out)):
         growth = _Growth(study, Store(files, str(out)), changes, computes=True)
@@ -146,7 +146,7 @@ class _Growth:
             self._check_resources(computes)
 
     def _has_other_needs(self) -> bool:
-        """Whether an archive could not be made from what the store says of the study."""
+        """Return whether an archive could not be made from what the store says of the study."""
         needs, attributes = self.study.needs, self.store.attributes
         if "files" not in attributes:
             return self.study.runs_user_code()
@@ -171,7 +171,10 @@ class _Growth:
         return plan_chunks(grid, grid.chunks(replications), lacking, replications)
 
     def apply(self, renew: Callable[[], None]) -> Store:
-        """The caller holds the metadata's lock."""
+        """Change the store to fit the study.
+
+        The caller holds the metadata's lock.
+        """
         store, files, whole = self.store, self.store.files, self.origin.study
         contents = whole_metadata(files, store.label)
         if not store.metadata.is_settled or read_spare(files) != contents:
@@ -199,7 +202,10 @@ class _Growth:
         return new_grid(self.study)
 
     def _kept_grid(self) -> Grid | None:
-        """If all that is new comes after the old, so that every stored file stays as it is."""
+        """Return the store's grid, grown, if every stored file can stay as it is.
+
+        That needs all that is new to come after the old.
+        """
         study, store, old, new = self.study, self.store, self.store.grid, self._new_grid
         if (
             not store.format.is_current
@@ -243,7 +249,10 @@ class _Growth:
         )
 
     def _check_resources(self, computes: bool) -> None:
-        """A new layout lies beside the old one for a moment."""
+        """Refuse if there is no room, or if a new method's function always fails.
+
+        A new layout lies beside the old one for a moment.
+        """
         study, origin = self.study, self.origin
         pieces = (piece for plan in self.plans(_surely_needed(study)) for piece in plan.pieces)
         rows = sum(len(piece.methods) * len(piece.replications) for piece in pieces)

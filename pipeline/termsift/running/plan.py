@@ -29,7 +29,7 @@ class ChunkPlan(NamedTuple):
 
     @property
     def size(self) -> int:
-        """In replications, summed over cells."""
+        """The number of replications, summed over cells."""
         return sum(len(piece.replications) for piece in self.pieces)
 
     def seconds(self, study: Study) -> float:
@@ -39,7 +39,7 @@ class ChunkPlan(NamedTuple):
 def plan_chunks(
     grid: Grid, chunks: Iterable[Chunk], lacking: Callable[[Chunk], Flags], targets: Ints | int
 ) -> list[ChunkPlan]:
-    """For the rows that are `lacking` among `targets`, the replications wanted of each cell."""
+    """Plan the rows that are `lacking` among `targets`, the replications wanted of each cell."""
     plans = (ChunkPlan(c, _pieces(grid, c, lacking(c) & grid.below(c, targets))) for c in chunks)
     return [plan for plan in plans if plan.pieces]
 
@@ -47,7 +47,7 @@ def plan_chunks(
 def missing_work(
     store: Store, replications: int, among: Callable[[Chunk], bool] = lambda chunk: True
 ) -> list[ChunkPlan]:
-    """All that is neither finished nor marked as not needed."""
+    """Plan all that is neither finished nor marked as not needed."""
     records, chunks = store.records(among), filter(among, store.grid.chunks(replications))
     return plan_chunks(
         store.grid, chunks, lambda c: store.rows(records.get(c)).pending, replications
@@ -71,7 +71,7 @@ def blocks_of(plan: ChunkPlan, study: Study, seconds: float) -> list[Block]:
 
 
 def _pieces(grid: Grid, chunk: Chunk, wanted: Flags) -> list[Piece]:
-    """Stretches of one cell's replications that the same methods lack."""
+    """Find the stretches of one cell's replications that the same methods lack."""
     rows, length = wanted.reshape(len(wanted), -1), grid.column_length
     is_edge = np.logical_or.reduce(np.diff(rows, prepend=False, append=False))
     is_edge[::length] = True

@@ -7,7 +7,7 @@ from termsift.compiling import compile_notice
 
 
 class Progress:
-    """Says nothing."""
+    """Is told how a run gets on, and says nothing. `_Bar` shows it."""
 
     def start(self, total: int, done: int) -> None:
         """Both count replications, summed over cells."""
@@ -21,7 +21,7 @@ class Progress:
 
 @contextmanager
 def shown_progress(name: str, is_wanted: bool = True) -> Iterator[Progress]:
-    """A bar on a terminal, and a line now and then in a log."""
+    """Show a bar on a terminal, and a line now and then in a log."""
     if not is_wanted:
         yield Progress()
         return

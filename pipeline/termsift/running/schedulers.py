@@ -41,7 +41,7 @@ LAST_SAVE_SECONDS = 0.5  # of the time that Ctrl-C may take
 
 class Scheduler(Protocol):
     def started(self, study: Study) -> AbstractContextManager[Scheduler]:
-        """The same scheduler, with workers that last from one `compute` to the next."""
+        """Return the same scheduler, with workers that last from one `compute` to the next."""
 
     def compute(
         self, study: Study, store: Store, plans: Sequence[ChunkPlan], progress: Progress

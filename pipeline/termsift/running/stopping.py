@@ -21,7 +21,9 @@ def run_to_precision(
     limit: int,
     compute_up_to: Callable[[Ints], None],
 ) -> None:
-    """The stopping points follow from the stored numbers alone, so a resume finds the same ones.
+    """Compute these groups from checkpoint to checkpoint, and mark what their cells are spared.
+
+    The stopping points follow from the stored numbers alone, so a resume finds the same ones.
 
     No cell stops short of what it holds, as it might once a method has been dropped or replaced.
     """
@@ -52,7 +54,7 @@ def run_to_precision(
 
 
 def _held(store: Store, groups: set[int], cells: int) -> Ints:
-    """For each cell, the count up to the last replication that any method has finished."""
+    """Count each cell's replications, up to the last that any method has finished."""
     held, length = np.zeros(cells, np.int64), store.grid.column_length
     for chunk, record in store.records(lambda chunk: chunk.group in groups).items():
         done = np.logical_or.reduce(store.rows(record).done)
@@ -64,7 +66,7 @@ def _held(store: Store, groups: set[int], cells: int) -> Ints:
 
 
 def _is_precise(precision: Precision, store: Store, group: int, replications: int) -> Flags:
-    """For each cell of the group."""
+    """Flag the cells of a group whose first so many replications reach the precision."""
     measure, parts = precision.measure, []
     for column in range(-(-replications // store.grid.column_length)):
         chunk = Chunk(group, column)

@@ -188,7 +188,7 @@ def _ode_source(fit: OdeFit) -> ResimulatedOde:
 
 
 def _plain_reach(fit: Fit | OdeFit) -> Floats:
-    """Half the width of each interval that ignores selection."""
+    """Return half the width of each interval that ignores selection."""
     if isinstance(fit, OdeFit):
         return ndtri((1 + LEVEL) / 2) * np.concatenate(fit.model.standard_errors)
     return np.concatenate(
@@ -203,7 +203,9 @@ def _plain_reach(fit: Fit | OdeFit) -> Floats:
 def _terms(
     fit: Fit | OdeFit, estimates: Any, shares: Any, coefficients: pd.DataFrame
 ) -> pd.DataFrame:
-    """An interval reaches as far on both sides as the replications stray on either.
+    """Make the table of the model's terms, with their intervals.
+
+    An interval reaches as far on both sides as the replications stray on either.
 
     A term that is not found counts as 0. So a term that may be chance has 0 in its interval, and
     one that selection or a penalty has pushed aside has the way back in it.

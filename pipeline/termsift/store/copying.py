@@ -44,7 +44,10 @@ class Origin:
         return Rows(*flags)
 
     def flags(self, grid: Grid, chunk: Chunk, read: Callable[[Chunk], Flags]) -> Flags:
-        """What `read` gives for the store's chunks, with methods, slots and rows as last axes."""
+        """Move the flags that `read` gives for the store's chunks into this chunk of `grid`.
+
+        Their last axes are methods, slots and rows.
+        """
         shape = len(self.methods), len(grid.slots(chunk.group)), grid.column_length
         flags, read = np.zeros((len(Rows._fields), *shape), bool), functools.cache(read)
         for method, stored_method in enumerate(self.methods):
@@ -55,7 +58,7 @@ class Origin:
     def overlaps(
         self, grid: Grid, chunk: Chunk, method: int
     ) -> Iterator[tuple[Chunk, Place, Place]]:
-        """Each of the store's chunks that has rows of this one, with their places in both."""
+        """Yield each of the store's chunks that has rows of this one, with their places in both."""
         stored_grid, slots = self.store.grid, grid.slots(chunk.group)
         here = np.flatnonzero((slots >= 0) & (self.kept[slots, method] >= 0))
         groups, there = stored_grid.locate(self.kept[slots[here], method])

@@ -40,7 +40,10 @@ METHODS_PER_CHUNK = 4
 
 
 def new_grid(study: Study) -> Grid:
-    """Each method has files of its own, so a chunk grows with their number, up to a point."""
+    """Size the chunks of a new store.
+
+    Each method has files of its own, so a chunk grows with their number, up to a point.
+    """
     share = min(len(study.methods), METHODS_PER_CHUNK)
     grid = Grid.fitting(study.sweep.shape, study.seconds, max(study.row_bytes() // share, 1))
     return dataclasses.replace(grid, left_out=study.left_out)
@@ -49,7 +52,10 @@ def new_grid(study: Study) -> Grid:
 def new_metadata(
     study: Study, grid: Grid, separator: str = "/", inherited: Mapping[str, Any] = {}
 ) -> dict[str, bytes]:
-    """Every file of a store that has no results yet. `inherited` attributes override its own."""
+    """Return every file of a store that has no results yet.
+
+    `inherited` attributes override its own.
+    """
     written: dict[str, Any] = {}
     root = zarr.create_group(MemoryStore(written), attributes=_attributes(study) | dict(inherited))
     for name in (RECORDS, UPKEEP, MEASURED, RESOLVED):
@@ -116,7 +122,7 @@ def revisions(study: Study) -> Ints:
 
 
 def precision_table(study: Study) -> dict[str, Any]:
-    """Without the keys that are not given, which older stores lack."""
+    """Return [precision] without the keys that are not given, which older stores lack."""
     table = plain_settings(study.precision) or {}
     return {key: value for key, value in table.items() if value}
 
@@ -169,7 +175,7 @@ def _coordinates(study: Study) -> dict[str, NDArray[Any]]:
 
 
 def _cell_variables(study: Study) -> dict[str, tuple[NDArray[Any], tuple[str, ...]]]:
-    """What is known before the run, with the cells along the first axis."""
+    """Return what is known before the run, with the cells along the first axis."""
     experiments = study.experiments
     sizes = [[rules.max_size for rules in e.rules.values()] for e in experiments]
     variables = {

@@ -37,7 +37,7 @@ ACROSS_METHODS = {"optimality_gap": _optimality_gaps}
 def fill_term_scores(
     study: Study, store: Store, chunk: Chunk, name: str, method: int, read: Read, out: Floats
 ) -> None:
-    """Score the stored models against the truth, for a store that lacks this of `TermScores`."""
+    """Compute one of `TermScores` from the stored models, for a store that lacks it."""
     status, selected, coefficients = (
         read(variable, method) for variable in ("status", "selected", "coefficient")
     )

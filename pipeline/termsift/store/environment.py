@@ -51,13 +51,13 @@ def environment() -> dict[str, str]:
 
 
 def packages_of(functions: Iterable[Any]) -> dict[str, str]:
-    """The versions that users' functions have used so far, beside those of `environment`."""
+    """Return the versions that users' functions have used so far, beside those of `environment`."""
     versions = package_versions(set().union(*(function.modules for function in functions)))
     return {name: number for name, number in versions.items() if name not in LIBRARIES}
 
 
 def environment_of(functions: Sequence[Any]) -> dict[str, str]:
-    """With the packages that these functions have used, and the files that they have read."""
+    """Return `environment`, with the packages and the files that these functions have used."""
     files = {key: digest for function in functions for key, digest in function.files.items()}
     return {
         **environment(),
@@ -67,7 +67,7 @@ def environment_of(functions: Sequence[Any]) -> dict[str, str]:
 
 
 def recorded(environments: Iterable[Mapping[str, str]], prefix: str) -> dict[str, set[str]]:
-    """All the values that these have for each key of one kind."""
+    """Collect the values that the environments have for each key with this prefix."""
     found: dict[str, set[str]] = {}
     for key, value in (pair for each in environments for pair in each.items()):
         if key.startswith(prefix):
@@ -76,7 +76,7 @@ def recorded(environments: Iterable[Mapping[str, str]], prefix: str) -> dict[str
 
 
 def changes_since(environments: Iterable[Mapping[str, str]], folder: Path) -> list[str]:
-    """In words, all that is different here. `folder` is the study's."""
+    """List in words all that is different here. `folder` is the study's."""
     changes, environments = [], list(environments)
     for key, values in recorded(environments, "").items():
         if not key.startswith(FILE):
@@ -87,7 +87,10 @@ def changes_since(environments: Iterable[Mapping[str, str]], folder: Path) -> li
 
 
 def edited_files(environments: Iterable[Mapping[str, str]], folder: Path) -> list[str]:
-    """A file that is not found is not among them. It may have been a cache."""
+    """Name the files that functions read, and that differ now.
+
+    A file that is not found is not among them. It may have been a cache.
+    """
     return [
         key
         for key, digests in recorded(environments, FILE).items()
@@ -104,13 +107,13 @@ def installed_version(package: str) -> str:
 
 
 def software_changes(one: Mapping[str, str], other: Mapping[str, str]) -> str:
-    """How `other` differs in what computes the numbers. Empty if it does not."""
+    """Say how `other` differs in what computes the numbers, or return "" if it does not."""
     changed = (name for name in ARITHMETIC if one.get(name) != other.get(name))
     return ", ".join(f"{name} {other.get(name)} in place of {one.get(name)}" for name in changed)
 
 
 def _core_digest() -> str:
-    """Tells apart two checkouts that have the same version number."""
+    """Hash the core's source, to tell apart two checkouts that have the same version number."""
     folder = Path(termsift_tasks.__file__).parent
     sources = (path.read_text("utf-8") for path in sorted(folder.rglob("*.py")))
     return hashlib.sha256("".join(sources).encode()).hexdigest()[:12]

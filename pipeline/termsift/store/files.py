@@ -26,25 +26,30 @@ Location = str | os.PathLike[str]
 
 
 class Files(ABC):
+    """Whole files by key, which is a path with `/` from the store's root."""
+
     @abstractmethod
     def get(self, key: str) -> bytes | None:
-        """None if there is no such file."""
+        """Return a file's content, or None if there is no such file."""
 
     @abstractmethod
     def put(self, contents: Mapping[str, bytes]) -> None:
-        """Each appears whole or not at all, in any order. A key has one writer at a time."""
+        """Write files.
+
+        Each appears whole or not at all, in any order. A key has one writer at a time.
+        """
 
     @abstractmethod
     def delete(self, key: str) -> None:
-        """It need not exist."""
+        """Delete a file, which need not exist."""
 
     @abstractmethod
     def names(self, folder: str) -> list[str]:
-        """What lies directly in a folder, which need not exist."""
+        """List what lies directly in a folder, which need not exist."""
 
     @abstractmethod
     def delete_all(self, keys: Iterable[str]) -> None:
-        """Files, or folders with all that they hold."""
+        """Delete files, or folders with all that they hold."""
 
     def get_all(self, keys: Iterable[str]) -> dict[str, bytes | None]:
         return {key: self.get(key) for key in keys}
@@ -65,7 +70,10 @@ class LocalFiles(Files):
             return None
 
     def put(self, contents: Mapping[str, bytes]) -> None:
-        """A draft has a fixed name, so one that a kill leaves behind is used up by the resume."""
+        """Write drafts, and rename them.
+
+        A draft has a fixed name, so one that a kill leaves behind is used up by the resume.
+        """
         paths = {self.root / f"{key}{DRAFT}": self.root / key for key in contents}
         changed = set().union(*(_make_folder(path.parent) for path in paths))
         try:
@@ -132,7 +140,7 @@ class MemoryFiles(Files):
 
 
 def _together[Result](action: Callable[..., Result], *arguments: Collection[Any]) -> list[Result]:
-    """`map`, with the waits for a disk or a server overlapping."""
+    """Do as `map` does, but let the waits for a disk or a server overlap."""
     if len(arguments[0]) < 2:
         return list(map(action, *arguments, strict=False))
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
@@ -159,7 +167,7 @@ def _write_durably(path: Path, content: bytes) -> None:
 
 
 def _make_folder(folder: Path) -> set[Path]:
-    """The folder, and those that got a new entry in making it."""
+    """Make a folder. Return it, and those that got a new entry on the way."""
     if folder.is_dir():
         return {folder}
     changed = _make_folder(folder.parent)
@@ -236,7 +244,7 @@ class RemoteFiles(Files):
 
 
 def files_at(location: Location | None) -> Files:
-    """From a path or a URL. None is memory."""
+    """Return the files at a path or a URL, or in memory for None."""
     if location is None:
         return MemoryFiles()
     text = os.fspath(location)

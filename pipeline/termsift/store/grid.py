@@ -24,6 +24,12 @@ class Chunk(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
+    """Divides the sweep into groups of cells, and the replications into columns.
+
+    A chunk is one group and one column. Within it, a slot is the place of a cell, and a row that of
+    a replication.
+    """
+
     sweep_shape: tuple[int, ...]
     group_shape: tuple[int, ...]
     column_length: int
@@ -31,7 +37,10 @@ class Grid:
 
     @classmethod
     def fitting(cls, sweep_shape: tuple[int, ...], row_seconds: float, row_bytes: int) -> Grid:
-        """Chunks of a few seconds' work. The replication count plays no part, as it may grow."""
+        """Size the chunks to a few seconds' work.
+
+        The replication count plays no part, as it may grow.
+        """
         rows = max(int(min(CHUNK_SECONDS / row_seconds, CHUNK_BYTES / row_bytes)), 1)
         length = max(rows // math.prod(sweep_shape), min(rows, FEWEST_REPLICATIONS))
         cells = rows // length
@@ -47,7 +56,7 @@ class Grid:
         return tuple(-(-n // k) for n, k in zip(self.sweep_shape, self.group_shape, strict=True))
 
     def chunks(self, replications: int) -> Iterator[Chunk]:
-        """Early replications of all cells come first, so that an unfinished store is balanced."""
+        """Yield early replications of all cells first, so that an unfinished store is balanced."""
         for column in range(-(-replications // self.column_length)):
             for group in range(math.prod(self.groups_shape)):
                 yield Chunk(group, column)
@@ -65,17 +74,17 @@ class Grid:
         )
 
     def cells(self, group: int) -> Ints:
-        """The numbers of a group's cells, in the group's own shape."""
+        """Return the numbers of a group's cells, in the group's own shape."""
         return np.asarray(self._cell_numbers[self.group_slices(group)])
 
     def slots(self, group: int) -> Ints:
-        """The cell at each place in a chunk's files, or -1 beyond the sweep's edge."""
+        """Return the cell at each place in a chunk's files, or -1 beyond the sweep's edge."""
         cells, slots = self.cells(group), np.full(self.group_shape, -1)
         slots[tuple(map(slice, cells.shape))] = cells
         return slots.ravel()
 
     def locate(self, cells: Ints) -> tuple[Ints, Ints]:
-        """The group and the slot of each of these cells."""
+        """Return the group and the slot of each of these cells."""
         groups = slots = np.zeros_like(cells)
         stride = math.prod(self.sweep_shape)
         for size, length in zip(self.sweep_shape, self.group_shape, strict=True):
@@ -89,7 +98,7 @@ class Grid:
         return range(start, min(start + self.column_length, limit))
 
     def below(self, chunk: Chunk, counts: Ints | int) -> Flags:
-        """By slot and row, whether it is among so many first replications of its cell."""
+        """Flag by slot and row the first `counts` replications of each cell."""
         slots = self.slots(chunk.group)
         ends = np.where(slots < 0, 0, counts if isinstance(counts, int) else counts[slots])
         if self.left_out:

@@ -43,13 +43,13 @@ def hex_checksum(content: bytes) -> bytes:
 
 
 def seal(table: dict[str, Any]) -> bytes:
-    """JSON whose first key holds the checksum of all the bytes after it."""
+    """Write jSON whose first key holds the checksum of all the bytes after it."""
     rest = json.dumps(table, separators=(",", ":")).encode()[1:]
     return _seal_of(rest) + rest
 
 
 def unseal(content: bytes) -> dict[str, Any] | None:
-    """None if it is damaged."""
+    """Read what `seal` wrote, or return None if it is damaged."""
     rest = content[SEAL_LENGTH:]
     return json.loads(b"{" + rest) if rest and content == _seal_of(rest) + rest else None
 
@@ -93,7 +93,7 @@ Record = list[Entry]  # by method
 
 
 def rows_of(record: Record, shape: tuple[int, int]) -> Rows:
-    """`shape` gives the slots and the rows."""
+    """Turn a record's runs into flags. `shape` gives the slots and the rows."""
     flags = np.zeros((len(Rows._fields), len(record), math.prod(shape)), bool)
     for method, entry in enumerate(record):
         for of_method, runs in zip(flags[:, method], entry[:3], strict=True):

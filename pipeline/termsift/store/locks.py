@@ -50,7 +50,10 @@ class Claim(NamedTuple):
 
 @contextmanager
 def locked(files: Files, subject: str) -> Iterator[Callable[[], None]]:
-    """For the time of a write. A long one must often call what this yields, to renew its claim."""
+    """Hold the lock on a subject.
+
+    A long write must often call what this yields, to renew its claim.
+    """
 
     def new_claim() -> Claim:
         return Claim(subject, _host(), os.getpid(), int(time.time()), secrets.token_hex(4))
@@ -84,14 +87,14 @@ def locked(files: Files, subject: str) -> Iterator[Callable[[], None]]:
 
 
 def wait_for_writers(files: Files, held_subject: str) -> None:
-    """Until all that are writing now have finished."""
+    """Wait until all that are writing now have finished."""
     for subject in {claim.subject for claim in _live_claims(files)} - {held_subject}:
         with locked(files, subject):
             pass
 
 
 def _live_claims(files: Files) -> Iterator[Claim]:
-    """Clears the dead ones away."""
+    """Yield the claims that are alive, and delete the dead ones."""
     for name in files.names(LOCKS):
         if parts := re.fullmatch(r"([^~]+)~([^~]*)~(\d+)~(\d+)~(\w+)", name):
             claim = Claim(parts[1], parts[2], int(parts[3]), int(parts[4]), parts[5])

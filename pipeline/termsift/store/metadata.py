@@ -30,7 +30,7 @@ MANIFEST = f"{UPKEEP}/manifest.json"
 SPARE = f"{UPKEEP}/skeleton.zip"  # as every format has called it
 SPARE_SEAL = len(hex_checksum(b""))
 LITTER = {".DS_Store", "desktop.ini", "Thumbs.db"}  # that file managers leave
-SUBJECT = "skeleton"  # of its lock
+METADATA_LOCK = "skeleton"  # as every format has called it
 
 
 class Metadata(NamedTuple):
@@ -40,7 +40,10 @@ class Metadata(NamedTuple):
 
 
 def is_begun(files: Files, label: str) -> bool:
-    """False where a store may be made. Anything that is not termsift's is refused."""
+    """Return whether there is a store, or False where one may be made.
+
+    Anything that is not termsift's is refused.
+    """
     names = set(files.names("")) - LITTER
     upkeep = {f"{UPKEEP}/{name}" for name in files.names(UPKEEP)} if UPKEEP in names else set()
     if upkeep & {MANIFEST, SPARE}:
@@ -85,7 +88,7 @@ def unsettled(contents: dict[str, bytes]) -> Metadata:
 
 
 def write_metadata(files: Files, contents: Mapping[str, bytes]) -> None:
-    """The caller holds the lock."""
+    """Write the spare copy, the files and the manifest. The caller holds the lock."""
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as spare:
         for key, content in contents.items():
@@ -102,7 +105,7 @@ def write_metadata(files: Files, contents: Mapping[str, bytes]) -> None:
 
 
 def whole_metadata(files: Files, label: str) -> dict[str, bytes]:
-    """From whichever copy is sound."""
+    """Read all files of the metadata, from whichever copy is sound."""
     checksums = read_manifest(files.get(MANIFEST))
     contents = {key: content for key, content in files.get_all(checksums or ()).items() if content}
     if _checksums(contents) != checksums:
@@ -119,7 +122,10 @@ def read_manifest(content: bytes | None) -> dict[str, int] | None:
 
 
 def read_spare(files: Files) -> dict[str, bytes] | None:
-    """None unless it is sound. The zip file's comment is the checksum of all that precedes it."""
+    """Read the spare copy, or return None if it is not sound.
+
+    The zip file's comment is the checksum of all that precedes it.
+    """
     content = files.get(SPARE) or b""
     if content[-SPARE_SEAL:] != hex_checksum(content[:-SPARE_SEAL]):
         return None
@@ -135,7 +141,10 @@ def lost(label: str) -> TermsiftError:
 
 
 def leads_outside(key: str) -> bool:
-    """A store may come from a stranger, and a repair writes the files that it names."""
+    """Return whether a key names a file outside the store.
+
+    A store may come from a stranger, and a repair writes the files that it names.
+    """
     path = PureWindowsPath(key)  # which knows both kinds of separator
     return bool(path.anchor) or ".." in path.parts
 

@@ -36,7 +36,10 @@ class Overlap(NamedTuple):
 
 
 def overlap(study: Study, store: Store, sides: tuple[str, str] = SIDES) -> Overlap:
-    """Cells are matched by their labels, and where the sweep's keys differ, by their settings."""
+    """Find which of a store's results a study can keep, and what differs.
+
+    Cells are matched by their labels, and where the sweep's keys differ, by their settings.
+    """
     old = {key: store.attributes[key] for key in ("seed", "precision")}
     new = {"seed": study.heading.seed, "precision": precision_table(study)}
     if is_tighter(new["precision"], old["precision"]):
@@ -89,7 +92,7 @@ def overlap(study: Study, store: Store, sides: tuple[str, str] = SIDES) -> Overl
 
 
 def in_stored_order(study: Study, store: Store) -> Study:
-    """If it differs only in the order of its methods and its sweep. Otherwise it stays as it is."""
+    """Put a study's methods and sweep in the store's order, if only their order differs."""
     sweep, labels, methods = study.sweep, store.labels, store.methods
     study_labels = sweep.listed_labels
     is_same_set = {key: set(values) for key, values in study_labels.items()} == {
@@ -113,7 +116,7 @@ def in_stored_order(study: Study, store: Store) -> Study:
 
 
 def is_tighter(precision: Any, than: Any) -> bool:
-    """Whether it only asks for a smaller error, or for that of other cells."""
+    """Return whether a precision only asks for a smaller error, or for that of other cells."""
     if not (precision and than):
         return False
     apart = {"standard_error": 0, "where": None}
@@ -143,7 +146,10 @@ def table_differences(
 def _nearest(
     study: Study, cells: list[int], stored: Table, sides: tuple[str, str]
 ) -> tuple[int, dict[str | None, list[str]]]:
-    """The cell that is most like the stored one, and its differences: by method, or under None."""
+    """Find the cell that is most like the stored one, and list its differences.
+
+    They are by method, or under None if all methods share them.
+    """
     tried = {}
     for cell in cells:
         new = study.settings[cell]
@@ -177,7 +183,10 @@ def _parts(experiment: Experiment) -> Table:
 
 
 def _with_defaults(table: Any, settings: Any) -> Any:
-    """A setting that did not exist when the table was stored had the effect of its default."""
+    """Fill in the settings that a stored table lacks.
+
+    A setting that did not exist when the table was stored had the effect of its default.
+    """
     if not isinstance(table, dict):
         return table
     if dataclasses.is_dataclass(settings):
@@ -192,13 +201,16 @@ def _with_defaults(table: Any, settings: Any) -> Any:
 
 
 def _cell_labels(labels: dict[str, list[Any]], keys: list[str]) -> Iterator[tuple[str, ...]]:
-    """Each cell's values of these keys, as KEY=VALUE."""
+    """Return each cell's values of these keys, as KEY=VALUE."""
     texts = ([f"{key}={_spelt(value)}" for value in values] for key, values in labels.items())
     places = [list(labels).index(key) for key in keys]
     return (tuple(cell[place] for place in places) for cell in itertools.product(*texts))
 
 
 def _spelt(label: Any) -> str:
-    """One more value can turn a key's integers into floats, or its numbers into text."""
+    """Write a label in the same way, whatever its type.
+
+    One more value can turn a key's integers into floats, or its numbers into text.
+    """
     text = label if isinstance(label, str) else json.dumps(label)
     return re.sub(r"^(-?\d+)\.0$", r"\1", text)

@@ -35,7 +35,10 @@ def open_results(path: Location) -> xr.Dataset:
 
 
 def as_dataset(store: Store) -> xr.Dataset:
-    """Text is of dtype `object` and attributes are flat, as xarray's methods and netCDF need."""
+    """Show a store as a lazy dataset.
+
+    Text is of dtype `object` and attributes are flat, as xarray's methods and netCDF need.
+    """
     # Naming the backend by its class spares xarray a search through every installed plug-in.
     dataset = xr.open_dataset(
         cast(Any, store.backend),
@@ -72,13 +75,13 @@ def as_dataset(store: Store) -> xr.Dataset:
 
 
 def cell_names(labels: Mapping[str, Any]) -> list[str]:
-    """Such as `sd = 0.1, lags = 2`, for each combination of these arrays' values."""
+    """Name each combination of these arrays' values, as in `sd = 0.1, lags = 2`."""
     cells = combinations({key: values.tolist() for key, values in labels.items()})
     return list(map(describe_cell, cells))
 
 
 def table_attribute(dataset: xr.Dataset, name: str) -> Any:
-    """An attribute such as `sweep`, `settings` or `precision`. Empty if the dataset has lost it."""
+    """Decode an attribute such as `sweep` or `settings`. It is empty if the dataset has lost it."""
     value = dataset.attrs.get(name, {})
     return json.loads(value) if isinstance(value, str) else value
 

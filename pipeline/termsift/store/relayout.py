@@ -15,8 +15,8 @@ from termsift.store.integrity import RECORDS, Damaged, Record, seal, unseal
 from termsift.store.locks import wait_for_writers
 from termsift.store.metadata import (
     MEASURED,
+    METADATA_LOCK,
     RESOLVED,
-    SUBJECT,
     UPKEEP,
     ZARR_JSON,
     unsettled,
@@ -32,14 +32,17 @@ ZARR_NAME = re.compile(r"(zarr\.json|c|(c\.)?\d[\d.]*)(\.partial)?")  # any othe
 
 
 def lay_out_anew(origin: Origin, renew: Callable[[], None]) -> None:
-    """The caller holds the metadata's lock, and `renew` keeps it. Damaged rows count as lost."""
+    """Copy a store's results into the layout of `origin.study`, and delete the old files.
+
+    The caller holds the metadata's lock, and `renew` keeps it. Damaged rows count as lost.
+    """
     old, files = origin.store, origin.store.files
     # A new `id` stops every writer that is at work on the old layout.
     contents = whole_metadata(files, old.label)
     root = json.loads(contents[ZARR_JSON])
     root["attributes"]["id"] = uuid.uuid4().hex
     write_metadata(files, contents | {ZARR_JSON: json.dumps(root, indent=2).encode()})
-    wait_for_writers(files, SUBJECT)
+    wait_for_writers(files, METADATA_LOCK)
     old = origin.store = Store(files, old.label)
     origin.records |= old.records(lambda chunk: not _has_lost_rows(origin.records.get(chunk)))
 
@@ -67,7 +70,10 @@ def lay_out_anew(origin: Origin, renew: Callable[[], None]) -> None:
 
 
 def remove_leftovers(store: Store) -> None:
-    """Of the layout that was left, or of one that a kill left unfinished. The lock is held."""
+    """Delete the files of an earlier layout, or of one that a kill left unfinished.
+
+    The caller holds the metadata's lock.
+    """
     if note := unseal(store.files.get(LEFTOVERS) or b""):
         _clear(store, filter(_is_array, note["arrays"]))
     store.files.delete(LEFTOVERS)
@@ -91,7 +97,7 @@ def _clear(store: Store, arrays: Iterable[str]) -> None:
 
 
 def _is_array(path: str) -> bool:
-    """Whether an array can lie there. A store may come from a stranger."""
+    """Return whether an array can lie there. A store may come from a stranger."""
     *group, name = path.split("/")
     return (
         group in ([], [MEASURED], [RESOLVED])

@@ -37,7 +37,7 @@ from termsift.store.zarr_access import CheckedView, decode
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError
 
-RECORDS_KEPT = 256
+RECORDS_KEPT = 256  # in memory
 READ_ATTEMPTS = 5
 
 
@@ -83,7 +83,7 @@ class Store:
         return CheckedView(self.metadata.contents, self._fetch)
 
     def array(self, name: str) -> NDArray[Any]:
-        """One of the small arrays."""
+        """Read one of the small arrays."""
         return np.asarray(zarr.open_array(self.backend, path=name, mode="r", zarr_format=3)[...])
 
     @property
@@ -111,13 +111,13 @@ class Store:
 
     @cached_property
     def revisions(self) -> Ints:
-        """By cell and method: the revision of the numbers."""
+        """The revision of the stored numbers, by cell and method."""
         shape = math.prod(self.grid.sweep_shape), self.method_count
         return self.format.revisions(self.array, shape)
 
     @cached_property
     def optimum_from(self) -> Ints:
-        """By cell and method: the exact method that its `optimality_gap` refers to, or -1."""
+        """The exact method that `optimality_gap` refers to or else -1, by cell and method."""
         return self.array(OPTIMUM_FROM)
 
     @property
@@ -126,7 +126,7 @@ class Store:
         return "missed" in self.variables and "false_discovery" not in self.variables
 
     def read(self, chunk: Chunk, name: str) -> NDArray[Any]:
-        """One variable of a chunk, with shape (cells, methods, replications, ...)."""
+        """Read one variable of a chunk, with shape (cells, methods, replications, ...)."""
         is_cell = self.grid.slots(chunk.group) >= 0
         length = len(self.grid.replications(chunk, self.replications))
         inside = np.s_[slice(None) if is_cell.all() else is_cell, :, :length]
@@ -135,17 +135,17 @@ class Store:
         return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
 
     def values(self, chunk: Chunk, name: str, method: int) -> NDArray[Any]:
-        """One method's, by slot and row."""
+        """Read one variable of a chunk for one method, by slot and row."""
         return self._decoded(chunk, name, method)[:, method % self._methods_per_file]
 
     def blank(self, name: str) -> NDArray[Any]:
-        """As `values` of a chunk that is pending."""
+        """Make an array like those of `values`, in which all is missing."""
         further = self.chunk_shapes[name][len(self.chunk_shapes["status"]) :]
         variable = self.variables[name]
         return np.full((*self.rows_shape, *further), variable.fill, variable.array_type)
 
     def content(self, chunk: Chunk, name: str, method: int) -> bytes | None:
-        """A file of results, or None if all its values are missing."""
+        """Read and check a file of results, or return None if all its values are missing."""
         key = self.key(chunk, name, method)
         record = self._recent.get(chunk) or self.record(chunk)
         for _ in range(READ_ATTEMPTS):  # a run may be replacing both the file and its record
@@ -180,7 +180,10 @@ class Store:
         return f"{RECORDS}/{self.separator.replace('/', '-').join(numbers)}.json"
 
     def record(self, chunk: Chunk) -> Record | None:
-        """It has more entries than there are methods, if another run has since added some."""
+        """Read a chunk's record, or return None if it has none.
+
+        It has more entries than there are methods if another run has since added some.
+        """
         record = self._parsed(chunk, self.files.get(self.record_key(chunk)))
         if record is None:
             self._check_layout()
@@ -203,7 +206,7 @@ class Store:
         )
 
     def _decoded(self, chunk: Chunk, name: str, method: int) -> NDArray[Any]:
-        """A file's values, by slot, method and row."""
+        """Return a file's values, by slot, method and row."""
         slots, length = self.rows_shape
         further = self.chunk_shapes[name][len(self.chunk_shapes["status"]) :]
         shape, variable = (slots, self._methods_per_file, length, *further), self.variables[name]
@@ -231,7 +234,7 @@ class Store:
         return record
 
     def _check_layout(self) -> None:
-        """Otherwise results that have moved to other files would pass for pending."""
+        """Refuse a store that was laid out anew, whose results would pass for pending."""
         if self.metadata.is_settled and self.layout.encode() not in (
             self.files.get(ZARR_JSON) or b""
         ):
@@ -241,7 +244,7 @@ class Store:
             )
 
     def _fetch(self, key: str) -> bytes | None:
-        """Any file that Zarr asks for."""
+        """Read and check any file that Zarr asks for."""
         if key in self.metadata.checksums:
             content = self.files.get(key)
             if checksum(content) != self.metadata.checksums[key]:

@@ -26,7 +26,7 @@ CODE_KEYS = ("function", "estimator", "algorithm")
 
 
 def study_of(store: Store, source: StudySource | None) -> tuple[Study, Overlap]:
-    """The study that made a store: from `source`, or else rebuilt from the store itself.
+    """Return the study that made a store: from `source`, or else rebuilt from the store itself.
 
     Some of its methods may have changed since.
     """
@@ -54,7 +54,10 @@ def study_of(store: Store, source: StudySource | None) -> tuple[Study, Overlap]:
 
 
 def stored_study(store: Store) -> Study:
-    """Imports any functions of the user's that it names, looking first in the current folder."""
+    """Rebuild a store's study.
+
+    This imports any functions that it names, looking first in the current folder.
+    """
     check_options_are_held(store, "Pass the study itself from Python, as study=")
     with located("Name the study's file with --study, or mend this"):
         return study_from([store], store.labels, store.settings)
@@ -68,7 +71,7 @@ def check_options_are_held(store: Store, mend: str) -> None:
 
 
 def code_named(tables: Any) -> list[str]:
-    """Each `module:function` that building these stored tables would import."""
+    """Return each `module:function` that building these stored tables would import."""
     if isinstance(tables, list):
         return list(dict.fromkeys(name for table in tables for name in code_named(table)))
     if not isinstance(tables, dict):
@@ -79,14 +82,14 @@ def code_named(tables: Any) -> list[str]:
 
 
 def in_words(code: Iterable[str]) -> str:
-    """A stranger's text must not command the terminal."""
+    """Quote names of code, so that a stranger's text cannot command the terminal."""
     return ", ".join(repr(name.partition("#")[0]) for name in code)
 
 
 def study_from(
     stores: Sequence[Store], labels: Table, cells: Sequence[Table], folder: Path | None = None
 ) -> Study:
-    """A study of these cells, with the first store's heading and any store's measured data.
+    """Build a study of these cells, with the first store's heading and any store's measured data.
 
     Any code that it needs is named first, and looked for in `folder`, or else the current one.
     """

@@ -42,7 +42,10 @@ Environments = Sequence[Sequence[dict[str, str]]]  # by method
 
 
 def add_rows(store: Store, chunk: Chunk, new: Rows, fill: Fill, environments: Environments) -> None:
-    """A row that is finished already stays as it is."""
+    """Store the `new` rows of a chunk, whose values `fill` gives.
+
+    A row that is finished already stays as it is.
+    """
 
     def joined(old: Rows) -> Rows:
         return Rows(*map(np.logical_or, old, new, strict=False))
@@ -51,7 +54,7 @@ def add_rows(store: Store, chunk: Chunk, new: Rows, fill: Fill, environments: En
 
 
 def mark_not_needed(store: Store, chunk: Chunk, stops: Ints) -> None:
-    """Each cell of the sweep needs no replication from its stop on."""
+    """Mark a chunk's pending rows as not needed, from each cell's stop on."""
     beyond = store.grid.below(chunk, NEVER) & ~store.grid.below(chunk, stops)
     if (beyond & store.rows(store.record(chunk)).pending).any():
         _change(store, chunk, lambda old: old._replace(not_needed=old.not_needed | beyond))
@@ -62,7 +65,10 @@ def clear_marks(store: Store, chunk: Chunk) -> None:
 
 
 def failed_rows(store: Store, chunk: Chunk) -> Flags:
-    """By method, slot and row. A measure that fails leaves only its message."""
+    """Flag by method, slot and row where a function failed.
+
+    A measure that fails leaves only its message.
+    """
     if "error" not in store.variables:
         return store.rows(None).done
     methods = range(store.method_count)
@@ -79,7 +85,10 @@ def reopen_failed(store: Store, chunk: Chunk, replications: int) -> None:
 
 
 def written_off(store: Store, chunk: Chunk, methods: set[int]) -> Record:
-    """The record in which these methods' rows are lost. If it is itself damaged, all rows are."""
+    """Return the record in which these methods' rows are lost.
+
+    If it is itself damaged, all rows are.
+    """
     record = None
     with suppress(Damaged):
         record = store.record(chunk)
@@ -92,14 +101,20 @@ def written_off(store: Store, chunk: Chunk, methods: set[int]) -> Record:
 
 
 def write_off(store: Store, chunk: Chunk, methods: set[int]) -> None:
-    """The record comes first, so that whenever a kill strikes, the loss can still be seen."""
+    """Mark these methods' rows as lost, and delete their files.
+
+    The record comes first, so that whenever a kill strikes, the loss can still be seen.
+    """
     with _locked(store, chunk):
         _put_record(store, chunk, written_off(store, chunk, methods))
         store.files.delete_all(store.key(chunk, n, m) for n in store.variables for m in methods)
 
 
 def remove_drafts(store: Store) -> None:
-    """Of records. Any other draft that a kill leaves is used up when its rows are computed."""
+    """Delete the drafts of records that a kill has left.
+
+    Any other draft is used up when its rows are computed.
+    """
     for name in store.files.names(RECORDS):
         # The array's own metadata lies among them, and is written under another lock.
         if name.endswith(DRAFT) and name != f"{ZARR_JSON}{DRAFT}":
@@ -108,7 +123,7 @@ def remove_drafts(store: Store) -> None:
 
 
 def is_in_place(store: Store) -> bool:
-    """False on a worker that cannot see the store, or once another has taken its path."""
+    """Return False on a worker that cannot see the store, or once another has taken its path."""
     return store.attributes["id"].encode() in (store.files.get(ZARR_JSON) or b"")
 
 
@@ -123,6 +138,10 @@ def _change(
     fill: Fill = lambda name, method, values: None,
     environments: Environments = (),
 ) -> None:
+    """Apply `edit` to a chunk's rows, and write the files that this changes.
+
+    The record is written twice: first to accept the old files and the new, and then only the new.
+    """
     with _locked(store, chunk):
         record = store.record(chunk) or [NO_ENTRY] * store.method_count
         before = store.rows(record)
@@ -165,7 +184,7 @@ def _change(
 def _new_files(
     store: Store, chunk: Chunk, before: Rows, after: Rows, fill: Fill
 ) -> Iterator[tuple[tuple[str, int], bytes | None]]:
-    """By variable and method, for all that may have changed. A blank file is left out, as None."""
+    """Yield each file that may have changed, by variable and method. A blank one is None."""
     kept = before.done & after.done
 
     def values(name: str, method: int) -> NDArray[Any]:
@@ -198,7 +217,10 @@ def _new_files(
 
 @contextmanager
 def _locked(store: Store, chunk: Chunk) -> Iterator[None]:
-    """The second look is the one that a run which lays the store out anew relies on."""
+    """Hold a chunk's lock, if the store is still in place.
+
+    `lay_out_anew` relies on the second check, which is made under the lock.
+    """
     assert store.format.is_current, "An older format is laid out anew before it is written to."
     _check_in_place(store)
     with locked(store.files, store.record_key(chunk).partition("/")[2]):
@@ -218,7 +240,10 @@ def _check_in_place(store: Store) -> None:
 def _put_record(
     store: Store, chunk: Chunk, record: Record, coming: Sequence[tuple[int, Entry]] = ()
 ) -> None:
-    """A method's `coming` entry takes over as soon as its `status` file is there."""
+    """Write a chunk's record.
+
+    A method's `coming` entry takes over as soon as its `status` file is there.
+    """
     table = {
         "layout": store.layout,
         "methods": [entry._asdict() for entry in record],

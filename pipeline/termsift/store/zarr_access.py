@@ -28,7 +28,7 @@ def encode(values: NDArray[Any]) -> bytes:
 
 
 def decode(content: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """The caller has checked the file against its record."""
+    """Undo `encode`. The caller has checked the file against its record."""
     compressed = memoryview(content)[:-4]
     if dtype.kind == "O":
         return np.array(VLenUTF8().decode(Blosc().decode(compressed)), dtype).reshape(shape)

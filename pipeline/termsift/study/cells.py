@@ -39,7 +39,7 @@ class CellBuilder:
         self._last: Experiment | None = None
 
     def experiment(self, tables: Table) -> Experiment:
-        """The cell that these tables describe, with every setting checked."""
+        """Build the cell that these tables describe, with every setting checked."""
         tables = _with_preset(tables)
         system = as_table(tables.get("system", {}), "system")
         # What a store holds was checked when it was written, and opening it must run nothing.
@@ -88,7 +88,10 @@ class CellBuilder:
         return self._last
 
     def _once[Kind](self, make: Callable[..., Kind], *tables: Any, **more: Any) -> Kind:
-        """Most tables are the same in every cell. Those that hold more than values are not kept."""
+        """Build a part once for all the cells that have the same tables for it.
+
+        A part with a user's function, or with tables that JSON cannot hold, is built each time.
+        """
         try:
             key = json.dumps([make.__name__, tables])
         except TypeError, ValueError:

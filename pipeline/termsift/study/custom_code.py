@@ -81,7 +81,10 @@ class CustomCode:
         return family
 
     def method(self, table: Table) -> Method:
-        """A key that both the code and termsift have is the code's, unless there are `options`."""
+        """Build a method from a function or an estimator.
+
+        A key that both the code and termsift have is the code's, unless there are `options`.
+        """
         table = with_class(table)
         code = self._loaded(table["function"])
         kind = EstimatorMethod if is_estimator(code.function) else FunctionMethod
@@ -103,7 +106,7 @@ class CustomCode:
         return build(kind, table)
 
     def measure(self, name: str, value: Any) -> CustomMeasure | None:
-        """None asks for one of termsift's own."""
+        """Build a user's measure, or return None if the value asks for one of termsift's."""
         if value is True:
             return None
         table = {"function": value} if is_code(value) else as_table(value, f"measures.{name}")
@@ -119,7 +122,10 @@ class CustomCode:
         return build(kind, table)
 
     def _with_options(self, kind: Any, table: Table) -> Table:
-        """Keys that termsift does not use itself are the function's options."""
+        """Load a table's function, and gather its options.
+
+        Keys that termsift does not use itself are the function's options.
+        """
         from termsift.study.functions import Guard
 
         function = self._loaded(table.pop("function"))
@@ -147,7 +153,7 @@ class CustomCode:
 
 
 def is_stored(function: Any) -> bool:
-    """Whether it is named by a store, which adds its fingerprint."""
+    """Return whether it is named by a store, which adds its fingerprint."""
     return "#" in function if isinstance(function, str) else hasattr(function, "fingerprint")
 
 
@@ -156,7 +162,7 @@ def is_code(value: Any) -> bool:
 
 
 def _with_one_truth(system: CustomSystem) -> CustomSystem:
-    """As a trial calls its function."""
+    """Fix a system's true terms at their first draw that works, so that it can be tried."""
     for trial in range(TRIAL_REPLICATIONS):
         try:
             (options,) = system.options_of(Streams(0, np.array([trial])))

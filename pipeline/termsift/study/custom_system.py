@@ -12,7 +12,7 @@ from termsift_tasks.user_code import recording_failure
 
 
 def check_signals(system: CustomSystem, must_work: bool) -> None:
-    """Call its function, which must return the output and `inputs`, and nothing else.
+    """Call a system's function, which must return the output and `inputs`, and nothing else.
 
     Args:
         must_work: a function that always fails is refused. In a later cell of a sweep, that
@@ -53,7 +53,10 @@ def check_signals(system: CustomSystem, must_work: bool) -> None:
 def as_offered(
     true_terms: Mapping[str, float], candidates: tuple[str, ...], unoffered: Sequence[str]
 ) -> dict[str, float]:
-    """The true terms under their candidates' names. Only those in `unoffered` may have none."""
+    """Return the true terms under their candidates' names.
+
+    Only those in `unoffered` may have none.
+    """
     matched: dict[str, float] = {}
     for term, coefficient in true_terms.items():
         try:

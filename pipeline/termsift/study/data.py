@@ -91,12 +91,12 @@ class DataReader:
 
 
 def digest(values: Floats) -> str:
-    """The name under which a store keeps these data."""
+    """Return the name under which a store keeps these data."""
     return hashlib.sha256(values.tobytes()).hexdigest()[:16]
 
 
 def _stretch(signals: Signals, first: int, last: int) -> Floats:
-    """The samples of some rows, which are counted in the table's own order."""
+    """Return the samples of some rows, which are counted in the table's own order."""
     places = np.arange(signals.values.shape[1]) if signals.places is None else signals.places
     if not first < last <= len(places):
         raise TermsiftError(

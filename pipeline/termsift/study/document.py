@@ -16,7 +16,7 @@ StudySource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def read_document(study: StudySource) -> tuple[Table, Path]:
-    """The study's tables, and the folder that its file names and modules are relative to."""
+    """Return the study's tables, and the folder that its file names and modules are relative to."""
     if isinstance(study, Mapping):
         return {"name": "study", **study}, Path.cwd()
     if not isinstance(study, str | os.PathLike):
@@ -51,7 +51,7 @@ def as_table(value: Any, name: str) -> Table:
 
 
 def leaves(table: Table, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value of nested tables, under its dotted key."""
+    """Return each value of nested tables, under its dotted key."""
     for key, value in table.items():
         if isinstance(value, dict):
             yield from leaves(value, f"{path}{key}.")

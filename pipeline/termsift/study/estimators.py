@@ -10,12 +10,12 @@ SIMPLE = (str, int, float, type(None))
 
 
 def is_estimator(thing: Any) -> bool:
-    """Whether it is an object or a class in scikit-learn's style."""
+    """Return whether it is an object or a class in scikit-learn's style."""
     return callable(getattr(thing, "fit", None))
 
 
 def with_class(table: Table) -> Table:
-    """A method's table, with an estimator object under `function` replaced by its class."""
+    """Return a method's table, with an estimator object under `function` replaced by its class."""
     estimator = table["function"]
     if isinstance(estimator, type) or not is_estimator(estimator):
         return table
@@ -26,7 +26,7 @@ def with_class(table: Table) -> Table:
 
 
 def _parameters(estimator: Any) -> Table:
-    """Those that are not at their defaults."""
+    """Return an estimator's parameters that are not at their defaults."""
     declared = inspect.signature(type(estimator)).parameters
     if hasattr(estimator, "get_params"):
         values = estimator.get_params(deep=False)

@@ -34,7 +34,7 @@ def fingerprint(function: Callable[..., Any]) -> str:
 
 
 def users_modules(function: Callable[..., Any]) -> list[ModuleType]:
-    """The modules of the user's own that the function draws on."""
+    """Return the modules of the user's own that the function draws on."""
     seen: dict[Any, Any] = {}
     list(_behaviour(function, seen))
     modules = {inspect.getmodule(value) for value in seen.values()}
@@ -46,7 +46,7 @@ def is_users_module(name: str, file: str | None) -> bool:
 
 
 def is_users(thing: Any) -> bool:
-    """Whether a module, class or function is not part of an installed library."""
+    """Return whether a module, class or function is not part of an installed library."""
     module = thing if isinstance(thing, ModuleType) else inspect.getmodule(thing)
     if module is None or module.__name__ == "__main__":
         return True
@@ -54,7 +54,7 @@ def is_users(thing: Any) -> bool:
 
 
 def _behaviour(value: Any, seen: dict[Any, Any], names: tuple[str, ...] = ()) -> Iterator[str]:
-    """Text that changes with a function's code, or with the user's code and data that it uses."""
+    """Yield text that changes with a function's code, or with the user's code and data in it."""
     if isinstance(value, str | bytes | int | float | complex | range | slice | np.generic | None):
         yield repr(value)
         return
@@ -110,7 +110,10 @@ def _behaviour(value: Any, seen: dict[Any, Any], names: tuple[str, ...] = ()) ->
 
 
 def _global(namespace: dict[str, Any], name: str) -> Any:
-    """A lazy import is made now. One that fails is left for the function to trip over."""
+    """Look up a global, and make a lazy import now.
+
+    One that fails is left for the function to trip over.
+    """
     if isinstance(namespace.get(name), LazyImportType):
         with suppress(Exception):
             namespace[name] = namespace[name].resolve()
@@ -124,7 +127,7 @@ def _attribute(module: ModuleType, name: str) -> Any:
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
-    """Its instructions, with those of the functions and comprehensions within it."""
+    """Yield the code's instructions, with those of the functions and comprehensions within it."""
     for step in dis.get_instructions(code):
         yield from _steps(step.argval) if isinstance(step.argval, CodeType) else [step]
 
@@ -134,13 +137,16 @@ def _globals_read(code: CodeType) -> Iterator[str]:
 
 
 def _imported_within(code: CodeType) -> Iterator[ModuleType]:
-    """The user's modules that a function imports only when it runs."""
+    """Return the user's modules that a function imports only when it runs."""
     names = (step.argval for step in _steps(code) if step.opname == "IMPORT_NAME")
     return filter(None, map(_imported_if_users, names))
 
 
 def _imported_if_users(name: str) -> ModuleType | None:
-    """A library is not imported. A module that fails is left for the function to trip over."""
+    """Import a module, unless it is a library's.
+
+    One that fails is left for the function to trip over.
+    """
     with suppress(Exception):
         spec = find_spec(name.partition(".")[0])
         if spec and spec.has_location and is_users_module(name, spec.origin):

@@ -90,7 +90,7 @@ class UserFunction:
         self._fatal: dict[int, str] = {}  # by the hash of a call's arguments
 
     def guarded(self, guard: Guard, session: str) -> UserFunction:
-        """Functions of one `session` share their processes."""
+        """Return a copy with this guard. Functions of one `session` share their processes."""
         function = object.__new__(UserFunction)
         vars(function).update(vars(self), guard=guard, session=session, _fatal={})
         return function
@@ -133,7 +133,7 @@ class UserFunction:
         return self.function(*arguments, **options)
 
     def __getstate__(self) -> tuple[str, bytes]:
-        """By value, so that workers run this very code without having to import it."""
+        """Pickle by value, so that workers run this very code without having to import it."""
         for module in self._modules:
             if module.__name__ in sys.modules:  # otherwise it goes by value unasked
                 cloudpickle.register_pickle_by_value(module)
@@ -170,7 +170,7 @@ class UserFunction:
 
 
 def load_function(reference: Any, folder: Path) -> UserFunction:
-    """From the function itself, or from `module:function` with `folder` searched first."""
+    """Wrap a function, or import `module:function` with `folder` searched first."""
     if isinstance(reference, UserFunction):
         return reference
     if callable(reference):
@@ -212,7 +212,10 @@ def _imported(name: str, folder: Path) -> ModuleType:
 
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """Python would reuse a module of the same name from another folder, or from before an edit."""
+    """Look for modules in `folder` first, and forget those that are stale.
+
+    Python would reuse a module of the same name from another folder, or from before an edit.
+    """
     importlib.invalidate_caches()
     beside = {module.name for module in pkgutil.iter_modules([str(folder)])} - {"__main__"}
     loaded = _users_files(beside)
@@ -230,7 +233,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
 
 def _users_files(packages: set[str]) -> dict[str, str]:
-    """The files of the imported modules that have these top-level names."""
+    """Return the files of the imported modules that have these top-level names."""
     names = [name for name in list(sys.modules) if name.partition(".")[0] in packages]
     files = {name: getattr(sys.modules[name], "__file__", "") for name in names}
     return {name: file for name, file in files.items() if is_users_module(name, file)}

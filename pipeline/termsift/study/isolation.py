@@ -51,7 +51,10 @@ class Unsendable(CannotCall):
 
 
 def call_isolated(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Reply:
-    """`function` is a `UserFunction`. A process that is killed from outside gets a second try."""
+    """Call a `UserFunction` in this thread's child process.
+
+    A process that is killed from outside gets a second try.
+    """
     for _ in range(2):
         # A new study gets a new process, which imports the user's modules as they are now.
         owner = (function.session, os.getpid(), os.getcwd())  # noqa: PTH109
@@ -145,7 +148,7 @@ def _stop(process: Any, end_group: Callable[[], object], parent: int) -> None:
 
 
 def serve() -> None:
-    """The child's whole life: answer requests until the parent is gone, or has no more."""
+    """Answer requests in the child process, until the parent is gone or has no more."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)

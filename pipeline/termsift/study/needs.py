@@ -46,7 +46,10 @@ class Needs:
             self._add(file_key(path, self.folder.resolve()), Path(path))
 
     def add_data(self, file: object) -> None:
-        """A file outside the study's folder is left out, since the store holds its values."""
+        """Note a study's data file.
+
+        A file outside the study's folder is left out, since the store holds its values.
+        """
         if isinstance(file, str | Path):
             path, folder = (
                 (self.folder / Path(file).expanduser()).absolute(),
@@ -88,7 +91,7 @@ class Needs:
 
 @functools.lru_cache(256)
 def _imports(root: Path, key: str, digest: str) -> list[str]:
-    """Every name that a file may import, also within its functions."""
+    """Return every name that a file may import, also within its functions."""
     names, package = [], key.split("/")[:-1]
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse((root / key).read_bytes())):
@@ -102,7 +105,7 @@ def _imports(root: Path, key: str, digest: str) -> list[str]:
 
 
 def package_versions(modules: Iterable[str]) -> dict[str, str]:
-    """Of the installed packages that these top-level modules belong to."""
+    """Return the versions of the installed packages that these top-level modules belong to."""
     names = {name for name in modules if not name.startswith(("_", "termsift"))}
     found = (_versions(name) for name in names - sys.stdlib_module_names)
     return dict(sorted(pair for pairs in found for pair in pairs))
@@ -123,7 +126,7 @@ def _packages() -> Mapping[str, list[str]]:
 
 
 def as_toml(document: Table) -> str:
-    """A study from Python as a file. Empty if it holds something that no file can name."""
+    """Write a study from Python as a file, or return "" if it holds what no file can name."""
     tables = dict(document)
     try:
         if isinstance(methods := tables.get("methods"), Mapping):
@@ -134,7 +137,7 @@ def as_toml(document: Table) -> str:
 
 
 def with_heading(text: str, heading: Table) -> str:
-    """The study file, with these values for the keys at its top."""
+    """Return the study file, with these values for the keys at its top."""
     document = tomllib.loads(text)
     changed = {key: value for key, value in heading.items() if document.get(key) != value}
     edited = text
@@ -173,6 +176,6 @@ def _reference(code: Any) -> str:
 
 
 def is_importable(reference: str) -> bool:
-    """Whether another session could find a function by its name, `module:function`."""
+    """Return whether another session could find a function by its name, `module:function`."""
     module, _, name = reference.partition(":")
     return module != "__main__" and name.isidentifier()

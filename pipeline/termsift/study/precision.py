@@ -57,19 +57,21 @@ class Precision:
         sweep.matching(self.where or {})
 
     def judged(self, methods: Sequence[str]) -> list[int]:
-        """The places of the methods whose error counts."""
+        """Return the places of the methods whose error counts."""
         named = set(self.methods or methods) - {self.against}
         return [place for place, name in enumerate(methods) if name in named]
 
     def checkpoints(self) -> Iterator[int]:
-        """The only counts at which a cell may stop, whatever the workers or `replications`."""
+        """Yield the only counts at which a cell may stop, whatever the workers or the limit."""
         count = self.at_least
         while True:
             yield count
             count = math.ceil(count * GROWTH)
 
     def is_reached(self, count: Ints, squares: Floats, whole: bool) -> bool:
-        """From each method's count and centred sum of squares of the measure, which may be `whole`.
+        """Judge one cell by each method's count and centred sum of squares of the measure.
+
+        `whole` says that the measure is an integer.
 
         A method that never gives the measure, as FSP gives no `iterations`, has no say.
         """

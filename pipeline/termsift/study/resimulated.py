@@ -37,7 +37,7 @@ class Resimulated(Measured):
         }
 
     def equation_terms(self) -> Sum | None:
-        """Those of every output, so that automatic candidates list them all by name.
+        """Return the terms of every output, so that automatic candidates list them all by name.
 
         Switched terms already have their family's names, in `truth`.
         """
@@ -71,7 +71,7 @@ class Resimulated(Measured):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ResimulatedOde(Measured):
-    """The same for differential equations. The last of `values` is the time."""
+    """As `Resimulated`, for differential equations. The last of `values` is the time."""
 
     model: dict[str, Any]
     subsample: float = 1.0

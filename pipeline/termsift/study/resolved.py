@@ -19,7 +19,7 @@ from termsift_tasks.sources.source import Source
 
 
 def resolved_tables(experiments: Iterable[Experiment]) -> list[Table]:
-    """Plain values from which `CellBuilder` builds the same experiments, whatever its defaults.
+    """Return tables from which `CellBuilder` builds the same cells, whatever its defaults.
 
     Cells that share their candidates or a method share its table.
     """
@@ -59,7 +59,7 @@ def _other_tables(experiment: Experiment) -> Table:
 
 
 def measured_data(source: Source) -> Measured | None:
-    """Those that a store keeps a copy of."""
+    """Return the data that a store keeps a copy of, if the source has any."""
     if isinstance(source, PlantedDesign):
         return source.table
     return source if isinstance(source, Measured) else None
@@ -90,7 +90,7 @@ def plain_settings(value: Any) -> Any:
 
 
 def _plain_option(value: Any) -> Any:
-    """What JSON would not give back as it was is stood for by its fingerprint."""
+    """Keep an option that JSON gives back as it was, and replace any other by its fingerprint."""
     from termsift.study.fingerprint import fingerprint
 
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):

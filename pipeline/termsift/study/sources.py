@@ -43,7 +43,7 @@ def build_source(tables: Table, is_series: bool, reader: DataReader, code: Custo
 
 
 def _design_table(data: Table, reader: DataReader) -> Measured:
-    """Its first signal only lends its name to the simulated output."""
+    """Read the table of a planted truth. Its first signal only lends its name to the output."""
     if data.get("subsample", 1) != 1 or not isinstance(data.get("output", ""), str):
         raise TermsiftError(
             "A table with a planted truth has one output and no subsample. To draw some of "

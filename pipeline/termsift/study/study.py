@@ -60,6 +60,8 @@ class Heading:
 
 @dataclass(frozen=True)
 class Study:
+    """An experiment for each cell of a sweep, and what all cells have in common."""
+
     heading: Heading
     sweep: Sweep
     experiments: Sequence[Experiment]  # by cell
@@ -93,7 +95,7 @@ class Study:
 
     @cached_property
     def lengths(self) -> dict[str, int]:
-        """Of the dimensions that only some variables have."""
+        """The lengths of the dimensions that only some variables have."""
         generations = max(m.generations() for e in self.experiments for m in e.methods.values())
         return {"term": len(self.terms), "generation": generations}
 
@@ -111,7 +113,7 @@ class Study:
         ]
 
     def part(self, cell: int, methods: tuple[int, ...]) -> Experiment:
-        """A cell's experiment, with the methods at these places."""
+        """Return a cell's experiment, with the methods at these places."""
         if len(methods) == len(self.methods):
             return self.experiments[cell]
         if (cell, methods) not in self._parts:
@@ -129,11 +131,11 @@ class Study:
         return replace(self, heading=replace(self.heading, replications=count))
 
     def term_places(self, cell: int) -> Ints:
-        """For each of a cell's candidates, its place in `terms`, or -1 if it is never offered."""
+        """Return each of a cell's candidates' place in `terms`, or -1 if it is never offered."""
         return np.array([self.terms.get(n, -1) for n in self.experiments[cell].catalogue.names])
 
     def row_bytes(self) -> int:
-        """The size of one replication of one cell, uncompressed."""
+        """Return the size of one replication of one cell, uncompressed."""
         sizes = (
             np.dtype(variable.dtype).itemsize * self.lengths.get(variable.by or "", 1)
             for variable in self.variables.values()
@@ -141,7 +143,7 @@ class Study:
         return len(self.methods) * sum(sizes)
 
     def holds_gil(self) -> bool:
-        """Whether it needs processes, and not threads, to use several cores."""
+        """Return whether it needs processes, and not threads, to use several cores."""
         return any(experiment.holds_gil() for experiment in self.experiments)
 
     def runs_user_code(self) -> bool:
@@ -151,7 +153,7 @@ class Study:
 def load_study(
     source: StudySource | Study, replications: int | None = None, seed: int | None = None
 ) -> Study:
-    """From a bundled study's name, a TOML file, or the same tables as a dict."""
+    """Read a study from a bundled study's name, a TOML file, or the same tables as a dict."""
     if isinstance(source, Study):
         return source
     document, folder = read_document(source)
@@ -196,7 +198,10 @@ def load_study(
 
 
 def _check_names(names: list[str]) -> None:
-    """Each is a folder of the store, which may be copied to a disk that ignores letter case."""
+    """Refuse names of variables and sweep keys that clash.
+
+    Each is a folder of the store, which may be copied to a disk that ignores letter case.
+    """
     taken = {name: name for name in (*DIMENSIONS, *CELL_VARIABLES, *GROUPS)}
     for name in names:
         folded = unicodedata.normalize("NFC", name).casefold()
@@ -221,7 +226,10 @@ def _left_out(tables: Any, sweep: Sweep) -> frozenset[int]:
 def _experiments(
     tables: Table, sweep: Sweep, left_out: frozenset[int], builder: CellBuilder
 ) -> list[Experiment]:
-    """A cell that is left out need not make sense, so the first of the others stands in for it."""
+    """Build every cell.
+
+    A cell that is left out need not make sense, so the first of the others stands in for it.
+    """
     built: dict[int, Experiment] = {}
     used: set[str] = set()
     cells = {

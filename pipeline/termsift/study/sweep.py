@@ -47,7 +47,7 @@ class Sweep:
         return combinations(self.values)
 
     def matching(self, wanted: Mapping[str, Any]) -> NDArray[np.bool_]:
-        """By cell, whether it has the given value of each key, or one of a list of them."""
+        """Flag the cells that have the given value of each key, or one of a list of them."""
         matches = np.ones(self.shape, bool)
         for key, given in wanted.items():
             if key not in self.keys:
@@ -61,7 +61,7 @@ class Sweep:
         return matches.ravel()
 
     def find(self, wanted: Mapping[str, Any]) -> tuple[int, Table]:
-        """The number and the labels of the cell with these values, which may be given as text."""
+        """Find the number and labels of the cell with these values, which may be text."""
         for key in wanted.keys() - self.labels:
             raise unknown("sweep key", key, self.keys)
         number, found = 0, {}
@@ -80,7 +80,10 @@ def combinations(lists: Mapping[str, Sequence[Any]]) -> Iterator[Table]:
 
 
 def substitute(value: Any, cell: Table, used: set[str], key: str = "") -> Any:
-    """`value` with each `$key` or `$key.field` filled in. The keys met are added to `used`."""
+    """Return `value` with each `$key` or `$key.field` filled in.
+
+    The keys met are added to `used`.
+    """
     if isinstance(value, int | float) or (isinstance(value, str) and "$" not in value):
         return value
 
@@ -121,7 +124,7 @@ def key_and_value(condition: str) -> tuple[str, str]:
 
 
 def place_of(key: str, value: Any, labels: list[Any]) -> int:
-    """Where a value is among a key's labels. It may be given as text, also as tables round it."""
+    """Find a value among a key's labels. It may be given as text, also as tables round it."""
     for place, label in enumerate(labels):
         spellings = (
             str(label),

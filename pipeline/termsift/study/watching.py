@@ -25,7 +25,7 @@ _warnings_lock = threading.Lock()
 
 
 class Seen(NamedTuple):
-    """In one call."""
+    """What one call returned, warned of, read and imported."""
 
     result: Any
     warnings: list[str]
@@ -94,7 +94,7 @@ class _Watcher:
 
 @contextmanager
 def opened_files() -> Iterator[dict[str, bool]]:
-    """Gives each path that Python opens on this thread meanwhile, and whether it is for writing."""
+    """Collect each path that Python opens on this thread, and whether it is for writing."""
     _listen_for_files()
     before, _this_thread.opened = getattr(_this_thread, "opened", None), {}
     try:
@@ -104,7 +104,10 @@ def opened_files() -> Iterator[dict[str, bool]]:
 
 
 def file_key(path: str, folder: Path) -> str:
-    """The path as it was given, or from the study's folder. Empty unless it is a user's data."""
+    """Name a file as it was given, or from the study's folder.
+
+    Return "" unless it is a user's data.
+    """
     given, whole = Path(path), Path(path).resolve()
     if whole.suffix in CODE or not is_users_module("", str(whole)) or not whole.is_file():
         return ""
@@ -120,7 +123,7 @@ def file_key(path: str, folder: Path) -> str:
 
 
 def file_digest(path: Path) -> str | None:
-    """The SHA-256, or None if there is no such file."""
+    """Return the SHA-256, or None if there is no such file."""
     if not path.is_file():
         return None
     found = path.stat()
@@ -149,7 +152,10 @@ def _listen_for_files() -> None:
 
 @contextmanager
 def _recorded_warnings() -> Iterator[list[Any]]:
-    """Python's record is the whole process's. While one thread has it, the others go without."""
+    """Collect the warnings that are raised meanwhile.
+
+    Python's record is the whole process's. While one thread has it, the others go without.
+    """
     if not _warnings_lock.acquire(blocking=False):
         yield []
         return

@@ -76,7 +76,10 @@ def _origin(store: Store, study: Study) -> Origin:
 
 
 def _joint_study(stores: Sequence[Store]) -> Study:
-    """Methods and sweep values come in the order in which they appear."""
+    """Build the study that has all the stores' methods and sweep values.
+
+    Methods and sweep values come in the order in which they appear.
+    """
     labels = {
         key: list(dict.fromkeys(label for store in stores for label in store.labels[key]))
         for key in stores[0].labels
@@ -109,7 +112,10 @@ def _joint_cell(cell: Table, having: list[Table], methods: list[str]) -> Table:
 
 
 def _not_imported(table: Any) -> Any:
-    """Merging runs no function, so its name will do. It may have lived in a notebook."""
+    """Replace each function of a table by one that only has its name.
+
+    Merging runs no function, so its name will do. It may have lived in a notebook.
+    """
     if not isinstance(table, dict):
         return table
     if not isinstance(table.get("function"), str):
@@ -122,8 +128,10 @@ def _not_imported(table: Any) -> Any:
 
 
 def _unswept_differences(one: Store, other: Store) -> Iterator[str]:
-    """Between cells of different values. A preset or a table may bring any settings with it, so
-    what counts is how the two studies were written, and the tables that no `$key` reaches.
+    """Yield the differences between two stores that their sweep values do not explain.
+
+    A preset or a table may bring any settings with it. So what counts is how the two studies were
+    written, and the tables that no `$key` reaches.
     """
     keys = [key for key in one.labels if set(one.labels[key]) != set(other.labels[key])]
     if not keys:
@@ -158,7 +166,7 @@ def _unswept_differences(one: Store, other: Store) -> Iterator[str]:
 
 
 def _tables(path: str) -> list[str]:
-    """Those in which the setting at this path may change anything."""
+    """Name the tables in which the setting at this path may change anything."""
     first, *others = path.split(".")
     if first in ("preset", "system") and others in ([], ["preset"]):
         return ["system.", "candidates."]

@@ -19,8 +19,8 @@ from termsift.store.integrity import Damaged, fault
 from termsift.store.locks import locked
 from termsift.store.metadata import (
     MANIFEST,
+    METADATA_LOCK,
     SPARE,
-    SUBJECT,
     check_exists,
     read_manifest,
     read_spare,
@@ -86,7 +86,7 @@ def verify(
     finally:
         pool.shutdown(cancel_futures=True)
     if repair and faults:
-        with locked(files, SUBJECT):
+        with locked(files, METADATA_LOCK):
             write_metadata(files, whole_metadata(files, label))
     if repair and by_chunk:
         _recompute(Store(files, label), list(by_chunk), study, workers, progress)
@@ -120,7 +120,10 @@ def _recompute(
     workers: int | None,
     progress: bool,
 ) -> None:
-    """As far as each chunk had got. One that has lost its record is run to the end."""
+    """Compute damaged chunks again, as far as each had got.
+
+    One that has lost its record is run to the end.
+    """
     study, found = study_of(store, source)
     scheduler = threads_for(study, workers)
     harmed = {chunk: set(store.faults(chunk)) for chunk in chunks}
@@ -133,7 +136,7 @@ def _recompute(
         "--recompute and that method's name, and then repair what is still damaged.",
         (line for lines in changed.values() for line in lines),
     )
-    with locked(store.files, SUBJECT) as renew:
+    with locked(store.files, METADATA_LOCK) as renew:
         remove_leftovers(store)
         if not store.format.is_current:
             lay_out_anew(origin, renew)

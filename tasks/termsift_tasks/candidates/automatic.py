@@ -36,7 +36,11 @@ Auto = Literal["auto"]
 
 @dataclass(frozen=True, kw_only=True)
 class Automatic(Family):
-    """As a family it is the first that is tried, with any terms that a study must know by name."""
+    """A polynomial with a setting of "auto".
+
+    It offers the first candidates that the procedure tries, and any terms that a study must know by
+    name.
+    """
 
     family: ClassVar[str] = "polynomial"
 
@@ -54,7 +58,10 @@ class Automatic(Family):
     def with_lags(
         self, layout: Layout, lags: int, degree: int, firsts: Sequence[int]
     ) -> Polynomial:
-        """What the user gave stays. Each input's lags start at its entry of `firsts`."""
+        """Fill in the settings that are "auto".
+
+        Each input's lags start at its entry of `firsts`.
+        """
         inputs = layout.signals[layout.outputs :]
         windows: dict[str, Lags] = {
             name: tuple(range(first, max(first - 1, 0) + lags + 1))
@@ -68,7 +75,7 @@ class Automatic(Family):
         )
 
     def usual(self, layout: Layout, firsts: Sequence[int]) -> Polynomial:
-        """The usual lags and degree, or fewer where many signals would make too many candidates."""
+        """Offer the usual lags and degree, or fewer where there would be too many candidates."""
         longest = max(min(USUAL_LAGS, layout.samples // (SAMPLES_PER_LAG // 3)), 1)
         sizes = [(longest, USUAL_DEGREE), (min(longest, 3), 3), (longest, 2), (min(longest, 2), 2)]
         families = (self.with_lags(layout, *size, firsts) for size in sizes)
@@ -76,14 +83,14 @@ class Automatic(Family):
         return next(small, self.with_lags(layout, longest, 1, firsts))
 
     def is_crowded(self, layout: Layout, firsts: Sequence[int]) -> bool:
-        """Whether the inputs are too many for the usual lags and degree."""
+        """Return whether the inputs are too many for the usual lags and degree."""
         wanted = self.with_lags(layout, USUAL_LAGS, USUAL_DEGREE, firsts)
         return len(firsts) > 1 and _count(wanted, layout) > MOST_CANDIDATES
 
     def narrowed(
         self, layout: Layout, firsts: Sequence[int], active: Collection[Factor]
     ) -> Polynomial | None:
-        """The usual degree for the inputs among these factors, or else for just these lags."""
+        """Offer the usual degree for the inputs among these factors, or for just their lags."""
         wanted = self.with_lags(layout, USUAL_LAGS, USUAL_DEGREE, firsts)
         offered, read = wanted.factors(layout), {factor.signal for factor in active}
         inputs = list(enumerate(layout.signals))[layout.outputs :]
@@ -98,7 +105,7 @@ class Automatic(Family):
     def ladder(
         self, layout: Layout, firsts: Sequence[int], rungs: Mapping[int, Sequence[int]] = LADDER
     ) -> Iterator[Polynomial]:
-        """Sets of candidates of many sizes, with no more lags than the data can support."""
+        """Yield sets of candidates of many sizes, with no more lags than the data can support."""
         seen, longest = [], max(layout.samples // SAMPLES_PER_LAG, 2)
         for degree, choices in rungs.items():
             for lags in choices:

@@ -79,6 +79,8 @@ class CustomFamily(Family):
 
 @dataclass
 class CustomCandidates:
+    """A user's family, with the random state that it has for each recording of a batch."""
+
     family: CustomFamily
     layout: Layout
     states: Words

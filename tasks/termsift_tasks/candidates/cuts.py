@@ -24,7 +24,7 @@ class Cuts(NamedTuple):
 
 
 def facing_outwards(terms: Sum, middle: float) -> Sum:
-    """The same sum, in which a lone switch that is lower than `middle` is on below its cut."""
+    """Rewrite a sum so that a lone switch that is lower than `middle` is on below its cut."""
     outward: Sum = {}
     for term, weight in terms.items():
         if len(switches(term)) == 1 and term[-1].at < middle:
@@ -44,10 +44,11 @@ def nearness_names(noun: str, knows_truth: bool) -> tuple[str, ...]:
 def nearness(
     noun: str, cuts: Cuts, true: set[Factor] | None, spans: Floats
 ) -> dict[str, NDArray[Any]]:
-    """The number found, and the largest distance to the nearest counterpart in each direction.
+    """Count the cuts found, and measure how far they are from the true ones, and the reverse.
 
-    One without any counterpart on its factor is as far as can be: its signal's range, which
-    `spans` has with shape (replications, signals). A largest distance of none at all is NaN.
+    Each measure is the largest distance to a nearest counterpart, or NaN if there is no cut. A cut
+    without any counterpart on its factor is as far as can be: its signal's range, which `spans`
+    has with shape (replications, signals).
     """
     found = cuts.used.sum(axis=1)
     measures = (found,) if true is None else (found, *_distances(cuts, true, spans))

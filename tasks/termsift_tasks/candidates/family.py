@@ -57,13 +57,13 @@ class Batch(NamedTuple):
 
 
 class Family(ABC):
-    """Settings, in a frozen dataclass."""
+    """A kind of candidate terms. Each subclass is a frozen dataclass of its settings."""
 
     family: ClassVar[str]
 
     @abstractmethod
     def history(self, layout: Layout) -> int:
-        """The longest lag."""
+        """Return the longest lag."""
 
     @abstractmethod
     def catalogue(self, layout: Layout, rows: int) -> Catalogue: ...
@@ -82,11 +82,11 @@ class Family(ABC):
         return Batch(problems, streams, recordings, candidates, rows)
 
     def signals_read(self, layout: Layout) -> list[int]:
-        """A gap in any other signal costs no rows."""
+        """List the signals that the terms read. A gap in any other costs no rows."""
         return list(range(len(layout.signals)))
 
     def truth(self, source: Source, layout: Layout) -> dict[str, float] | None:
-        """The true terms under this family's names, if it can express them."""
+        """Return the true terms under this family's names, if it can express them."""
         return source.truth()
 
     def reports(self, source: Source) -> tuple[str, ...]:
@@ -95,15 +95,15 @@ class Family(ABC):
     def report(
         self, batch: Batch, selected: Flags, source: Source, layout: Layout
     ) -> dict[str, NDArray[Any]]:
-        """The result variables that `reports` names."""
+        """Return the result variables that `reports` names."""
         return {}
 
     def stored_columns(self, layout: Layout) -> int:
-        """How many columns it keeps in memory for each replication."""
+        """Return how many columns it keeps in memory for each replication."""
         return 0
 
     def seconds(self, layout: Layout) -> float:
-        """Roughly how long it takes to place one replication's terms."""
+        """Return roughly how long it takes to place one replication's terms."""
         return 0.0
 
 
@@ -146,7 +146,7 @@ class LaggedFamily(Family):
         return sorted({*range(layout.outputs), *(factor.signal for factor in self.factors(layout))})
 
     def named_factors(self, names: Sequence[str], layout: Layout) -> list[Factor]:
-        """Some of `factors`, in their order, by names such as `y[t-1]`."""
+        """Return some of `factors`, in their order, by names such as `y[t-1]`."""
         by_name = {factor_name(factor, layout.signals): factor for factor in self.factors(layout)}
         for name in names:
             if name not in by_name:
@@ -154,13 +154,13 @@ class LaggedFamily(Family):
         return [factor for name, factor in by_name.items() if name in names]
 
     def whole_samples(self, recordings: Floats, layout: Layout) -> Ints:
-        """Those that have all their lags. Gaps are the same throughout a batch."""
+        """Return the samples that have all their lags. Gaps are the same throughout a batch."""
         history = self.history(layout)
         return history + whole_rows(recordings[0, self.signals_read(layout)], history)
 
 
 def lagged_values(recordings: Floats, factors: Sequence[Factor], samples: Ints) -> Floats:
-    """The lagged table, with shape (recordings, factors, samples)."""
+    """Return the lagged table, with shape (recordings, factors, samples)."""
     columns = [recordings[:, factor.signal, samples - factor.lag] for factor in factors]
     return np.ascontiguousarray(np.stack(columns, axis=1))
 

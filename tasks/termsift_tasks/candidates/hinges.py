@@ -23,7 +23,7 @@ class Hinges(Polynomial):
 
     @classmethod
     def like(cls, family: Polynomial, values: Floats) -> Hinges:
-        """With the lags of another family, and knots within the range of each of these signals."""
+        """Take the lags of another family, and put knots within the range of each signal."""
         knots = []
         for signal in values:
             places = np.nanquantile(signal, KNOTS, method="lower")

@@ -67,7 +67,10 @@ def _nearest(units: Floats, point: Floats, distances: Floats) -> int:
 
 @inner_kernel
 def _pull(units: Floats, point: Floats, winner: int, width: int, rate: float, near: Floats) -> None:
-    """`near` is the share of the rate that is left so many rows, or columns, from the winner."""
+    """Move the winner and its neighbours towards a point.
+
+    `near` is the share of the rate that is left so many rows, or columns, from the winner.
+    """
     row, column, reach = winner // width, winner % width, len(near)
     for i in range(max(row - reach + 1, 0), row + reach):
         for j in range(max(column - reach + 1, 0), min(column + reach, width)):

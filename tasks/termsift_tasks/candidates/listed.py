@@ -41,7 +41,7 @@ class Listed(LaggedFamily):
 
     @staticmethod
     def without_auto(settings: dict[str, Any]) -> dict[str, Any]:
-        """Lags that are left to termsift add nothing to a user's own terms."""
+        """Drop the settings that are "auto", which add nothing to a user's own terms."""
         return {k: v for k, v in settings.items() if not (isinstance(v, str) and v.lower() == AUTO)}
 
     def factors(self, layout: Layout) -> list[Factor]:

@@ -62,7 +62,7 @@ class Piecewise(LaggedFamily):
             )
 
     def names(self, layout: Layout, labels: Sequence[str]) -> list[str]:
-        """With a label for each threshold of each compared factor."""
+        """Name the terms, given a label for each threshold of each compared factor."""
         plain = [factor_name(factor, layout.signals) for factor in self.factors(layout)]
         cuts = [
             f"({factor_name(switch.argument, layout.signals)}{RELATIONS[switch.function]}{label})"
@@ -71,14 +71,14 @@ class Piecewise(LaggedFamily):
         return [CONSTANT, *plain, *cuts, *(f"{cut}*{name}" for name in plain for cut in cuts)]
 
     def switches(self, layout: Layout) -> list[Factor]:
-        """With their numbers in place of their thresholds."""
+        """List the comparisons, each with its threshold's number in place of its value."""
         count = self._count()
         sides = [Function.AT_MOST if i < count // 2 else Function.ABOVE for i in range(count)]
         compared = self._compared(layout)
         return [f._replace(function=side, at=i) for f in compared for i, side in enumerate(sides)]
 
     def thresholds_of(self, terms: TermSet, layout: Layout) -> Floats:
-        """(recordings, switches), from the terms that `place` gave."""
+        """Read the thresholds as (recordings, switches), from the terms that `place` gave."""
         return terms.arrays.at[:, -self.stored_columns(layout) :, -1]
 
     def catalogue(self, layout: Layout, rows: int) -> Catalogue:
@@ -152,7 +152,7 @@ def _unplaced(factors: tuple[Factor, ...], cuts: tuple[Factor, ...]) -> TermSet:
 
 
 def _quantiles(values: Floats, count: int) -> Floats:
-    """For each row of `values`, and moved halfway to the next larger value, so that none ties."""
+    """Return each row's quantiles, moved halfway to the next larger value so that none ties."""
     ordered = np.sort(values, axis=1)
     ranks = (np.arange(1, count + 1) * ordered.shape[1] - 1) // (count + 1)
     quantiles = ordered[:, ranks]

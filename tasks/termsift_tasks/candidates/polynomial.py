@@ -123,6 +123,6 @@ def _is_simplest(term: Term) -> bool:
 
 
 def _is_signed_square(term: Term, factor: Factor) -> bool:
-    """As in x*abs(x), the law of drag."""
+    """Return whether a factor is the abs(x) of x*abs(x), as in the law of drag."""
     of_argument = [f for f in term if f.argument == factor.argument]
     return factor.function == Function.ABS and of_argument == [factor.argument, factor]

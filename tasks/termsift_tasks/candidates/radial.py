@@ -80,7 +80,7 @@ class Radial(LaggedFamily):
         return training_seconds(self.centres, len(self.factors(layout)))
 
     def _rows(self, available: int, streams: Streams) -> Ints:
-        """Those at which the centres lie, or the map's units start."""
+        """Draw the rows at which the centres lie, or at which the map's units start."""
         self._check_rows(available)
         return draw_without_replacement(streams.states("centres"), available, self.centres)
 

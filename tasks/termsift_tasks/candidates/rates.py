@@ -93,7 +93,7 @@ class Rates(Family):
         return state_names(layout.signals, layout.outputs, self.order)
 
     def row_count(self, rows: int) -> int:
-        """In the regression, for so many samples."""
+        """Return how many rows the regression has for so many samples."""
         if rows < FEWEST_SAMPLES:
             raise TermsiftError(f"{rows} samples are too few. Give at least {FEWEST_SAMPLES}.")
         return rows if self.form == "differences" else max(rows // (self.width(rows) // 5), 2)
@@ -129,7 +129,7 @@ class RateTable:
         )
 
     def _table(self, recording: Floats, terms: TermSet, output: int) -> Floats:
-        """The rate, and then the terms, with a column for each row of the regression."""
+        """Return the rate, and then the terms, with a column for each row of the regression."""
         outputs, family, rows = self.layout.outputs, self.family, recording.shape[1]
         steps = np.nan_to_num(np.diff(recording[-1]))
         runs = [run for run in runs_of(steps) if run.stop - run.start > 2]
@@ -151,7 +151,7 @@ class RateTable:
 
 
 def interpolated(values: Floats) -> Floats:
-    """With straight lines across what is missing."""
+    """Fill what is missing with straight lines."""
     places, filled = np.arange(values.shape[1]), values.copy()
     for signal in filled:
         if (is_missing := np.isnan(signal)).any():

@@ -99,7 +99,7 @@ class Segments(LaggedFamily):
         return len(self._borders(layout))
 
     def _lasting_and_changing(self, layout: Layout) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
-        """The terms that hold throughout, and those that may also set in at each border."""
+        """Return the terms that hold throughout, and those that may also set in at each border."""
         lagged = tuple((factor,) for factor in self.factors(layout))
         trend = (TREND,) if "trend" in self.changes else ()
         changing: tuple[Term, ...] = ((), *trend) if "level" in self.changes else trend
@@ -111,7 +111,7 @@ class Segments(LaggedFamily):
         return ((), *trend, *lagged), changing
 
     def _shown(self, source: Source, layout: Layout) -> set[float]:
-        """The true borders that have fitted rows on both sides."""
+        """Return the true borders that have fitted rows on both sides."""
         true = (s for term in source.equation_terms() or () for s in switches(term))
         history = self.history(layout)
         return {s.at for s in true if s.signal == TIME and history < s.at < layout.samples}

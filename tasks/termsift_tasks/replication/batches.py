@@ -31,7 +31,7 @@ Numbers = range | Ints
 
 
 def run_replications(experiment: Experiment, seed: int, replications: Numbers) -> Arrays:
-    """Each variable with shape (methods, replications), and its own dimension if it has one."""
+    """Return each variable as (methods, replications), and its own dimension if it has one."""
     generations = max(method.generations() for method in experiment.methods.values())
     lengths = {None: (), "term": (len(experiment.catalogue),), "generation": (generations,)}
     shape = (len(experiment.methods), len(replications))
@@ -52,7 +52,7 @@ def run_replications(experiment: Experiment, seed: int, replications: Numbers) -
 
 
 def _run_parts(experiment: Experiment, seed: int, replications: Numbers, results: Arrays) -> None:
-    """Each draws the same data again, and has candidates of its own."""
+    """Run each part of a cell. It draws the same data again, and has candidates of its own."""
     for part in experiment.parts:
         methods = [list(experiment.methods).index(name) for name in part.methods]
         for name, values in run_replications(part, seed, replications).items():
@@ -66,7 +66,7 @@ def _run_parts(experiment: Experiment, seed: int, replications: Numbers, results
 def draw_batch(
     experiment: Experiment, streams: Streams
 ) -> tuple[Flags, Batch | None, TestData | None]:
-    """Which replications diverged, and the others' training and test data."""
+    """Return which replications diverged, and the others' training and test data."""
     recordings, diverged = experiment.source.record(streams)
     if diverged.all():
         return diverged, None, None
@@ -102,7 +102,10 @@ def identify_batch(experiment: Experiment, name: str, batch: Batch) -> Identific
 
 
 def _check_logarithms(experiment: Experiment, batch: Batch) -> None:
-    """Simulated signals are not known when the candidates are listed."""
+    """Refuse the log of a signal that is not positive.
+
+    Simulated signals are not known when the candidates are listed.
+    """
     if "log" not in getattr(experiment.family, "functions", ()):
         return
     layout = experiment.layout
@@ -116,7 +119,7 @@ def _check_logarithms(experiment: Experiment, batch: Batch) -> None:
 
 
 def _tuning_problems(experiment: Experiment, batch: Batch) -> Problems:
-    """As many rows again, the same for every method. A realization that diverges is redrawn."""
+    """Draw as many rows again, the same for every method. One that diverges is redrawn."""
     assert batch.candidates is not None
     source = experiment.source
     recordings, diverged = source.record(batch.streams.within("tuning"))
@@ -130,7 +133,7 @@ def _tuning_problems(experiment: Experiment, batch: Batch) -> Problems:
 
 
 def _run_batch(experiment: Experiment, streams: Streams, out: Arrays) -> None:
-    """A user's function that fails sends the batch round again singly, to find where it fails."""
+    """Fill `out`. If a user's function fails, run the replications singly to find where."""
     if _filled(experiment, streams, out):
         return
     for i in range(len(streams)):
@@ -139,7 +142,7 @@ def _run_batch(experiment: Experiment, streams: Streams, out: Arrays) -> None:
 
 
 def _filled(experiment: Experiment, streams: Streams, out: Arrays) -> bool:
-    """False if something happened that cannot be put down to one replication of the batch."""
+    """Fill `out`, or return False if a failure or a warning has no one replication to go to."""
 
     def failed(methods: slice, failure: FunctionFailed) -> bool:
         if len(streams) == 1:
@@ -225,7 +228,7 @@ def _method_variables(
 
 
 def _noise_found(identified: Identification) -> dict[str, Any]:
-    """That of the first output. The outliers are those of all."""
+    """Report the first output's noise, and the outliers of all outputs."""
     noises = [estimates[0].sized_noise() for estimates in identified.staged]
     outliers = [sum(map(len, identified.outliers(i))) for i in range(len(noises))]
     return {

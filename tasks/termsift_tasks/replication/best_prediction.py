@@ -15,7 +15,7 @@ NOISE_FREE = 1e-12  # the best RMSE, as a share of the output's
 
 
 def noise_filter(source: Source) -> tuple[Floats, Floats] | None:
-    """The numerator and denominator from white noise to the disturbance of the output.
+    """Return the numerator and denominator from white noise to the disturbance of the output.
 
     None if there is no such filter: with two noises, or with one that multiplies a signal.
     """
@@ -38,7 +38,7 @@ def noise_filter(source: Source) -> tuple[Floats, Floats] | None:
 def true_regression(
     terms: Sum, test: TestData, history: int, start: int
 ) -> tuple[Problems, Floats]:
-    """An equation on the test data. Rows that lack its lags are left out."""
+    """Evaluate an equation's terms on the test data. Rows that lack its lags are left out."""
     terms = {(): 0.0} | terms
     longest = max([history, *(factor.lag for term in terms for factor in term)])
     lacking = max(longest + 1 - test.recordings.shape[2], 0)  # one row stays, and gives NaN
@@ -48,7 +48,7 @@ def true_regression(
 
 
 def best_rmse(source: Source, test: TestData, problems: Problems, coefficients: Floats) -> Floats:
-    """From the true terms and their coefficients. NaN without noise: nothing is relative to 0."""
+    """Return the true model's RMSE. It is NaN without noise, since nothing is relative to 0."""
     colouring, targets = noise_filter(source), problems.targets
     assert colouring is not None
     with np.errstate(all="ignore"):

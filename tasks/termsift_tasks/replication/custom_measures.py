@@ -87,7 +87,7 @@ class CustomMeasure:
             raise TermsiftError(f"least = {self.least} is not below most = {self.most}. Swap them.")
 
     def variable(self, name: str) -> Variable:
-        """Its record, which is saved with its array."""
+        """Return the record that is saved with the measure's array."""
         record = Variable(
             "float64",
             self.meaning or self.label or name,
@@ -108,7 +108,10 @@ class CustomMeasure:
         model: Mapping[str, float],
         replication: int | None = None,
     ) -> float:
-        """NaN where it is missing. Raises `FunctionFailed` unless the function gives a number."""
+        """Call the function, and return NaN for None.
+
+        Raise `FunctionFailed` unless it gives a number that the measure can have.
+        """
         with recording_failure(replication):
             copy = None if truth is None else dict(truth)
             answer = self.function(data, copy, dict(model), **self.options)

@@ -33,6 +33,11 @@ SECONDS_PER_VALUE = 3e-9  # to draw, simulate or store one number
 
 
 class Experiment:
+    """A source of data, a family of candidates, and the methods that choose among them.
+
+    If some methods have candidates of their own, it is split into `parts`, which run in its place.
+    """
+
     def __init__(
         self,
         source: Source,
@@ -43,7 +48,7 @@ class Experiment:
         families: Mapping[str, Family] | None = None,
         like: Experiment | None = None,
     ) -> None:
-        """Checks the parts against each other.
+        """Check the arguments against each other.
 
         Args:
             families: the candidates of each method that does not take the cell's.
@@ -98,14 +103,14 @@ class Experiment:
         self.optimum_from = {name: self._exact_counterpart(name) for name in methods}
 
     def only(self, names: Iterable[str]) -> Experiment:
-        """With some of its methods, whose results do not depend on the others."""
+        """Return a copy with some of its methods, whose results do not depend on the others."""
         methods = {name: self.methods[name] for name in names}
         return Experiment(
             self.source, self.family, methods, self.validation, self.measures, self.families, self
         )
 
     def variables(self) -> dict[str, Variable]:
-        """Those that its replications give."""
+        """Describe the variables that its replications give."""
         if self.parts:
             return joint_variables(self.parts)
         names = {"status", "selected", "coefficient", "model_size", "reached_cap", "seconds"}
@@ -130,34 +135,34 @@ class Experiment:
         return {n: v for n, v in VARIABLES.items() if n in names or n in judged} | judged
 
     def reports_search(self, name: str) -> bool:
-        """Whether a method runs one search for each replication, whose steps can be stored."""
+        """Return whether each replication has one search, whose steps can be stored."""
         return self.layout.outputs == 1 and not isinstance(self.family, Automatic)
 
     def part_for(self, name: str) -> Experiment:
-        """The experiment that runs a method."""
+        """Return the experiment that runs a method."""
         return next((part for part in self.parts if name in part.methods), self)
 
     def user_functions(self, names: Iterable[str] | None = None) -> list[Any]:
-        """Those on which the results of these methods depend, or else of any."""
+        """List the users' functions that these methods' results depend on, or any method's."""
         methods = (innermost(self.methods[name]) for name in names or self.methods)
         data = self.source, getattr(self.source, "true_terms", None), self.family
         parts: tuple[Any, ...] = (*data, *methods, *self.judge.custom.values())
         return [part.function for part in parts if hasattr(part, "function")]
 
     def holds_gil(self) -> bool:
-        """Whether much of its time goes to Python code, which threads cannot share out."""
+        """Return whether much of its time goes to Python code, which threads cannot share out."""
         procedures = (self.part_for(name).procedures[name] for name in self.methods)
         return bool(self.user_functions()) or any(
             procedure.models_noise or has_last_word(procedure.method) for procedure in procedures
         )
 
     def data_values(self) -> int:
-        """How many numbers one replication's data and stored candidates come to."""
+        """Return how many numbers one replication's data and stored candidates come to."""
         samples = sum(s.drawn_samples() for s in (self.source, self.test_source) if s)
         return samples * (len(self.layout.signals) + 2 + self.family.stored_columns(self.layout))
 
     def seconds(self) -> float:
-        """Roughly how long one replication takes."""
+        """Return roughly how long one replication takes."""
         return self._seconds
 
     @cached_property
@@ -182,7 +187,7 @@ class Experiment:
         return Catalogue(tuple(names), catalogue.degrees * outputs, catalogue.rows)
 
     def _split(self) -> None:
-        """One part for each set of candidates. The cell's catalogue is the union of theirs."""
+        """Make a part for each set of candidates. The cell's catalogue is the union of theirs."""
         families = {name: self.families.get(name, self.family) for name in self.methods}
         for family in families.values():
             methods = {name: self.methods[name] for name in families if families[name] == family}
@@ -202,7 +207,7 @@ class Experiment:
             self.rules[name] = part.rules[name]._replace(offered=offered)
 
     def places_of(self, part: Experiment) -> list[int]:
-        """Of a part's candidates, in the cell's catalogue."""
+        """Find a part's candidates in the cell's catalogue."""
         return [self.catalogue.places[name] for name in part.catalogue.names]
 
     def _is_flow(self) -> bool:
@@ -264,7 +269,7 @@ class Experiment:
             )
 
     def _exact_counterpart(self, name: str) -> str | None:
-        """An exact method that chooses among the same models by the same criterion."""
+        """Return an exact method that chooses among the same models by the same criterion."""
 
         def task(name: str) -> tuple[object, ...]:
             rules, method = self.rules[name], self.methods[name]
@@ -284,7 +289,7 @@ def joint_variables(experiments: Iterable[Experiment]) -> dict[str, Variable]:
 
 
 def _tiled(rules: Rules, outputs: int) -> Rules:
-    """For the outputs' candidates side by side."""
+    """Repeat the rules for each output, whose candidates lie side by side."""
     if outputs == 1:
         return rules
     free, offered = np.tile(rules.free, outputs), np.tile(rules.offered, outputs)

@@ -19,7 +19,7 @@ LEVEL = 0.95
 def interval_measures(
     identified: Identification, models: Models, truth: Truth | None
 ) -> dict[str, Floats]:
-    """`standard_error`, and `interval_coverage` if the truth is known.
+    """Return `standard_error`, and `interval_coverage` if the truth is known.
 
     A method's own coefficients have no usual interval, so theirs is that of the refitted terms.
     """
@@ -47,7 +47,7 @@ def interval_measures(
 
 @kernel
 def least_squares_errors(problems: Problems, selected: Flags) -> tuple[Floats, Floats]:
-    """Each problem's coefficients and their standard errors, by candidate.
+    """Return each problem's coefficients and their standard errors, by candidate.
 
     An error is NaN for a term that is not selected or depends on others, and in an exact fit.
     """

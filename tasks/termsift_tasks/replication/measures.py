@@ -77,16 +77,16 @@ class Judge:
         self.requested = [name for name in ON_REQUEST if name in measures]
 
     def variables(self) -> dict[str, Variable]:
-        """The records of all that `measure` gives."""
+        """Return the records of all that `measure` gives."""
         built_in = {name: VARIABLES[name] for name in (*self.given, *self.requested)}
         return built_in | {name: self.custom[name].variable(name) for name in sorted(self.custom)}
 
     def seconds(self) -> float:
-        """Roughly how long one model takes."""
+        """Return roughly how long one model takes."""
         return GUESSED_SECONDS * len(self.custom)
 
     def truth_of(self, streams: Streams) -> Truth:
-        """It has no terms if they are unknown."""
+        """Return these replications' truth, which has no terms if they are unknown."""
         if self.source.draws_truth:
             return truth_by_replication(self.source.drawn_truth(streams, self.catalogue))
         return self._truth
@@ -100,7 +100,7 @@ class Judge:
         test: TestData | None,
         test_rmse: Any,
     ) -> dict[str, Any]:
-        """Each variable for a batch, and `error` if there are functions that may fail."""
+        """Return each variable for a batch, and `error` if there are functions that may fail."""
         values: dict[str, Any] = {}
         if self.source.draws_truth:
             values["drawn_coefficient"] = truth.coefficients
@@ -161,7 +161,10 @@ class Judge:
     def _custom_values(
         self, identified: Identification, models: Models, truth: Truth, test: TestData | None
     ) -> dict[str, Any]:
-        """A function that fails leaves its own value missing, and the rest as it is."""
+        """Call the users' measures on each model.
+
+        A function that fails leaves its own value missing, and the rest as it is.
+        """
         batch, count = identified.batch, len(models.size)
         tests: list[Data | None] = [None] * count
         if test:
@@ -194,7 +197,7 @@ class Judge:
 
 
 def _is_discrete(targets: Floats) -> Flags:
-    """Whether each output is classes or counts, whose mean the true terms need not give."""
+    """Return whether each output is classes or counts, whose mean the true terms need not give."""
     low, high = targets.min(axis=1, keepdims=True), targets.max(axis=1, keepdims=True)
     is_binary = ((targets == low) | (targets == high)).all(axis=1)
     return is_binary | (targets == targets.round()).all(axis=1)

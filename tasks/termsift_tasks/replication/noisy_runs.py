@@ -61,7 +61,7 @@ class NoisyModel:
         coefficients: list[Floats],
         white_sds: Floats,
     ) -> Iterator[Floats]:
-        """(runs, outputs, samples) after the history of one stretch, some samples at a time.
+        """Simulate one stretch after its history, and yield (runs, outputs, samples) in blocks.
 
         Args:
             coefficients: for each output, (runs, its terms).

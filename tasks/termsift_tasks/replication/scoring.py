@@ -24,7 +24,7 @@ class Truth(NamedTuple):
 
 
 class TermScores(NamedTuple):
-    """By model. A forced term that is not true is neither spurious nor counted as chosen."""
+    """Each model's scores. A forced term that is not true counts as neither chosen nor spurious."""
 
     missed: Ints
     spurious: Ints
@@ -35,7 +35,7 @@ class TermScores(NamedTuple):
 
 
 def truth_among(candidates: Sequence[str], true_terms: Mapping[str, float]) -> Truth:
-    """The true coefficients, placed among the candidates by name."""
+    """Return the true coefficients, placed among the candidates by name."""
     unoffered = sorted(true_terms.keys() - set(candidates))
     return Truth(
         np.array([[name in true_terms for name in candidates]]),
@@ -46,12 +46,12 @@ def truth_among(candidates: Sequence[str], true_terms: Mapping[str, float]) -> T
 
 
 def truth_by_replication(coefficients: Floats) -> Truth:
-    """From coefficients of shape (replications, candidates)."""
+    """Make the truth from coefficients of shape (replications, candidates)."""
     return Truth(coefficients != 0, np.count_nonzero(coefficients, axis=1), coefficients, 0.0)
 
 
 def from_counts(true_size: Ints, missed: Ints, spurious: Ints) -> dict[str, Any]:
-    """The measures named in `FROM_COUNTS`."""
+    """Return the measures named in `FROM_COUNTS`."""
     chosen = true_size - missed + spurious
     return {"model_size": chosen, "false_discovery": spurious / np.maximum(chosen, 1)}
 
@@ -80,7 +80,7 @@ def score_terms(selected: Flags, coefficients: Floats, free: Flags, truth: Truth
 
 @kernel
 def entries(paths: Paths, forced: Ints, truth: Truth) -> tuple[Ints, Floats, Ints]:
-    """Each term's step of entry and the RSS after it, and the steps to hold all of the truth."""
+    """Return each term's step of entry and the RSS after it, and the steps to the truth."""
     shape = (len(paths.terms), truth.among_candidates.shape[1])
     steps, rss, to_truth = np.full(shape, -1), np.full(shape, np.nan), np.full(shape[0], -1)
     for index in range(shape[0]):
@@ -101,7 +101,7 @@ def entries(paths: Paths, forced: Ints, truth: Truth) -> tuple[Ints, Floats, Int
 
 @kernel
 def total_squares(targets: Floats) -> Floats:
-    """About each target's mean."""
+    """Return each target's sum of squares about its mean."""
     totals, centred = np.empty(len(targets)), np.empty(targets.shape[1])
     for index in range(len(targets)):
         mean = vectors.total(targets[index]) / len(centred)

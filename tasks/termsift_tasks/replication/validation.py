@@ -45,7 +45,10 @@ class TestData(NamedTuple):
 def validation_errors(
     identified: Identification, coefficients: Floats, test: TestData, start: int
 ) -> dict[str, Floats | Flags]:
-    """An error is NaN where the test data diverged, and a free run's also where it did."""
+    """Return each model's one-step and free-run errors on the test data.
+
+    An error is NaN where the test data diverged, and a free run's also where it did.
+    """
     candidates, outputs = identified.batch.candidates, identified.procedure.outputs
     assert candidates is not None
     measured = test.recordings[:, :outputs, candidates.history :]
@@ -82,7 +85,10 @@ def _predict(
     steps: int | None,
     start: int,
 ) -> Floats:
-    """(recordings, outputs, rows). Models of the batch's candidates and white noise go together."""
+    """Predict so many steps ahead, or run freely, as (recordings, outputs, rows).
+
+    Models of the batch's candidates and white noise go together, and the others one by one.
+    """
     candidates, catalogue = identified.batch.candidates, identified.procedure.catalogue
     assert candidates is not None
     if steps is None:

@@ -57,7 +57,7 @@ class Variable(NamedTuple):
         return not self.by and self.kind not in ("status", "detail")
 
     def attributes(self, name: str) -> dict[str, Any]:
-        """For its array: the whole record, and what the CF conventions have words for."""
+        """Return its array's attributes: the whole record, and what CF conventions can say."""
         attributes: dict[str, Any] = {"long_name": self.meaning}
         if self.categories:
             attributes["flag_values"] = list(range(len(self.categories)))
@@ -66,7 +66,10 @@ class Variable(NamedTuple):
 
     @classmethod
     def from_attributes(cls, name: str, attributes: Mapping[str, Any]) -> Variable | None:
-        """None if the array has no record, or only that of a variable that it was computed from."""
+        """Read an array's record.
+
+        Return None if it has none, or only that of a variable that it was computed from.
+        """
         saved = json.loads(attributes.get(RECORD, "{}"))
         if saved.get("name") != name:
             return None

@@ -26,7 +26,7 @@ class LinearFit(NamedTuple):
 
 
 def read_estimator(estimator: Any, X: Floats) -> LinearFit | Flags | Ints:
-    """Its coefficients if it is a linear model, or else the columns that it keeps."""
+    """Return a linear model's coefficients, or else the columns that an estimator keeps."""
     if hasattr(estimator, "classes_"):
         if hasattr(estimator, "get_support"):
             return estimator.get_support()
@@ -61,7 +61,7 @@ def is_a_classifier(name: str) -> str:
 
 
 def _probed(estimator: Any, X: Floats) -> LinearFit:
-    """From its predictions, which see through a pipeline's scaling and a search's wrapping."""
+    """Read a linear model from its predictions, which see through pipelines and searches."""
     steps, origin = abs(X).max(axis=0), float(np.sum(estimator.predict(np.zeros_like(X[:1]))))
     steps[steps == 0] = 1
     firsts = range(0, len(steps), PROBES_AT_ONCE)
@@ -79,7 +79,10 @@ def _predicts_as(estimator: Any, fit: LinearFit, X: Floats) -> bool:
 
 
 def model_of(answer: Any, case: Case) -> Models:
-    """Chosen terms are fitted by least squares, and coefficients stand as they are."""
+    """Turn a function's answer into a model.
+
+    Chosen terms are fitted by least squares, and coefficients stand as they are.
+    """
     free, given = np.flatnonzero(case.rules.free), np.zeros(len(case.rules.free))
     if isinstance(answer, LinearFit):
         given[free] = answer.coefficients
@@ -121,7 +124,10 @@ def _chosen(values: Any, free: Ints, case: Case, answer: Any) -> Ints | list[int
 
 
 def _places(terms: list[str], case: Case) -> list[int]:
-    """Factors may come in any order, and a power may be written out."""
+    """Find terms among the candidates by name.
+
+    Factors may come in any order, and a power may be written out.
+    """
     names, places = tuple(case.context.names), []
     for term in map(str, terms):
         tidied = product_name(sorted(term.replace(" ", "").split("*")))

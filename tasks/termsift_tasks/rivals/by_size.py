@@ -16,7 +16,10 @@ from termsift_tasks.streams import Streams
 def search_by_size(
     method: Method, problems: Problems, rules: Rules, streams: Streams, context: Context
 ) -> SearchResult:
-    """The method's model of the size that predicts best. Within a size, the lowest RSS wins."""
+    """Return the method's model of the size that predicts best.
+
+    Within a size, the lowest RSS wins.
+    """
     models, reports = [], []
     sizes = range(max(rules.min_size, len(rules.forced)), rules.max_size + 1)
     for case in cases(problems, rules, streams, context):

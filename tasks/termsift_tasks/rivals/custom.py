@@ -70,7 +70,7 @@ class CustomMethod(Rival):
 
     @abstractmethod
     def arguments(self, case: Case) -> Options:
-        """What one call is given, by name."""
+        """Return what one call is given, by name."""
 
     @staticmethod
     @abstractmethod
@@ -144,7 +144,7 @@ class FunctionMethod(CustomMethod):
 
 
 def asked_for(parameters: Sequence[str], options: Collection[str]) -> tuple[str, ...]:
-    """The parameters that termsift fills by name."""
+    """Return the parameters that termsift fills by name."""
     asks = tuple(name for name in parameters if name in ON_REQUEST and name not in options)
     if takes_positional(parameters, asks):
         return asks
@@ -152,7 +152,7 @@ def asked_for(parameters: Sequence[str], options: Collection[str]) -> tuple[str,
 
 
 def takes_positional(parameters: Sequence[str], asks: Sequence[str]) -> bool:
-    """Whether its first three parameters are X, y and rng, whatever it calls them."""
+    """Return whether its first three parameters are X, y and rng, whatever it calls them."""
     return not set(parameters[: len(POSITIONAL)]) & set(ON_REQUEST) & set(asks)
 
 
@@ -201,7 +201,10 @@ class EstimatorMethod(CustomMethod):
 
 
 def new_estimator(kind: Any, parameters: Options) -> Any:
-    """It shares nothing with another. A name such as `lasso__alpha` reaches into a part."""
+    """Make an estimator that shares nothing with another.
+
+    A name such as `lasso__alpha` reaches into a part.
+    """
     direct = copy.deepcopy(parameters)
     nested = {key: direct.pop(key) for key in parameters if "__" in key}
     estimator = kind(**direct)

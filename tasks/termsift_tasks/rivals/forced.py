@@ -8,12 +8,12 @@ from termsift_tasks.rivals.tuning import Case
 
 
 def table_of(case: Case, candidates: Ints) -> Floats:
-    """Some candidates, as (rows, candidates)."""
+    """Return some candidates, as (rows, candidates)."""
     return stored_columns(case.problems, 0, candidates).T
 
 
 def root_mean_squares(table: Floats) -> Floats:
-    """By column. Raises FloatingPointError unless each is of ordinary size, or all zero."""
+    """Return each column's RMS. Raise FloatingPointError unless it is of ordinary size or 0."""
     with np.errstate(all="ignore"):
         norms = np.sqrt((table**2).sum(axis=0))
     if (table.any(axis=0) & ~((norms > SMALLEST) & (norms < LARGEST))).any():
@@ -22,7 +22,7 @@ def root_mean_squares(table: Floats) -> Floats:
 
 
 def regress_out(forced: Floats, table: Floats) -> tuple[Floats, Floats]:
-    """The coefficients of each column of `table` on those of `forced`, and what they leave."""
+    """Regress each column of `table` on `forced`, and return the coefficients and residuals."""
     scales = root_mean_squares(forced)
     scales[scales == 0] = 1
     weights = np.linalg.lstsq(forced / scales, table)[0] / scales[:, None]

@@ -27,7 +27,7 @@ MOST_UNASKED_SIZES = 50  # each takes a search of its own
 
 
 def method_named(name: object) -> type[Method]:
-    """A built-in search or a named rival, in any letter case."""
+    """Return a built-in search or a named rival, in any letter case."""
     if not is_method_name(name):
         raise unknown("algorithm", name, METHODS)
     if str(name).lower() in RIVALS:
@@ -40,17 +40,20 @@ def is_method_name(name: object) -> bool:
 
 
 def is_tuned_by_size(method: Method) -> bool:
-    """Whether it is a built-in search whose size is chosen by prediction."""
+    """Return whether it is a built-in search whose size is chosen by prediction."""
     return method.tune in ("cv", "fresh") and not isinstance(method, Rival)
 
 
 def has_last_word(method: Method) -> bool:
-    """Whether a stage that chose or fitted again would undo what the method was asked to do."""
+    """Return whether a later stage that chose or fitted again would undo the method's work."""
     return isinstance(method, Rival) or is_tuned_by_size(method)
 
 
 def checked_rules(method: Method, catalogue: Catalogue) -> Rules:
-    """Refuses settings that cannot be tuned, or that need a stage after the last word."""
+    """Return a method's rules.
+
+    Refuse settings that cannot be tuned, or that need a stage after a method that `has_last_word`.
+    """
     rules = method.rules(catalogue)
     fold_count(method, rules.rows)
     if is_tuned_by_size(method) and method.n_terms:
@@ -77,7 +80,7 @@ def checked_rules(method: Method, catalogue: Catalogue) -> Rules:
 
 
 def search_seconds(method: Method, rules: Rules) -> float:
-    """Roughly how long one problem takes, with its tuning."""
+    """Return roughly how long one problem takes, with its tuning."""
     repeats = 1 + fold_count(method, rules.rows)
     if is_tuned_by_size(method):
         searches = 2 if method.adds_terms_in_order else rules.max_size + 2
@@ -88,7 +91,7 @@ def search_seconds(method: Method, rules: Rules) -> float:
 def first_search(
     method: Method, problems: Problems, rules: Rules, streams: Streams, context: Context
 ) -> SearchResult:
-    """`method.search`, tuned as its settings ask."""
+    """Run `method.search`, tuned as its settings ask."""
     if isinstance(method, Rival):
         return method.search(problems, rules, streams, context)
     if is_tuned_by_size(method):

@@ -25,7 +25,7 @@ class Oracle(Chooser):
     judge: Any = field(default=None, init=False, repr=False, compare=False)
 
     def told(self, judge: Any) -> Self:
-        """A copy that asks the judge of one cell."""
+        """Return a copy that asks the judge of one cell."""
         told = copy.copy(self)
         object.__setattr__(told, "judge", judge)
         return told

@@ -56,7 +56,10 @@ class Design:
         self.usable, self.places = usable, free[usable]
 
     def coefficients(self, scaled: Floats) -> Floats:
-        """By candidate, from those of the columns of `X`. Each row is a model."""
+        """Turn coefficients of the columns of `X` into those of the candidates.
+
+        Each row is a model.
+        """
         unscaled, coefficients = scaled / self.scales, np.zeros((len(scaled), len(self.rules.free)))
         coefficients[:, self.places] = unscaled
         forced = self.weights[:, -1] - unscaled @ self.weights[:, self.usable].T
@@ -104,16 +107,16 @@ class Penalised(Rival):
         return getattr(self, self.strength_key)
 
     def has_choice(self) -> bool:
-        """Whether any setting is left to tune."""
+        """Return whether any setting is left to tune."""
         return self.strength is None
 
     @abstractmethod
     def strengths(self, design: Design) -> Floats:
-        """Falling from the least that leaves the model empty."""
+        """Return the strengths to try, falling from the least that leaves the model empty."""
 
     @abstractmethod
     def solve(self, design: Design, strengths: Floats) -> Floats:
-        """The coefficients of the design's columns, with shape (strengths, columns)."""
+        """Return the coefficients of the design's columns, with shape (strengths, columns)."""
 
     def settings(self, case: Case) -> Any:
         if self.strength is not None:
@@ -273,7 +276,7 @@ def _emptying_penalty(design: Design) -> float:
 
 
 def _lasso_knots(design: Design, least: float, steps: int) -> tuple[Floats, Floats]:
-    """The penalties at which a term enters or leaves, and the coefficients there."""
+    """Return the penalties at which a term enters or leaves, and the coefficients there."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import lars_path
 
@@ -308,7 +311,10 @@ def _made_optimal(design: Design, penalties: Floats, fits: Floats) -> Floats:
 
 
 def _first_of_copies(columns: Floats, preference: Floats) -> Ints:
-    """The places of the columns that stay. They have equal norms, so copies differ only in sign."""
+    """Return the places of the columns that stay.
+
+    They have equal norms, so copies differ only in sign.
+    """
     keys = abs(np.sin(np.arange(1, len(columns) + 1) ** 2) @ columns) / len(columns)
     is_kept, order = np.ones(len(keys), np.bool_), np.argsort(keys, kind="stable")
     borders = np.flatnonzero(np.diff(keys[order]) > NOTHING_LEFT) + 1
@@ -333,6 +339,6 @@ def _ridge_fit(X: Floats, y: Floats, ridge: float) -> Floats:
 
 
 def _without_rounding(design: Design, coefficients: Floats) -> Floats:
-    """A term that adds nothing to the fit but rounding error is not in the model."""
+    """Set to 0 the coefficients that add nothing to the fit but rounding error."""
     effects = abs(coefficients) * np.linalg.norm(design.X, axis=0)
     return np.where(effects > NOTHING_LEFT * np.linalg.norm(design.y), coefficients, 0)

@@ -44,14 +44,14 @@ class Rival(Method):
 
     @abstractmethod
     def settings(self, case: Case) -> Sequence[Any]:
-        """The settings to choose among, the simplest model's first."""
+        """Return the settings to choose among, the simplest model's first."""
 
     @abstractmethod
     def path(self, case: Case, settings: Any) -> Models:
-        """The model of each setting."""
+        """Return the model of each setting."""
 
     def reported(self, setting: Any) -> Sequence[float]:
-        """The values of `reports` for the setting that was chosen."""
+        """Return the values of `reports` for the setting that was chosen."""
         return ()
 
     def search(
@@ -98,14 +98,14 @@ class Chooser(Rival):
 
 
 def fit_chosen(problems: Problems, rules: Rules, chosen: Flags) -> SearchResult:
-    """For each problem, the fit of the forced terms and of its row of `chosen`."""
+    """Fit the forced terms and each problem's row of `chosen`."""
     forced = rules.forced.tolist()
     lists = [[*forced, *np.flatnonzero(row).tolist()][: rules.rows] for row in chosen & rules.free]
     return SearchResult(fit_subsets(problems, rules, padded_lists(lists)))
 
 
 def least_squares_models(case: Case, selected: Flags) -> Models:
-    """For each row of `selected`, the fit of those terms and the forced ones."""
+    """Fit the forced terms and each row of `selected`."""
     places: dict[tuple[int, ...], int] = {}
     forced = case.rules.forced.tolist()
     lists = ((*forced, *np.flatnonzero(row & case.rules.free).tolist()) for row in selected)
@@ -115,7 +115,7 @@ def least_squares_models(case: Case, selected: Flags) -> Models:
 
 
 def models_with(case: Case, coefficients: Floats) -> Models:
-    """Models with the given coefficients. PRESS is defined for least squares only, and so NaN."""
+    """Score models with these coefficients. PRESS is defined for least squares only, and so NaN."""
     rules, selected = case.rules, coefficients != 0
     selected[:, rules.forced] = True
     size = selected.sum(axis=1)
@@ -127,7 +127,7 @@ def models_with(case: Case, coefficients: Floats) -> Models:
 
 @contextmanager
 def calling_library() -> Iterator[None]:
-    """One thread at a time, with BLAS on that thread alone, so that no bit depends on the workers.
+    """Let one thread in at a time, with BLAS on it alone, so that no bit depends on the workers.
 
     The caller may change other settings of the whole process meanwhile.
     """

@@ -119,7 +119,7 @@ class Stability(Chooser):
         )
 
     def _sized(self, rules: Rules) -> Method:
-        """The base, with the largest size that keeps the bound."""
+        """Return the base, with the largest size that keeps the bound."""
         if not self.false_terms:
             return self._offered_alike
         free = int(rules.free.sum())
@@ -138,12 +138,12 @@ class Stability(Chooser):
 
 
 def innermost(method: Method) -> Method:
-    """The method that is given the rows."""
+    """Return the method that is given the rows."""
     return method.base if isinstance(method, Stability) else method
 
 
 def _halves(streams: Streams, pair: int, rows: int, is_series: bool) -> list[Ints]:
-    """Two sets of rows for each replication, which share none. All methods get the same ones."""
+    """Cut each replication's rows into two halves. All methods get the same ones."""
     order, half = (
         shuffled_rows(streams.unscoped().states(f"halves:{pair}"), rows, is_series),
         rows // 2,

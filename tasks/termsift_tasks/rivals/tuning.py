@@ -40,13 +40,13 @@ class Case(NamedTuple):
     context: Context
 
     def on_rows(self, rows: Ints) -> Case:
-        """With only these rows to fit."""
+        """Return a copy with only these rows to fit."""
         rules = self.rules._replace(rows=len(rows))
         return self._replace(problems=take_rows(self.problems, rows[None]), rules=rules)
 
 
 def cases(problems: Problems, rules: Rules, streams: Streams, context: Context) -> Iterator[Case]:
-    """The problems of a batch, one by one."""
+    """Yield the problems of a batch, one by one."""
     for index in range(len(streams)):
         one = slice(index, index + 1)
         of_case = context._replace(
@@ -57,7 +57,7 @@ def cases(problems: Problems, rules: Rules, streams: Streams, context: Context) 
 
 
 def fold_count(method: Method, rows: int) -> int:
-    """How many folds the method's tuning cuts the rows into: 0 if it uses none."""
+    """Return how many folds the method's tuning cuts the rows into: 0 if it uses none."""
     if method.tune != "cv":
         if method.folds:
             raise TermsiftError(f'folds = {method.folds} needs tune = "cv". Set it, or drop folds.')
@@ -68,7 +68,7 @@ def fold_count(method: Method, rows: int) -> int:
 
 
 def best_setting(method: Method, case: Case, whole: Models, path: Callable[[Case], Models]) -> int:
-    """The place of the best setting, and the first of equals.
+    """Return the place of the best setting, and the first of equals.
 
     Args:
         whole: the model of each setting, on all the rows.
@@ -89,7 +89,7 @@ def best_setting(method: Method, case: Case, whole: Models, path: Callable[[Case
 
 
 def held_out_rows(case: Case, folds: int) -> list[Ints]:
-    """Stretches of a time series, or else rows at random, the same for every method."""
+    """Return the folds: stretches of a series, or else random rows, the same for every method."""
     rows = case.rules.rows
     if case.context.is_series:
         return np.array_split(np.arange(rows), folds)
@@ -114,7 +114,7 @@ def _prediction_errors(
 
 @kernel
 def squared_errors(problems: Problems, coefficients: Floats) -> Floats:
-    """Their sum for each model of one problem, from coefficients of shape (models, candidates)."""
+    """Sum each model's squared errors on one problem. `coefficients` is (models, candidates)."""
     problem, models = pick(problems, 0), len(coefficients)
     residuals, column = np.empty((models, len(problem.target))), np.empty(len(problem.target))
     for model in range(models):
@@ -134,7 +134,7 @@ def squared_errors(problems: Problems, coefficients: Floats) -> Floats:
 
 
 def joined(parts: Sequence[Models]) -> Models:
-    """Several batches of models as one."""
+    """Join several batches of models into one."""
     return Models._make(map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -21,7 +21,10 @@ from termsift_tasks.user_code import recording_failure
 
 @contextmanager
 def _naming(function: Any) -> Iterator[None]:
-    """A failure is stored under every method, so it must say that it is the system's."""
+    """Put the system's name before the message of a failure.
+
+    A failure is stored under every method, so it must say that it is the system's.
+    """
     try:
         yield
     except FunctionFailed as failure:
@@ -102,7 +105,7 @@ class CustomSystem(Source):
         return truth
 
     def options_of(self, streams: Streams) -> list[dict[str, Any]]:
-        """The keyword arguments of each replication's call."""
+        """Return the keyword arguments of each replication's call."""
         if not isinstance(self.true_terms, DrawnTerms):
             return [self.options] * len(streams)
         return [self.options | {"true_terms": terms} for terms in self.true_terms.draw(streams)]

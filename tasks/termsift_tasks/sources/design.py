@@ -81,7 +81,7 @@ class Design(Source):
 
     @abstractmethod
     def variances(self, weights: Floats) -> Floats:
-        """The variance of the columns' sum, with each row of weights."""
+        """Return the variance of the columns' sum, with each row of weights."""
 
     @abstractmethod
     def fill_columns(self, streams: Streams, recordings: Floats) -> None:
@@ -104,7 +104,10 @@ class Design(Source):
         return self.amplitude * beta
 
     def betas(self, streams: Streams) -> Floats:
-        """A row for each replication, or one for all. Its test and tuning data share it."""
+        """Return β, with a row for each replication or one for all.
+
+        A replication's test and tuning data share it.
+        """
         if not self.draws_truth:
             return self.beta[None]
         shared, places = streams.unscoped(), np.flatnonzero(self.beta)
@@ -121,7 +124,10 @@ class Design(Source):
         return betas
 
     def noise_variances(self, betas: Floats) -> Floats:
-        """Without the spikes. It is 1 where there is no signal for `snr` to refer to."""
+        """Return the variance of e without the spikes.
+
+        It is 1 where there is no signal for `snr` to refer to.
+        """
         if self.snr is not None:
             variances = self.variances(betas) / self.snr
             return np.where(variances > 0, variances, 1.0)
@@ -149,7 +155,7 @@ class Design(Source):
         return truth
 
     def places_in(self, catalogue: Catalogue) -> list[int]:
-        """Each column's place among the candidates, all of which a drawn truth may need."""
+        """Return each column's place among the candidates, all of which a drawn truth may need."""
         names, places = self.layout().signals[1:], catalogue.places
         found = [places.get(name, places.get(f"{name}[t]", -1)) for name in names]
         if -1 in found:
@@ -168,11 +174,11 @@ class Design(Source):
         return Draw(recordings, np.zeros(len(streams), bool))
 
     def are_its_columns(self, candidates: tuple[str, ...]) -> bool:
-        """Whether the candidates are the constant and the columns, and nothing else."""
+        """Return whether the candidates are the constant and the columns, and nothing else."""
         return candidates == (CONSTANT, *self.layout().signals[1:])
 
     def relative_test_errors(self, coefficients: Floats, betas: Floats) -> Floats:
-        """Of models of the constant and the columns, exactly, as on an endless test set."""
+        """Return the exact errors of models of the constant and the columns, as on endless data."""
         errors, bias = coefficients[:, 1:] - betas, coefficients[:, 0]
         if self.means.any():
             bias = bias + (errors * self.means).sum(axis=1)

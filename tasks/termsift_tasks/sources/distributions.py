@@ -57,18 +57,21 @@ class Distribution(ABC):
 
     @property
     def variance(self) -> float:
-        """After the filter, and before `snr_db` and the spikes."""
+        """The variance after the filter, and before `snr_db` and the spikes."""
         return self._white_variance() * (self.filter.gain if self.filter else 1) ** 2
 
     @property
     def centre(self) -> float:
-        """The mean, likewise."""
+        """The mean after the filter, and before `snr_db` and the spikes."""
         if self.filter is None:
             return self._white_mean()
         return self._white_mean() * sum(self.filter.numerator) / sum(self.filter.denominator)
 
     def check_ratio(self) -> None:
-        """`snr_db` stands in place of the settings that give a scale or a mean."""
+        """Refuse settings that clash with `snr_db`.
+
+        `snr_db` stands in place of the settings that give a scale or a mean.
+        """
         for field in fields(self) if self.snr_db is not None else ():
             if field.name in SCALES and getattr(self, field.name) != field.default:
                 raise TermsiftError(f"snr_db sets the scale, and so does {field.name}. Give one.")
@@ -246,7 +249,10 @@ def _uniform(states: Words, recordings: Floats, signal: int, low: float, width: 
 
 @kernel
 def _normal(states: Words, recordings: Floats, signal: int, mean: float, sd: float) -> None:
-    """Marsaglia's polar method. The logarithms have their own loop, so that the others use SIMD."""
+    """Draw by Marsaglia's polar method.
+
+    The logarithms have their own loop, so that the others use SIMD.
+    """
     pairs = (recordings.shape[2] + 1) // 2
     points, squared_radii, stretch = np.empty((pairs, 2)), np.empty(pairs), np.empty(pairs)
     coordinates = points.ravel()
@@ -268,7 +274,7 @@ def _normal(states: Words, recordings: Floats, signal: int, mean: float, sd: flo
 def _student_t(
     states: Words, recordings: Floats, signal: int, mean: float, scale: float, df: float
 ) -> None:
-    """Bailey's polar method."""
+    """Draw by Bailey's polar method."""
     points, squared_radii = np.empty((recordings.shape[2], 2)), np.empty(recordings.shape[2])
     for replication in range(len(states)):
         fill_from_disc(states[replication], points, squared_radii)

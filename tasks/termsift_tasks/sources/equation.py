@@ -43,7 +43,7 @@ PRIME = "\u02b9"  # a letter, so that Python's parser takes x' for a name
 def parse_equations(
     texts: tuple[str, ...], inputs: tuple[str, ...]
 ) -> tuple[tuple[str, ...], list[Sum]]:
-    """The outputs and inputs, and each output's terms. `x < c` becomes `1 - (x >= c)`.
+    """Return the outputs and inputs, and each output's terms. `x < c` becomes `1 - (x >= c)`.
 
     Each output has a noise of its own. Those are numbered after the inputs.
     """
@@ -66,7 +66,7 @@ def parse_equations(
 
 
 def is_rate(equation: object) -> bool:
-    """Whether it is a differential equation, or a list that begins with one."""
+    """Return whether it is a differential equation, or a list that begins with one."""
     first = equation[0] if isinstance(equation, list | tuple) and equation else equation
     return isinstance(first, str) and bool(RATE.match(first))
 
@@ -75,7 +75,7 @@ def is_rate(equation: object) -> bool:
 def parse_rates(
     texts: tuple[str, ...], inputs: tuple[str, ...]
 ) -> tuple[tuple[str, ...], list[Sum], int]:
-    """The outputs and inputs of differential equations, each one's terms, and their order."""
+    """Read differential equations into their signals, each one's terms, and their order."""
     lefts = [RATE.match(text) for text in texts]
     orders = (
         {1 + bool(power) for left in lefts if left for power in (left[1], left[3])}
@@ -158,7 +158,7 @@ def parse_rate_term(text: str, signals: tuple[str, ...]) -> Term:
 
 
 def has_switch_or_time(term: Term) -> bool:
-    """Whether a factor is a comparison or t, which no polynomial of the signals can express."""
+    """Return whether a factor is a comparison or t, which no polynomial can express."""
     return any(factor.is_switch or factor.signal == TIME for factor in term)
 
 
@@ -262,7 +262,7 @@ def _expand(node: ast.expr, signals: Sequence[str]) -> Sum:
 
 
 def _inverse(node: ast.expr, signals: Sequence[str]) -> Sum:
-    """Of a product of numbers and lagged signals, each of which may have a number added."""
+    """Invert a product of numbers and lagged signals, each of which may have a number added."""
     total = {ONE: 1.0}
     for part in _parts(node):
         match _as_product(_expand(part, signals)):
@@ -278,7 +278,7 @@ def _inverse(node: ast.expr, signals: Sequence[str]) -> Sum:
 
 
 def _parts(node: ast.expr) -> list[ast.expr]:
-    """Those that it is the product of."""
+    """Split a formula into those that it is the product of."""
     match node:
         case ast.BinOp(left, ast.Mult(), right):
             return _parts(left) + _parts(right)
@@ -292,7 +292,7 @@ def _parts(node: ast.expr) -> list[ast.expr]:
 
 
 def _as_product(terms: Sum) -> tuple[Term, float] | None:
-    """One term and its weight, if that can stand for the sum, as it can for `x - 2` or `x < 2`."""
+    """Return one term and its weight, if that can stand for the sum, as for `x - 2` or `x < 2`."""
     offset = terms.get(ONE, 0.0)
     match [(term, weight) for term, weight in terms.items() if term or len(terms) == 1]:
         case [(term, weight)] if len(terms) == 1:
@@ -320,7 +320,7 @@ def _factor(name: str, time: ast.expr, signals: Sequence[str]) -> Factor:
 
 
 def _comparison(difference: Sum, relation: ast.cmpop, node: ast.expr) -> Sum:
-    """1 where the difference between two sides stands in that relation to 0."""
+    """Return the sum that is 1 where a difference stands in that relation to 0, and else 0."""
     if not isinstance(relation, ast.Gt | ast.GtE | ast.Lt | ast.LtE):
         raise SyntaxError(f"{_quoted(node)} does not compare with <, <=, > or >=")
     offset = difference.pop(ONE, 0.0)

@@ -107,7 +107,7 @@ class FlowSystem(System):
         return recordings
 
     def _starts(self, streams: Streams) -> Floats:
-        """(replications, states, 1)."""
+        """Draw the first states, as (replications, states, 1)."""
         starts, scatter = np.zeros((2, len(streams), self._flow.states, 1))
         for state, name in enumerate(self._names[: self._flow.states]):
             Normal(sd=self.scatter).draw(streams.states(f"scatter:{name}"), scatter, state)

@@ -78,7 +78,7 @@ class RegressionDesign(Design):
         return _pairwise_variances(weights, self._covariances, self.binary_columns)
 
     def fill_columns(self, streams: Streams, recordings: Floats) -> None:
-        """Row by row, so that more rows only add to fewer."""
+        """Draw row by row, so that more rows only add to fewer."""
         white = np.empty((len(streams), 1, self.rows * self.columns))
         Normal().draw(streams.states("design"), white, 0)
         if self.structure == "ar1":
@@ -106,7 +106,7 @@ class RegressionDesign(Design):
 
     @cached_property
     def _covariances(self) -> Floats:
-        """Of two columns in a block, by how many of them are binary and how far apart they are."""
+        """The covariance of two columns in a block, by how many are binary and their distance."""
         from scipy.special import owens_t
 
         gaps, share = np.arange(self._reach), self.binary_share
@@ -148,7 +148,7 @@ def _fill_blocks(recordings: Floats, white: Floats, correlation: float, size: in
 
 @kernel
 def _chain_variances(weights: Floats, correlation: float) -> Floats:
-    """The sum of the squares of what falls on each draw."""
+    """Return the sum of the squares of what falls on each draw."""
     variances = np.zeros(len(weights))
     for index in range(len(weights)):
         carried = 0.0

@@ -19,20 +19,25 @@ class Draw(NamedTuple):
 
 
 class Source(ABC):
+    """Where the data of a study's replications come from."""
+
     @abstractmethod
     def layout(self) -> Layout: ...
 
     @abstractmethod
     def record(self, streams: Streams) -> Draw:
-        """The data of some replications, each of which depends on its own streams alone."""
+        """Return the data of some replications, each of which depends on its own streams alone."""
 
     @property
     def order(self) -> int:
-        """That of its differential equations, or 0. With one, a recording ends with its time."""
+        """The order of its differential equations, or 0.
+
+        With one, a recording ends with its time.
+        """
         return 0
 
     def truth(self) -> dict[str, float] | None:
-        """The coefficient of each true term by name, where they are known."""
+        """Return the coefficient of each true term by name, where they are known."""
         return None
 
     @property
@@ -41,32 +46,35 @@ class Source(ABC):
         return False
 
     def drawn_truth(self, streams: Streams, catalogue: Catalogue) -> Floats:
-        """Those terms' coefficients, as (replications, candidates)."""
+        """Return each replication's true coefficients, as (replications, candidates)."""
         raise NotImplementedError
 
     def equation_terms(self) -> Sum | None:
-        """The terms without noise, if it has an equation. Unlike `truth`, they may be switched."""
+        """Return the terms without noise, if it has an equation.
+
+        Unlike `truth`, they may be switched.
+        """
         return None
 
     def with_samples(self, samples: int) -> Self:
-        """The same system, recorded for another length."""
+        """Return the same system, recorded for another length."""
         return replace(cast(Any, self), samples=samples)
 
     def noise_free(self, streams: Streams) -> Floats | None:
-        """The recordings that the same inputs would give without any noise, if that is known."""
+        """Return what the same inputs would give without any noise, if that is known."""
         return None
 
     def drawn_samples(self) -> int:
-        """The length of a recording while it is being made."""
+        """Return the length of a recording while it is being made."""
         return self.layout().samples
 
     def has_gaps(self) -> bool:
         return False
 
     def row_count(self, samples: int, history: int) -> int:
-        """How many rows are fitted, from `samples` with lags up to `history`."""
+        """Return how many rows are fitted, from `samples` with lags up to `history`."""
         return samples - history
 
     def fitted_rows(self, samples: int, history: int, streams: Streams) -> Ints | None:
-        """Those rows of the lagged table for each replication, or None for all of them."""
+        """Return each replication's rows of the lagged table, or None if all are fitted."""
         return None

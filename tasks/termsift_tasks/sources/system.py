@@ -105,7 +105,7 @@ class System(Source):
         return Layout(self._parsed[0], self.samples, self._outputs)
 
     def truth(self) -> dict[str, float] | None:
-        """None with switches or time, for which no set of polynomial terms is the right one."""
+        """With switches or time there is none, since no set of polynomial terms is right."""
         truth = _true_terms(self._texts, tuple(self.inputs))
         return None if truth is None else dict(truth)
 
@@ -114,7 +114,7 @@ class System(Source):
         return None if others else {t: c for t, c in first.items() if not self._has_noise(t)}
 
     def noise_terms(self) -> Sum:
-        """Those of the first equation that `equation_terms` leaves out."""
+        """Return the terms of the first equation that `equation_terms` leaves out."""
         return {term: c for term, c in self._parsed[1][0].items() if self._has_noise(term)}
 
     def drawn_samples(self) -> int:
@@ -148,7 +148,7 @@ class System(Source):
         return np.ascontiguousarray(recordings[..., self.burn_in :])
 
     def _driven(self, streams: Streams) -> Floats:
-        """With the inputs drawn, and room for the outputs and their noises."""
+        """Draw the inputs into recordings that have room for the outputs and their noises."""
         signals = len(self._parsed[0]) + self._outputs * bool(self.noise)
         recordings = np.empty((len(streams), signals, self.burn_in + self.samples))
         for signal, (name, distribution) in enumerate(self.inputs.items(), self._outputs):
@@ -165,7 +165,7 @@ class System(Source):
     def _draw_noise(
         self, noise: Distribution, kind: str, streams: Streams, outputs: Floats, out: Floats
     ) -> None:
-        """For each of `outputs`, into the last signals of `out`."""
+        """Draw a noise for each of `outputs`, into the last signals of `out`."""
         for output in range(self._outputs):
             purpose = f"{kind}:{self._parsed[0][output]}" if output else kind
             noise.draw(streams.states(purpose), out, output - self._outputs)
@@ -175,7 +175,7 @@ class System(Source):
                     noise.disturb(streams, purpose, out[:, output - self._outputs], sds)
 
     def _starts(self, streams: Streams) -> Floats | None:
-        """(replications, outputs, lags), or None for a start from rest."""
+        """Return the first outputs as (replications, outputs, lags), or None to start from rest."""
         if self.initial is None or not self._output_lag:
             return None
         starts = np.empty((len(streams), self._outputs, self._output_lag))
@@ -243,7 +243,7 @@ class System(Source):
 
     @cached_property
     def _coefficients(self) -> Floats:
-        """(outputs, terms)."""
+        """The coefficients, as (outputs, terms)."""
         terms = self._term_set.terms
         return np.array(
             [[equation.get(term, 0.0) for term in terms] for equation in self._parsed[1]]
@@ -251,7 +251,7 @@ class System(Source):
 
 
 def is_flat(outputs: Floats) -> Flags:
-    """Whether each output of one recording stays where it is."""
+    """Return whether each output of one recording stays where it is."""
     return np.ptp(outputs, axis=1) <= FLAT * abs(outputs).max(axis=1)
 
 
@@ -281,7 +281,10 @@ def _diverged(
     starts: Floats,
     limits: tuple[float, float],
 ) -> Flags:
-    """The drive sums the terms without the output, with signals at their RMS and switches on."""
+    """Flag the recordings in which an output passes its limit.
+
+    The drive sums the terms without the output, with signals at their RMS and switches on.
+    """
     count, signals, samples = recordings.shape
     diverged, rms = np.empty(count, np.bool_), np.zeros(signals + 1)
     rms[TIME] = time
