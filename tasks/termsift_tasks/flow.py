@@ -117,10 +117,8 @@ def rates_at(flow: Flow, points: Floats) -> Floats:
 @kernel
 def slopes_at(flow: Flow, points: Floats) -> Floats:
     """Return the derivative of each rate by each signal, as (states, signals, points)."""
-    slopes, column = (
-        np.zeros((flow.states, len(points), points.shape[1])),
-        np.empty(points.shape[1]),
-    )
+    slopes = np.zeros((flow.states, len(points), points.shape[1]))
+    column = np.empty(points.shape[1])
     terms, positions = flow.terms, flow.states - flow.outputs
     for state in range(positions):
         vectors.fill(slopes[state, flow.outputs + state], 1.0)

@@ -52,8 +52,9 @@ def means(
     results: Results, names: Sequence[str], tallies: Sequence[Callable[[ChunkData], Tally]] = ()
 ) -> Tables:
     """Summarize these measures, and read nothing else unless more tallies are given."""
-    for name in (name for name in names if name not in results.measures):
-        raise unknown("measure", name, results.measures)
+    for name in names:
+        if name not in results.measures:
+            raise unknown("measure", name, results.measures)
     if "error" in results.variables and results.variables["error"].dtype == "T":
         tallies = [*tallies, Failures]
     if "warning" in results.variables and results.variables["warning"].dtype == "T":

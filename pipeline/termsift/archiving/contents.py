@@ -61,8 +61,9 @@ def unpack(archive: Path, folder: Path) -> list[str]:
                 f"{archive} is no archive of termsift's, or its {CONTENTS} is damaged. Get it "
                 "again, or make one with `termsift archive`."
             ) from None
-        for name in (name for name in (*held, *listed) if not is_safe(name)):
-            raise _altered(archive, name, "would lie outside the archive's folder")
+        for name in (*held, *listed):
+            if not is_safe(name):
+                raise _altered(archive, name, "would lie outside the archive's folder")
         for name in sorted(set(held) - {CONTENTS, *listed}):
             raise _altered(archive, name, "has been added")
         if (size := sum(size for size, _ in listed.values())) > shutil.disk_usage(folder).free:

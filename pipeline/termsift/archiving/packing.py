@@ -123,11 +123,12 @@ def _several(names: Sequence) -> Sequence:
 
 def _importable_code(store: Store) -> list[str]:
     code = [name.partition("#")[0] for name in code_named(store.settings)]
-    for name in (name for name in code if not is_importable(name)):
-        raise TermsiftError(
-            f"{name!r} lived in a script, a notebook or another function, so nobody else could "
-            "import it. Define it at the top of a module, and run the study with that."
-        )
+    for name in code:
+        if not is_importable(name):
+            raise TermsiftError(
+                f"{name!r} lived in a script, a notebook or another function, so nobody else could "
+                "import it. Define it at the top of a module, and run the study with that."
+            )
     check_options_are_held(store, "Make it within a function of yours, and run the study with that")
     if code and "files" not in store.attributes:
         raise TermsiftError(
@@ -147,8 +148,9 @@ def _users_files(
     """
     needed = {key: {digest} for key, digest in store.attributes.get("files", {}).items()}
     needed |= recorded(environments, FILE)
-    for key in (key for key in exclude if key not in needed):
-        raise unknown("file", key, needed)
+    for key in exclude:
+        if key not in needed:
+            raise unknown("file", key, needed)
     files = {}
     for key, digests in sorted(needed.items()):
         if key in exclude:

@@ -110,7 +110,7 @@ def _holds(sample: Sample, part: Sample) -> bool:
     return sample.cell == part.cell and part.replications.start in sample.replications
 
 
-def _samples(origin: Origin, method: int, is_any: bool) -> Iterator[Sample]:
+def _samples(origin: Origin, method: int, takes_any: bool) -> Iterator[Sample]:
     """Yield stretches of finished replications: any, or those that other software computed."""
     store, stored_method = origin.store, origin.methods[method]
     cells = {
@@ -118,12 +118,9 @@ def _samples(origin: Origin, method: int, is_any: bool) -> Iterator[Sample]:
     }
     length = store.grid.column_length
     for chunk, record in origin.records.items() if cells else ():
-        then, runs, slots = (
-            record[stored_method].environments,
-            record[stored_method].done,
-            store.grid.slots(chunk.group),
-        )
-        if not (is_any or any(software_changes(each, environment()) for each in then)):
+        entry, slots = record[stored_method], store.grid.slots(chunk.group)
+        then, runs = entry.environments, entry.done
+        if not (takes_any or any(software_changes(each, environment()) for each in then)):
             continue
         for start, stop in zip(runs[::2], runs[1::2], strict=True):
             for slot in range(start // length, -(-stop // length)):

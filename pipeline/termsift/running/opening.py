@@ -6,7 +6,7 @@ Every check comes before the first write, so a refusal changes nothing.
 import math
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -127,16 +127,7 @@ class _Growth:
         self.origin = Origin(store, store.records(), whole, found.kept)
         has_work = bool(self.plans(study.heading.replications))
         if computes:
-            suspects = [name for name in changes.recompute if name not in found.changed]
-            recomputes = has_work or bool(changes.recompute)
-            drifted = interruptibly(drifted_methods, self.origin, suspects, recomputes)
-            self._refuse_unasked(drifted)
-            self.origin.kept[:, [study.methods.index(name) for name in drifted]] = -1
-            has_work |= bool(drifted)
-            for name in (
-                name for name in suspects if name in store.methods and name not in drifted
-            ):
-                print(f"{name!r} has not changed, so its results are kept.", file=sys.stderr)
+            has_work |= self._discard_drifted(found.changed, has_work)
         has_other_keys = list(store.labels) != list(study.sweep.keys)
         self.is_edited = (
             has_work or has_other_keys or bool(found.left_out) or self._has_other_needs()
@@ -144,6 +135,22 @@ class _Growth:
         study.needs.packages = store.attributes.get("packages", {}) | study.needs.packages
         if self.is_edited:
             self._check_resources(computes)
+
+    def _discard_drifted(self, changed: Collection[str], has_work: bool) -> bool:
+        """Keep no results that come out differently now, and return whether there are any.
+
+        Args:
+            changed: the methods whose settings have changed, which need no trial.
+        """
+        suspects = [name for name in self.changes.recompute if name not in changed]
+        recomputes = has_work or bool(self.changes.recompute)
+        drifted = interruptibly(drifted_methods, self.origin, suspects, recomputes)
+        self._refuse_unasked(drifted)
+        self.origin.kept[:, [self.study.methods.index(name) for name in drifted]] = -1
+        for name in suspects:
+            if name in self.store.methods and name not in drifted:
+                print(f"{name!r} has not changed, so its results are kept.", file=sys.stderr)
+        return bool(drifted)
 
     def _has_other_needs(self) -> bool:
         """Return whether an archive could not be made from what the store says of the study."""

@@ -70,9 +70,8 @@ def _is_precise(precision: Precision, store: Store, group: int, replications: in
     measure, parts = precision.measure, []
     for column in range(-(-replications // store.grid.column_length)):
         chunk = Chunk(group, column)
-        values = store.read(chunk, measure)[
-            ..., : len(store.grid.replications(chunk, replications))
-        ]
+        length = len(store.grid.replications(chunk, replications))
+        values = store.read(chunk, measure)[..., :length]
         given, whole = is_given(values) & np.isfinite(values), values.dtype.kind == "i"
         if precision.against:
             base = [store.methods.index(precision.against)]

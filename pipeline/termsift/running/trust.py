@@ -154,18 +154,14 @@ def trust(
 
 
 def _source(fit: Fit) -> Resimulated:
-    if fit.fitted.caption or any(
-        f.at for f in fit.fitted.model.factors if fit.family.family == "polynomial"
-    ):
-        what = (
-            "This model is a committee"
-            if fit.fitted.caption
-            else "This model is centred on its data"
-        )
+    is_polynomial = fit.family.family == "polynomial"
+    is_centred = is_polynomial and any(factor.at for factor in fit.fitted.model.factors)
+    if fit.fitted.caption or is_centred:
+        what = "a committee" if fit.fitted.caption else "centred on its data"
         raise TermsiftError(
-            f"{what}: its terms serve to simulate, and no search would find them again. Judge it "
-            'by its held-out error and its bands, or fit with choose_by="criterion" to test one '
-            "equation."
+            f"This model is {what}: its terms serve to simulate, and no search would find them "
+            "again. Judge it by its held-out error and its bands, or fit with "
+            'choose_by="criterion" to test one equation.'
         )
     if fit.family.family == "rbf":
         raise TermsiftError(

@@ -55,7 +55,21 @@ def overlap(study: Study, store: Store, sides: tuple[str, str] = SIDES) -> Overl
         left_out=[n for n in store.methods if n not in study.methods]
         + [value for value in values if value not in offered],
     )
-    free, study_revisions = defaultdict(list), revisions(study)
+    study_revisions = revisions(study)
+
+    def compare_methods(cell: int, stored: int, lines: dict[str | None, list[str]]) -> None:
+        """Keep a stored cell's results for each method whose settings and revision still hold."""
+        for method, name in enumerate(study.methods):
+            if name not in store.methods:
+                continue
+            if store.revisions[stored, store.methods.index(name)] != study_revisions[cell, method]:
+                lines.setdefault(name, []).append(f"methods.{name}: {REVISED}")
+            if name in lines:
+                found.changed[name] += lines[name]
+            else:
+                found.kept[cell, method] = stored
+
+    free = defaultdict(list)  # the study's cells that are not yet matched, by their shared labels
     for cell, name in enumerate(_cell_labels(labels, shared)):
         free[name].append(cell)
     for stored, name in enumerate(_cell_labels(store.labels, shared)):
@@ -64,30 +78,17 @@ def overlap(study: Study, store: Store, sides: tuple[str, str] = SIDES) -> Overl
         if stored in store.grid.left_out:  # it has no results, so any cell may take its place
             if len(shared) == len(labels) == len(store.labels):
                 found.kept[free[name][0], np.isin(study.methods, store.methods)] = stored
-            continue
-        if free[name] and study.left_out.issuperset(free[name]):
-            found.left_out.append(",".join(name))
-            continue
-        if not free[name]:
+        elif not free[name]:
             keys = ", ".join(key for key in store.labels if key not in shared)
             found.differences.append(f"sweep: {sides[0]} has more values of {keys}")
-            continue
-        running = [cell for cell in free[name] if cell not in study.left_out]
-        cell, lines = _nearest(study, running, store.settings[stored], sides)
-        free[name].remove(cell)
-        found.differences.extend(lines.pop(None, []))
-        for method, method_name in enumerate(study.methods):
-            if method_name not in store.methods:
-                continue
-            if (
-                store.revisions[stored, store.methods.index(method_name)]
-                != study_revisions[cell, method]
-            ):
-                lines.setdefault(method_name, []).append(f"methods.{method_name}: {REVISED}")
-            if method_name in lines:
-                found.changed[method_name] += lines[method_name]
-            else:
-                found.kept[cell, method] = stored
+        elif study.left_out.issuperset(free[name]):
+            found.left_out.append(",".join(name))
+        else:
+            running = [cell for cell in free[name] if cell not in study.left_out]
+            cell, lines = _nearest(study, running, store.settings[stored], sides)
+            free[name].remove(cell)
+            found.differences.extend(lines.pop(None, []))
+            compare_methods(cell, stored, lines)
     return found._replace(changed=dict(found.changed))
 
 

@@ -44,10 +44,11 @@ def check_signals(system: CustomSystem, must_work: bool) -> None:
             f"{name} returns {found}, but output and inputs name {expected}. Let it return a dict "
             "of exactly those, or change output or inputs."
         )
-    for key in (key for key, shape in shapes.items() if shape != (system.samples,)):
-        raise TermsiftError(
-            f"{name} returns {key!r} with shape {shapes[key]}. Give it {system.samples} values."
-        )
+    for key, shape in shapes.items():
+        if shape != (system.samples,):
+            raise TermsiftError(
+                f"{name} returns {key!r} with shape {shapes[key]}. Give it {system.samples} values."
+            )
 
 
 def as_offered(

@@ -51,10 +51,8 @@ class Needs:
         A file outside the study's folder is left out, since the store holds its values.
         """
         if isinstance(file, str | Path):
-            path, folder = (
-                (self.folder / Path(file).expanduser()).absolute(),
-                self.folder.absolute(),
-            )
+            path = (self.folder / Path(file).expanduser()).absolute()
+            folder = self.folder.absolute()
             if path.is_relative_to(folder) and ".." not in path.parts:
                 self._add(path.relative_to(folder).as_posix(), path)
 

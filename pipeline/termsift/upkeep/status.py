@@ -68,10 +68,8 @@ def status(path: Location) -> StoreStatus:
         counts += np.bincount(overall.ravel(), minlength=len(Status))
         by_method += ((codes != Status.PENDING) & (codes != Status.NOT_NEEDED)).sum(axis=(0, 2))
     _, ok, diverged, failed, not_needed = counts.tolist()
-    cells, done = (
-        math.prod(store.grid.sweep_shape) - len(store.grid.left_out),
-        ok + diverged + failed,
-    )
+    cells = math.prod(store.grid.sweep_shape) - len(store.grid.left_out)
+    done = ok + diverged + failed
     total = cells * store.replications
     return StoreStatus(
         name=store.attributes["name"],

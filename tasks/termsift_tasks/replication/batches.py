@@ -213,7 +213,7 @@ def _method_variables(
     }
     if identified.procedure.models_noise:
         variables |= _noise_found(identified)
-    found = identified.found if experiment.reports_search(name) else SearchResult(models)
+    found = identified.found if experiment.reports_search() else SearchResult(models)
     variables |= found.reports
     if found.paths and experiment.methods[name].adds_terms_in_order:
         steps, rss, to_truth = entries(found.paths, rules.forced, truth)

@@ -30,9 +30,8 @@ def noise_filter(source: Source) -> tuple[Floats, Floats] | None:
     moving = np.array([by_lag.get(lag, 0.0) for lag in range(max(by_lag) + 1)])
     if not noise.filter:
         return moving, np.ones(1)
-    return np.convolve(moving, noise.filter.numerator).astype(float), np.array(
-        noise.filter.denominator
-    )
+    numerator = np.convolve(moving, noise.filter.numerator).astype(float)
+    return numerator, np.array(noise.filter.denominator)
 
 
 def true_regression(

@@ -89,17 +89,10 @@ class Experiment:
         self.procedures: dict[str, Procedure] = {}
         self.rules: dict[str, Rules] = {}
         self.parts: list[Experiment] = []
-        for name, method in {} if self.families else methods.items():
-            with located(f"[methods.{name}]"):
-                method = self._told(method) if isinstance(method, Oracle) else method
-                is_lent = name in lent and lent[name].method is method
-                self.procedures[name] = (
-                    lent[name] if is_lent else procedure_for(family, self.layout, catalogue, method)
-                )
-                self.rules[name] = _tiled(self.procedures[name].rules, self.layout.outputs)
-                self._check_needs(method)
         if self.families:
             self._split()
+        else:
+            self._prepare_methods(catalogue, lent)
         self.optimum_from = {name: self._exact_counterpart(name) for name in methods}
 
     def only(self, names: Iterable[str]) -> Experiment:
@@ -118,7 +111,7 @@ class Experiment:
         for name, method in self.methods.items():
             if self.procedures[name].models_noise:
                 names |= set(NOISE_FOUND)
-            if not self.reports_search(name):
+            if not self.reports_search():
                 continue
             names |= set(method.reports)
             if method.adds_terms_in_order and not has_last_word(method):
@@ -134,7 +127,7 @@ class Experiment:
         judged = self.judge.variables()
         return {n: v for n, v in VARIABLES.items() if n in names or n in judged} | judged
 
-    def reports_search(self, name: str) -> bool:
+    def reports_search(self) -> bool:
         """Return whether each replication has one search, whose steps can be stored."""
         return self.layout.outputs == 1 and not isinstance(self.family, Automatic)
 
@@ -170,6 +163,20 @@ class Experiment:
         searches = sum(self.part_for(name).procedures[name].seconds() for name in self.methods)
         searches += len(self.methods) * self.judge.seconds()
         return searches + self.family.seconds(self.layout) + SECONDS_PER_VALUE * self.data_values()
+
+    def _prepare_methods(self, catalogue: Catalogue, lent: Mapping[str, Procedure]) -> None:
+        """Give each method its procedure and rules. `catalogue` has one output's candidates."""
+        for name, method in self.methods.items():
+            with located(f"[methods.{name}]"):
+                method = self._told(method) if isinstance(method, Oracle) else method
+                if name in lent and lent[name].method is method:
+                    self.procedures[name] = lent[name]
+                else:
+                    self.procedures[name] = procedure_for(
+                        self.family, self.layout, catalogue, method
+                    )
+                self.rules[name] = _tiled(self.procedures[name].rules, self.layout.outputs)
+                self._check_needs(method)
 
     def _by_output(self, catalogue: Catalogue) -> Catalogue:
         signals, outputs = self.layout.signals, self.layout.outputs
@@ -271,7 +278,7 @@ class Experiment:
     def _exact_counterpart(self, name: str) -> str | None:
         """Return an exact method that chooses among the same models by the same criterion."""
 
-        def task(name: str) -> tuple[object, ...]:
+        def problem(name: str) -> tuple[object, ...]:
             rules, method = self.rules[name], self.methods[name]
             sizes = (method.n_terms, method.max_terms)
             offer = self.families.get(name), rules.forced.tolist(), rules.free.tolist()
@@ -279,7 +286,7 @@ class Experiment:
 
         exact = (other for other, method in self.methods.items() if "proven" in method.reports)
         untuned = sorted(other for other in exact if not has_last_word(self.methods[other]))
-        return next((other for other in untuned if task(other) == task(name)), None)
+        return next((other for other in untuned if problem(other) == problem(name)), None)
 
 
 def joint_variables(experiments: Iterable[Experiment]) -> dict[str, Variable]:

@@ -187,8 +187,9 @@ class Judge:
                     values[name][index] = self.custom[name].value(data, true, model, number)
                 except FunctionFailed as failure:
                     errors[index].append(f"measure {name}: {failure}")
-        for name in (name for name, measure in self.custom.items() if measure.rate):
-            values[name] = np.nan_to_num(values[name], nan=-1)
+        for name, measure in self.custom.items():
+            if measure.rate:
+                values[name] = np.nan_to_num(values[name], nan=-1)
         return values | {"error": np.array(["; ".join(messages) for messages in errors], object)}
 
     def _data(self, recordings: Floats, problems: Problems, index: int) -> Data:

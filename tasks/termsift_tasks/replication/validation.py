@@ -61,18 +61,14 @@ def validation_errors(
         errors = {"test_rmse": _rmse(predict(test.recordings, 1), measured, test.diverged)}
         if not isinstance(candidates, TermSet):
             return errors
-        simulated, largest = (
-            predict(test.recordings, None),
-            abs(test.recordings[:, :outputs]).max(axis=2),
-        )
+        simulated = predict(test.recordings, None)
+        largest = abs(test.recordings[:, :outputs]).max(axis=2)
         diverged = ran_away(simulated, largest).any(axis=1)
         errors["free_run_rmse"] = _rmse(simulated, measured, diverged | test.diverged)
         errors["free_run_diverged"] = np.where(test.diverged, -1, diverged)
         if test.noise_free is not None:
-            simulated, true = (
-                predict(test.noise_free, None),
-                test.noise_free[:, :outputs, candidates.history :],
-            )
+            simulated = predict(test.noise_free, None)
+            true = test.noise_free[:, :outputs, candidates.history :]
             diverged = ran_away(simulated, largest).any(axis=1)
             errors["noise_free_rmse"] = _rmse(simulated, true, diverged | test.diverged)
     return errors

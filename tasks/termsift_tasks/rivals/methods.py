@@ -63,11 +63,12 @@ def checked_rules(method: Method, catalogue: Catalogue) -> Rules:
         "noise_lags": method.noise_lags,
         "choose_by": method.choose_by == "simulation" != type(method).choose_by,
     }
-    for key in (key for key, is_asked in later.items() if is_asked and has_last_word(method)):
-        raise TermsiftError(
-            f"{key} = {getattr(method, key)!r} would choose and fit again by least squares, so it "
-            f"goes only with a built-in search that is not tuned. Leave {key} out."
-        )
+    for key, is_asked in later.items():
+        if is_asked and has_last_word(method):
+            raise TermsiftError(
+                f"{key} = {getattr(method, key)!r} would choose and fit again by least squares, so "
+                f"it goes only with a built-in search that is not tuned. Leave {key} out."
+            )
     if method.bounds and has_last_word(method):
         raise TermsiftError(
             "bounds goes only with a built-in search that is not tuned, such as exchange. "

@@ -92,8 +92,9 @@ class Penalised(Rival):
         super().__post_init__()
         key, given = self.strength_key, self.strength
         clashing = ["n_terms", "max_terms", *([] if self.has_choice() else ["tune", "folds"])]
-        for other in (other for other in clashing if given is not None and getattr(self, other)):
-            raise TermsiftError(f"{key} = {given} leaves nothing to {other}. Give only one.")
+        for other in clashing:
+            if given is not None and getattr(self, other):
+                raise TermsiftError(f"{key} = {given} leaves nothing to {other}. Give only one.")
         if self.has_choice() and not self.tune:
             object.__setattr__(self, "tune", "criterion" if self.n_terms else "cv")
         if self.criterion == "press" and not self.refit:

@@ -106,11 +106,8 @@ class Stability(Chooser):
 
     def seconds(self, rules: Rules) -> float:
         on_half = rules._replace(rows=rules.rows // 2, max_size=self._sized(rules).n_terms or 10)
-        return (
-            2
-            * self.pairs
-            * (2e-9 * rules.rows * len(rules.free) + search_seconds(self._sized(rules), on_half))
-        )
+        copying = 2e-9 * rules.rows * len(rules.free)
+        return 2 * self.pairs * (copying + search_seconds(self._sized(rules), on_half))
 
     @cached_property
     def _offered_alike(self) -> Method:

@@ -99,9 +99,8 @@ class CustomSystem(Source):
         for row, options in zip(truth, self.options_of(streams), strict=True):
             with recording_failure():
                 for name, value in options["true_terms"].items():
-                    row[places[name] if name in places else place_of(name, catalogue.names)] += (
-                        value
-                    )
+                    place = places[name] if name in places else place_of(name, catalogue.names)
+                    row[place] += value
         return truth
 
     def options_of(self, streams: Streams) -> list[dict[str, Any]]:

@@ -69,8 +69,11 @@ class System(Source):
             )
         if self.noise and not uses_noise:
             raise TermsiftError(f"There is noise, but the equation has none. Add + {NOISE}[t].")
-        for name in (name for name, drawn in self.inputs.items() if drawn.is_relative):
-            raise TermsiftError(f"inputs.{name} has snr_db or spikes, which only noise can have.")
+        for name, drawn in self.inputs.items():
+            if drawn.is_relative:
+                raise TermsiftError(
+                    f"inputs.{name} has snr_db or spikes, which only noise can have."
+                )
         for noise in filter(None, (self.noise, self.measurement_noise)):
             noise.check_ratio()
         if self.noise and self.noise.is_relative and not self.inputs and self.initial is None:
@@ -263,7 +266,9 @@ def _has_noise(term: Term, signals: tuple[str, ...]) -> bool:
 def _true_terms(texts: tuple[str, ...], inputs: tuple[str, ...]) -> dict[str, float] | None:
     (signals, equations), truth = parse_equations(texts, inputs), {}
     for output, equation in enumerate(equations):
-        for term in (term for term in equation if not _has_noise(term, signals)):
+        for term in equation:
+            if _has_noise(term, signals):
+                continue
             if has_switch_or_time(term):
                 return None
             name = output_term_name(term_name(term, signals), output, signals, len(equations))
