@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from termsift import TermsiftError
 from termsift_tasks.sources.distributions import Binary, Normal, Uniform
-from termsift_tasks.sources.equation import parse_equations
+from termsift_tasks.sources.equation import parse_equations, parse_rate_term, parse_rates
 from termsift_tasks.sources.system import System
 from termsift_tasks.streams import Streams
 from termsift_tasks.terms import term_name
@@ -186,3 +186,17 @@ def test_the_noise_and_the_equation_must_agree():
         System(equation="y[t] = (e[t] > 0)", samples=9)
     with pytest.raises(TermsiftError, match="the equation has none"):
         System(equation="y[t] = t", samples=9, noise=Normal())
+
+
+def test_a_term_of_a_differential_equation_is_read_as_its_equations_are():
+    [equation] = parse_rates(("d2x/dt2 = sin(x)*x'^2/u",), ("u",))[1]
+    assert equation == {parse_rate_term("sin(x)*x'^2/u", ("x", "x'", "u")): 1}
+    assert parse_rate_term("flow rate*t", ("t", "flow rate")) == parse_rate_term("a*b", ("a", "b"))
+    for text, message in {
+        "x[t-1]": "has a time",
+        "x*w": "'w' is none of the signals x, u",
+        "sin(x*u)": r"'sin\(x \* u\)' is not",
+        "x*t": "has a comparison or t",
+    }.items():
+        with pytest.raises(TermsiftError, match=message):
+            parse_rate_term(text, ("x", "u"))
