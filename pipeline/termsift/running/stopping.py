@@ -30,9 +30,9 @@ def run_to_precision(
     grid = store.grid
     cells = {group: grid.cells(group).ravel() for group in groups}
     targets = np.zeros(int(np.prod(grid.sweep_shape)), np.int64)
-    running = np.isin(
-        np.arange(len(targets)), [cell for members in cells.values() for cell in members]
-    )
+    running = np.zeros(len(targets), bool)
+    for members in cells.values():
+        running[members] = True
     running[list(grid.left_out)] = False
     is_exempt = ~Sweep(store.labels).matching(precision.where or {})
     held = _held(store, set(cells), len(targets))

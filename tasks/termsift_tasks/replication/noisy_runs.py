@@ -86,9 +86,8 @@ class NoisyModel:
         past[:, :signals, memory - history :] = np.vstack([start, values[outputs:, :history]])
         before = white(memory + WARM_UP * any(source.noise.order for source in self.sources))
         for i, source in enumerate(self.sources if memory else ()):
-            past[:, signals + i] = linear_filter(*source.noise.polynomials, before[:, i])[
-                :, -memory:
-            ]
+            coloured = linear_filter(*source.noise.polynomials, before[:, i])
+            past[:, signals + i] = coloured[:, -memory:]
             past[:, signals + count + i] = before[:, i, -memory:]
         for output, signal in sensed:  # the sensor's noise is in the measured start too
             past[:, output] -= self.model.equations[output].noise.smoothed(past[:, signal])
