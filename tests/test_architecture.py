@@ -63,10 +63,9 @@ def test_the_kinds_of_model_import_one_way():
     """What they share imports none of them, and differential equations need nothing of NARX."""
     kinds = {"regression": set(), "narx": {"regression"}, "ode": set()}
     for path, imported in modules(termsift.modelling):
-        if not (Path(termsift.modelling.__file__).parent / path).read_text().startswith('"""Has'):
-            kind = path.parts[0]
-            used = {k for k in kinds for name in imported if f".modelling.{k}." in name}
-            assert used <= {kind, *kinds.get(kind, ())}, path
+        kind = path.parts[0]
+        used = {k for k in kinds for name in imported if f".modelling.{k}." in name}
+        assert used <= {kind, *kinds.get(kind, ())}, path
 
 
 @pytest.mark.parametrize("package", LAYERS, ids=lambda package: package.__name__)
@@ -79,8 +78,6 @@ def test_no_files_import_in_a_circle(package):
         module: {m for name in names for m in (name, name.rpartition(".")[0]) if m in imported}
         for module, names in imported.items()
     }
-    # Tables is both the data that study_tables words and the result that asks it to.
-    graph.get("termsift.analysis.tables", set()).discard("termsift.presentation.study_tables")
     assert any(graph.values())
     graphlib.TopologicalSorter(graph).prepare()  # which names any circle
 

@@ -26,8 +26,8 @@ def build[Settings](kind: type[Settings], values: Mapping[str, Any]) -> Settings
 
 def build_method(algorithm: object, options: Mapping[str, Any]) -> Method:
     if isinstance(base := options.get("base"), Mapping):  # the method that another one wraps
-        own = {key: value for key, value in base.items() if key != "algorithm"}
-        options = {**options, "base": build_method(base.get("algorithm"), own)}
+        base_options = {key: value for key, value in base.items() if key != "algorithm"}
+        options = {**options, "base": build_method(base.get("algorithm"), base_options)}
     return build(method_named(algorithm), options)
 
 
@@ -38,7 +38,7 @@ def check_keys(values: Iterable[str], valid: Iterable[str]) -> None:
 
 
 def check(key: str, value: Any, hint: Any) -> Any:
-    """`value` as the type `hint`, or an error that names it."""
+    """Return `value` as the type `hint`, or raise an error that names it."""
     if hint is Any or _is_built(value):
         return value
     if get_origin(hint) is Literal:

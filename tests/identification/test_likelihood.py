@@ -9,7 +9,7 @@ from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from noisy_data import RIG, noisy, respond
 from termsift import NARX
-from termsift.modelling.fitting import Fit
+from termsift.modelling.narx.training import NarxTraining
 from termsift.tables.signals import as_signals
 from termsift_tasks.identification import likelihood
 from termsift_tasks.identification.estimate import Subset
@@ -22,7 +22,7 @@ LAGS = 2
 
 def tasks_of(u, y, **settings):
     settings = {"family": "polynomial", "output_lags": LAGS, "input_lags": LAGS} | settings
-    fit = Fit(as_signals(u, y), {"algorithm": "ols"} | settings, 0)
+    fit = NarxTraining(as_signals(u, y), {"algorithm": "ols"} | settings, 0)
     return [estimate.task.with_hidden_lags() for estimate in fit.estimates]
 
 
@@ -123,7 +123,7 @@ def test_the_fit_and_its_predictions_are_those_of_statsmodels(missing):
     best = minimize(deviance, [1.2, -0.6, 0.5, -2, -1])
     assert (abs(narx.coef_ - best.x[:3]) < 0.05 * narx.standard_errors_).all()
     np.testing.assert_allclose(variances, np.exp(best.x[3:]), rtol=0.08)
-    estimate, seen = narx._fit.estimates[0], np.count_nonzero(~np.isnan(y[2:]))
+    estimate, seen = narx._training.estimates[0], np.count_nonzero(~np.isnan(y[2:]))
     penalty = Fitter([estimate.task], "both", NO_COLOUR)._penalty(estimate.chosen)
     assert estimate.score - penalty + seen * (1 + np.log(2 * np.pi)) == pytest.approx(
         best.fun, abs=0.01

@@ -97,7 +97,7 @@ def test_data_without_noise_are_fitted_exactly(noise):
         np.testing.assert_allclose(narx.predict(u, np.full(100, level)), level)
 
 
-@pytest.mark.filterwarnings("ignore::termsift.modelling.fitted.PoorFitWarning")
+@pytest.mark.filterwarnings("ignore::termsift.PoorFitWarning")
 def test_sensor_noise_can_be_named_though_the_winner_of_least_squares_cannot_be_simulated():
     u, y = noisy("sensor", 0, RIG | {"y[t-1]*u[t-1]": 0.3})
     y[100] = -999

@@ -183,7 +183,7 @@ def test_products_keep_their_centres_only_where_digits_would_be_lost(tmp_path):
     assert "y[t-1]^3" in NARX(2, 2, 3).fit(u + 3, y + 3).terms_
     narx = NARX(2, 2, 3).fit(u + 1e4, y + 1e4)
     assert any(term.startswith("(y[t-1]-10000") for term in narx.terms_)
-    assert size_without_offsets(narx._fit.estimates[0]) == 3
+    assert size_without_offsets(narx._training.estimates[0]) == 3
     narx.save(tmp_path / "model.json")
     runs = (m.simulate(u + 1e4, y[:2] + 1e4) for m in (narx, NARX.load(tmp_path / "model.json")))
     np.testing.assert_array_equal(*runs)
@@ -203,7 +203,7 @@ def test_a_study_records_shifted_products_as_their_own_candidates():
 
 
 def test_a_term_that_is_no_candidate_is_credited_to_none():
-    fit = NARX(2, 2, 2).fit(*noisy("white", 0))._fit
+    fit = NARX(2, 2, 2).fit(*noisy("white", 0))._training
     linear = Polynomial(output_lags=2, input_lags=2).catalogue(fit.layout, 0)
     places, _ = fit.estimates[0].subset_in(linear, fit.layout.signals)
     assert [linear.names[j] for j in places] == ["y[t-1]", "u[t-2]"]

@@ -58,7 +58,7 @@ def compare(
         )
     frames = gather(opened, [partial(Differences, pairs, names), Counts])
     rows = frames["differences"]
-    keys = zip(rows.index, rows["rival"], strict=True)
+    keys = zip(rows.index, rows["against"], strict=True)
     rows = rows.loc[np.array([m not in SCORES or (a, b) not in unlike for (a, m), b in keys], bool)]
     tables = {"differences": _labelled(opened, _tested(opened, rows))}
     if opened.cells > 1 and (pooled := [name for name in names if opened.measures[name].pooled]):
@@ -68,7 +68,7 @@ def compare(
 
 
 class Differences:
-    """`pairs` has the numbers of two methods in each row."""
+    """Tallies the paired differences. `pairs` has the numbers of two methods in each row."""
 
     def __init__(self, pairs: Ints, measures: Sequence[str], chunk: ChunkData) -> None:
         self.pairs, self.measures = pairs, measures
@@ -76,7 +76,7 @@ class Differences:
         for measure in measures:
             values, given = differences(pairs, chunk, measure)
             moments.append(Moments.of(values, given))
-            above, below = ((side & given).sum(axis=1) for side in (values > 0, values < 0))
+            above, below = sign_counts(values, given)
             higher_wins = chunk.results.measures[measure].better == "higher"
             signs.append((above, below) if higher_wins else (below, above))
         self.moments, self.signs = Moments.stack(moments), np.stack(signs, axis=-1)
@@ -88,20 +88,20 @@ class Differences:
     def tables(self, results: Results, runs: Ints) -> Frames:
         moments, (wins, losses) = self.moments, self.signs
         first, second = (runs[side] for side in _sides(self.pairs, len(runs), results))
-        columns = {"rival": second[:, None], "count": moments.n, "difference": moments.mean}
+        columns = {"against": second[:, None], "count": moments.n, "difference": moments.mean}
         columns |= {"se": moments.se, "wins": wins, "ties": moments.n - wins - losses}
         axes = {"run": first, "measure": self.measures}
         return {"differences": tidy(axes, columns | {"losses": losses})}
 
 
 def differences(pairs: Ints, chunk: ChunkData, measure: str) -> tuple[Floats, Flags]:
-    """Shape (cells x pairs, replications), and where both methods have the measure."""
+    """Return the differences as (cells x pairs, replications), and where both sides have one."""
     first, second = _sides(pairs, len(chunk.runs), chunk.results)
     return between(first, second, chunk, measure)
 
 
 def between(first: Ints, second: Ints, chunk: ChunkData, measure: str) -> tuple[Floats, Flags]:
-    """The same for any of the chunk's runs."""
+    """Return the differences between any of the chunk's runs, and where both sides have one."""
     values, given = chunk.measure(measure)
     difference = values[first].astype(float) - values[second]
     if values.dtype.kind == "f":
@@ -111,8 +111,13 @@ def between(first: Ints, second: Ints, chunk: ChunkData, measure: str) -> tuple[
     return difference, given[first] & given[second]
 
 
+def sign_counts(differences: Floats, given: Flags) -> Ints:
+    """Count each row's differences above 0, and those below, for a sign test."""
+    return np.array([(side & given).sum(axis=1) for side in (differences > 0, differences < 0)])
+
+
 def _sides(pairs: Ints, runs: int, results: Results) -> Ints:
-    """The places of the first and of the second methods among a chunk's runs."""
+    """Return the places of the first and of the second methods among a chunk's runs."""
     starts = np.arange(0, runs, len(results.methods))
     return (starts[:, None, None] + pairs).reshape(-1, 2).T
 
@@ -140,7 +145,7 @@ def _measures(results: Results, asked: str | Sequence[str] | None) -> list[str]:
 
 
 def _unlike_criteria(results: Results, pairs: Ints) -> set[tuple[int, int]]:
-    """The pairs of runs whose scores are on different scales."""
+    """Return the pairs of runs whose scores are on different scales."""
     criteria = criterion_names(results)
     starts = range(0, len(criteria), len(results.methods))
     runs = ((start + a, start + b) for start in starts for a, b in pairs.tolist())
@@ -160,21 +165,21 @@ def _tested(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _corrected(rows: pd.DataFrame) -> pd.DataFrame:
-    """A family is all the tests of one measure."""
+    """Add Holm's p-values. All the tests of one measure are one family."""
     return rows.assign(p_holm=rows["p_value"].groupby(level="measure").transform(holm))
 
 
 def _labelled(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     levels = results.run_labels(rows.index.get_level_values("run").to_numpy())
-    levels["against"] = results.run_labels(rows["rival"].to_numpy())["method"]
+    levels["against"] = results.run_labels(rows["against"].to_numpy())["method"]
     levels["measure"] = rows.index.get_level_values("measure")
-    return rows.drop(columns="rival").set_axis(index_of(levels))
+    return rows.drop(columns="against").set_axis(index_of(levels))
 
 
 def _pooled(results: Results, pairs: Ints, names: list[str], rows: pd.DataFrame) -> pd.DataFrame:
     starts = np.arange(results.cells) * len(results.methods)
     wanted = [(at + a, m, at + b) for at in starts for a, b in pairs for m in names]
-    table = rows.set_index("rival", append=True).reindex(wanted).fillna({"count": 0})
+    table = rows.set_index("against", append=True).reindex(wanted).fillna({"count": 0})
     shape = (results.cells, len(pairs), len(names))
     counts, means = (table[name].to_numpy().reshape(shape) for name in ("count", "difference"))
     columns = pool(results, lambda b: [differences(pairs, b, n) for n in names], counts, means)

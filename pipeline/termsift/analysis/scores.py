@@ -23,14 +23,14 @@ class BestKnown(NamedTuple):
 
     scores: Floats  # (kinds of problem, replications)
     kinds: Ints  # by run
-    rivals: Ints  # by run: the other searches of each of its problems
+    other_searches: Ints  # by run: the other searches of each of its problems
 
     def of(self, chunk: ChunkData) -> Floats:
         return self.scores[self.kinds[chunk.runs], chunk.replications]
 
 
 def criterion_names(results: Results) -> list[str]:
-    """By run. Scores are on one scale only where these are equal."""
+    """Name each run's criterion. Scores are on one scale only where the names are equal."""
     names = []
     for _, method in _run_settings(results):
         name, absent = method["criterion"], ["1"] * (method["constant"] == "absent")
@@ -42,27 +42,32 @@ def criterion_names(results: Results) -> list[str]:
 
 
 def criteria_by_method(results: Results) -> dict[str, str]:
-    """Each method's criterion, or those that it is swept over."""
+    """Return each method's criterion, or those that it is swept over."""
     described = {"method_criterion", "method_constant"} <= set(results.dataset.variables)
     if not (described and results.has_settings):
         return {}
     names, count = criterion_names(results), len(results.methods)
     if len(set(names)) == 1:
         names = [name.split()[0] for name in names]
-    own = (" or ".join(dict.fromkeys(names[first::count])) for first in range(count))
-    return dict(zip(results.methods, own, strict=True))
+    criteria = (" or ".join(dict.fromkeys(names[first::count])) for first in range(count))
+    return dict(zip(results.methods, criteria, strict=True))
 
 
 def unranked(criteria: dict[str, str]) -> str:
     users: dict[str, list[str]] = {}
     for method, criterion in criteria.items():
         users.setdefault(criterion, []).append(method)
-    listed = "; ".join(f"{criterion} for {', '.join(own)}" for criterion, own in users.items())
+    listed = "; ".join(
+        f"{criterion} for {', '.join(methods)}" for criterion, methods in users.items()
+    )
     return f"Scores of different criteria cannot be ranked: {listed}."
 
 
 def score_tolerance(chunk: ChunkData) -> Floats:
-    """Criteria are n ln(RSS) and more, so a share of the RSS is n times that. PRESS is a sum."""
+    """Return how far two scores may differ and still be a tie.
+
+    Criteria are n ln(RSS) and more, so a share of the RSS is n times that. PRESS is a sum.
+    """
     results = chunk.results
     logarithmic = results.by_run("method_criterion")[chunk.runs] != "press"
     rows = results.by_run("fitted_rows")[chunk.runs]
@@ -70,7 +75,7 @@ def score_tolerance(chunk: ChunkData) -> Floats:
 
 
 def best_known(results: Results) -> BestKnown:
-    """The lowest score that any method found, in any cell that poses the same problem."""
+    """Return the lowest score that any method found, in any cell that poses the same problem."""
     settings = _run_settings(results)
     problems = [
         json.dumps([cell | {"methods": None}, [method.get(key) for key in LIMITS]])
@@ -79,8 +84,8 @@ def best_known(results: Results) -> BestKnown:
     kinds = pd.factorize(np.array(problems, object))[0]
     scores = np.full((kinds.max() + 1, results.replications), np.nan)
     for runs, span, found in each_chunk(_scores, results.chunks()):
-        for kind, own in zip(kinds[runs], found, strict=True):
-            np.fmin(scores[kind, span], own, out=scores[kind, span])
+        for kind, of_run in zip(kinds[runs], found, strict=True):
+            np.fmin(scores[kind, span], of_run, out=scores[kind, span])
     repeated = np.array([_is_always_the_same(cell) for cell, _ in settings])
     for kind in np.unique(kinds[repeated]):
         scores[kind] = np.fmin.reduce(scores[kind])
@@ -93,7 +98,7 @@ def _scores(chunk: ChunkData) -> tuple[Ints, slice, Floats]:
 
 
 def _run_settings(results: Results) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each run's cell and method. A dataset's methods may have been renamed since."""
+    """Return each run's cell and method. A dataset's methods may have been renamed since."""
     runs = itertools.product(results.settings, results.methods)
     criteria, constants = map(results.by_run, ("method_criterion", "method_constant"))
     return [

@@ -30,7 +30,9 @@ class Warned:
             self._count(key, line, count)
 
     def tables(self, results: Results, runs: Ints) -> Frames:
-        rows = [(runs[run], kind, *own) for (run, kind), own in self.found.items()]
+        rows = [
+            (runs[run], kind, *line_and_count) for (run, kind), line_and_count in self.found.items()
+        ]
         table = pd.DataFrame(rows, columns=["run", "kind", "warning", "count"])
         return {"warnings": table.astype({"run": np.int64}).set_index("run")}
 
@@ -42,7 +44,7 @@ class Warned:
 
 
 def by_message(rows: pd.DataFrame) -> pd.DataFrame:
-    """One row for each kind of warning, over all cells and methods, the commonest first."""
+    """Return one row for each kind of warning, over all cells and methods, the commonest first."""
     kinds = rows.assign(methods=rows.index.get_level_values("method")).reset_index(drop=True)
     table = kinds.groupby("kind", sort=False).agg(
         warning=("warning", "first"),

@@ -23,7 +23,7 @@ PIECE = 2**20
 
 
 def is_safe(name: str) -> bool:
-    """Whether a file of this name stays within its folder, on any system."""
+    """Return whether a file of this name stays within its folder, on any system."""
     parts = name.split("/")
     is_odd = any(part.strip(" .") == "" or ntpath.isreserved(part) for part in parts)
     return not (leads_outside(name) or is_odd or set(name) & set("\\:") or not name.isprintable())
@@ -61,8 +61,9 @@ def unpack(archive: Path, folder: Path) -> list[str]:
                 f"{archive} is no archive of termsift's, or its {CONTENTS} is damaged. Get it "
                 "again, or make one with `termsift archive`."
             ) from None
-        for name in (name for name in (*held, *listed) if not is_safe(name)):
-            raise _altered(archive, name, "would lie outside the archive's folder")
+        for name in (*held, *listed):
+            if not is_safe(name):
+                raise _altered(archive, name, "would lie outside the archive's folder")
         for name in sorted(set(held) - {CONTENTS, *listed}):
             raise _altered(archive, name, "has been added")
         if (size := sum(size for size, _ in listed.values())) > shutil.disk_usage(folder).free:
@@ -91,12 +92,13 @@ def _listed(contents: dict, archive: Path) -> dict[str, tuple[int, str]]:
     if contents[FORMAT_KEY] > FORMAT:
         raise TermsiftError(f"{archive} was made by a newer termsift. Upgrade termsift.")
     return {
-        name: (abs(int(own["bytes"])), own["sha256"]) for name, own in contents["files"].items()
+        name: (abs(int(entry["bytes"])), entry["sha256"])
+        for name, entry in contents["files"].items()
     }
 
 
 def _copied(file: IO[bytes], path: Path, size: int) -> str:
-    """The digest of what was copied, which is at most one byte more than was announced."""
+    """Return the digest of what was copied, which is at most one byte more than was announced."""
     path.parent.mkdir(parents=True, exist_ok=True)
     digest, left = hashlib.sha256(), size + 1
     with path.open("xb") as copy:

@@ -18,6 +18,7 @@ from termsift.presentation.export import output_path, replacing
 from termsift.presentation.text_tables import TextTable, as_markdown
 from termsift.store.environment import FILE, recorded
 from termsift.store.files import LocalFiles, Location, MemoryFiles
+from termsift.store.integrity import environments_in
 from termsift.store.metadata import MANIFEST, SPARE, whole_metadata, write_metadata
 from termsift.store.store import Store, open_store
 from termsift.store.stored_study import check_options_are_held, code_named
@@ -70,8 +71,7 @@ def archive(
     if target.exists() and not overwrite:
         raise TermsiftError(f"{target} exists already. Choose another name, or add --overwrite.")
     code = _importable_code(store)
-    entries = (entry for record in store.records().values() for entry in record)
-    environments = list({str(own): own for entry in entries for own in entry.environments}.values())
+    environments = environments_in(store.records().values())
     if not environments:
         raise TermsiftError(f"{store.label} holds no results yet. Run the study first.")
     places = [Path(folder).expanduser()] if folder else []
@@ -123,11 +123,12 @@ def _several(names: Sequence) -> Sequence:
 
 def _importable_code(store: Store) -> list[str]:
     code = [name.partition("#")[0] for name in code_named(store.settings)]
-    for name in (name for name in code if not is_importable(name)):
-        raise TermsiftError(
-            f"{name!r} lived in a script, a notebook or another function, so nobody else could "
-            "import it. Define it at the top of a module, and run the study with that."
-        )
+    for name in code:
+        if not is_importable(name):
+            raise TermsiftError(
+                f"{name!r} lived in a script, a notebook or another function, so nobody else could "
+                "import it. Define it at the top of a module, and run the study with that."
+            )
     check_options_are_held(store, "Make it within a function of yours, and run the study with that")
     if code and "files" not in store.attributes:
         raise TermsiftError(
@@ -141,11 +142,15 @@ def _importable_code(store: Store) -> list[str]:
 def _users_files(
     store: Store, environments: list[dict[str, str]], places: list[Path], exclude: Sequence[str]
 ) -> dict[str, Path]:
-    """Each is known by its digest, so a store cannot make this pack a file that it has not seen."""
+    """Find the modules and data files that the study needs.
+
+    Each is known by its digest, so a store cannot make this pack a file that it has not seen.
+    """
     needed = {key: {digest} for key, digest in store.attributes.get("files", {}).items()}
     needed |= recorded(environments, FILE)
-    for key in (key for key in exclude if key not in needed):
-        raise unknown("file", key, needed)
+    for key in exclude:
+        if key not in needed:
+            raise unknown("file", key, needed)
     files = {}
     for key, digests in sorted(needed.items()):
         if key in exclude:
@@ -179,7 +184,7 @@ def _included(file: Path, places: list[Path]) -> tuple[str, Path]:
 
 
 def _store_files(store: Store) -> Iterator[tuple[str, bytes]]:
-    """Those that make up the store, each checked. Logs, locks and other files stay behind."""
+    """Yield the store's files, each checked. Logs, locks and other files stay behind."""
     metadata, settled = whole_metadata(store.files, store.label), MemoryFiles()
     write_metadata(settled, metadata)
     yield from ((key, settled.get(key) or b"") for key in (*metadata, MANIFEST, SPARE))

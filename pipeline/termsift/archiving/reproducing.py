@@ -22,6 +22,7 @@ from termsift.running.progress import shown_progress
 from termsift.settings import check
 from termsift.store.environment import changes_since, environment
 from termsift.store.files import Location, files_at
+from termsift.store.integrity import as_runs, environments_in
 from termsift.store.reading import cell_names
 from termsift.store.store import Store
 from termsift.store.stored_study import code_named, in_words, study_from
@@ -115,7 +116,10 @@ def reproduce(
 
 
 def _check_against_store(store: Store, folder: Path) -> None:
-    """The store has digests too, which an edit of the list of contents leaves as they are."""
+    """Refuse a file that is not the one that the results were made with.
+
+    The store has digests too, which an edit of the list of contents leaves as they are.
+    """
     for key, digest in store.attributes.get("files", {}).items():
         if is_safe(key) and file_digest(folder / key) not in (None, digest):
             raise TermsiftError(
@@ -136,7 +140,10 @@ def _ask_for_code(code: list[str], files: list[str], is_allowed: bool) -> None:
 
 
 def _without_fingerprints(tables: Any) -> Any:
-    """They depend on Python's version. The results will show whether the code is the same."""
+    """Drop the functions' fingerprints, which depend on Python's version.
+
+    The results will show whether the code is the same.
+    """
     if not isinstance(tables, dict):
         return tables
     plain = {key: _without_fingerprints(value) for key, value in tables.items()}
@@ -146,13 +153,13 @@ def _without_fingerprints(tables: Any) -> Any:
 
 
 def _tasks(store: Store, study: Study, sample: int | None, seed: int) -> Iterator[tuple[int, Any]]:
-    """Each is a cell, and some of its finished replications that lie in one chunk."""
+    """Yield pairs of a cell and some of its finished replications that lie in one chunk."""
     runs: dict[int, list[range]] = {}
     for chunk, record in store.records().items():
         first = chunk.column * store.grid.column_length
         done = np.logical_or.reduce(store.rows(record).done)
-        for cell, own in zip(store.grid.slots(chunk.group).tolist(), done, strict=True):
-            ends = (first + np.flatnonzero(np.diff(own, prepend=False, append=False))).tolist()
+        for cell, is_done in zip(store.grid.slots(chunk.group).tolist(), done, strict=True):
+            ends = [first + end for end in as_runs(is_done)]
             runs.setdefault(cell, []).extend(map(range, ends[::2], ends[1::2], strict=False))
     generator = np.random.default_rng(seed)
     for cell, spans in sorted(runs.items()):
@@ -162,7 +169,7 @@ def _tasks(store: Store, study: Study, sample: int | None, seed: int) -> Iterato
             split = np.split(drawn, np.searchsorted(drawn, starts[1:-1]))
             parts = [r - s + span.start for r, s, span in zip(split, starts, spans, strict=False)]
         size = max(int(TASK_SECONDS / study.experiments[cell].seconds()), 1)
-        yield from ((cell, own[i : i + size]) for own in parts for i in range(0, len(own), size))
+        yield from ((cell, part[i : i + size]) for part in parts for i in range(0, len(part), size))
 
 
 def _computed(
@@ -180,17 +187,19 @@ def _computed(
 
 
 def _outcomes(store: Store, study: Study, cell: int, numbers: Any) -> tuple[Ints, dict[str, Any]]:
-    """By method and replication: a place in `OUTCOMES` or -1, and where each variable differs."""
+    """Return each run's place in `OUTCOMES` or -1, and where each variable differs."""
     again = Recomputed(store, cell, numbers, study.experiments[cell])
-    then = (own for entry in store.record(again.chunk) or () for own in entry.environments)
-    is_older = any(own.get("termsift") != environment()["termsift"] for own in then)
+    then = environments_in([store.record(again.chunk) or []])
+    is_older = any(earlier.get("termsift") != environment()["termsift"] for earlier in then)
     levels = {
         # Another release gave fewer variables.
-        name: np.where(lacks & (name not in store.variables or (is_older and lacks.all())), 0, own)
-        for name, own, lacks in again.levels()
+        name: np.where(
+            lacks & (name not in store.variables or (is_older and lacks.all())), 0, level
+        )
+        for name, level, lacks in again.levels()
     }
     outcomes = np.where(again.has_timed_out(), len(Level), np.max(list(levels.values()), axis=0))
-    differing = {name: own == Level.DIFFERENT for name, own in levels.items()}
+    differing = {name: level == Level.DIFFERENT for name, level in levels.items()}
     return np.where(again.is_stored(), outcomes, -1), differing
 
 
@@ -199,7 +208,7 @@ class _Tally:
         self.store, self.cells = store, Counter[int]()
         self.counts = np.zeros((store.method_count, len(OUTCOMES)), np.int64)
         self.differences: list[str] = []
-        self.names = cell_names({key: np.array(own) for key, own in store.labels.items()})
+        self.names = cell_names({key: np.array(labels) for key, labels in store.labels.items()})
 
     def add(self, cell: int, numbers: Any, outcomes: Ints, differing: dict[str, Any]) -> None:
         self.cells[cell] += len(numbers)
@@ -207,7 +216,9 @@ class _Tally:
         for method, row in np.argwhere(outcomes == Level.DIFFERENT)[:DIFFERENCES_SHOWN]:
             if len(self.differences) < DIFFERENCES_SHOWN:
                 where = ", ".join(filter(None, [f"replication {numbers[row]}", self.names[cell]]))
-                names = ", ".join(name for name, own in differing.items() if own[method, row])
+                names = ", ".join(
+                    name for name, differs in differing.items() if differs[method, row]
+                )
                 self.differences.append(f"{self.store.methods[method]!r} in {where}: {names}")
 
     def reproduction(self, folder: Path, seed: int) -> Reproduction:
@@ -223,8 +234,7 @@ class _Tally:
             "different": [f"{different:,} of {runs} differ from the archive:", *self.differences],
         }[verdict]
         if verdict != "identical":
-            entries = (entry for record in self.store.records().values() for entry in record)
-            changes = changes_since((own for e in entries for own in e.environments), folder)
+            changes = changes_since(environments_in(self.store.records().values()), folder)
             lines.append(f"Here, {'; '.join(changes)}." if changes else "The software is the same.")
         index = pd.Index(self.store.methods, name="method")
         counts = pd.DataFrame(self.counts, index, list(OUTCOMES))

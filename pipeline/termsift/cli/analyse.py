@@ -163,9 +163,9 @@ def export(
 
     It replaces an earlier export, but no other file.
     """
+    from termsift.analysis.frames import basis
     from termsift.analysis.measures import Counts
     from termsift.analysis.scan import gather
-    from termsift.analysis.tables import basis
     from termsift.presentation.export import output_path
 
     results, out = _selection(store, where), out or _named_after(store, f"by-{by}.csv")

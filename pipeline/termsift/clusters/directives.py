@@ -47,13 +47,13 @@ class JobRequest:
         self.given = {f.option for f in self.system.flags if getattr(options, f.option, None)}
 
     def site(self, key: str) -> Any:
-        """A value of dask-jobqueue's configuration for this batch system."""
+        """Return a value of dask-jobqueue's configuration for this batch system."""
         section = f"jobqueue.{self.system.name}"
         value = dask.config.get(f"{section}.{key}", None)
         return value or dask.config.get(f"{section}.{FORMER_KEYS.get(key, key)}", None)
 
     def job(self, tasks: int = 1, **settings: Any) -> Any:
-        """dask-jobqueue's job, with the directives for an array of that many tasks.
+        """Make dask-jobqueue's job, with the directives for an array of that many tasks.
 
         PBS takes no array of one, so a single task is a plain job everywhere.
         """
@@ -75,15 +75,15 @@ class JobRequest:
                 log_directory=".",
                 job_directives_skip=REPLACED_DIRECTIVES,
             )
-        own = [*system.directives, *(system.array if tasks > 1 else system.single)]
+        ours = [*system.directives, *(system.array if tasks > 1 else system.single)]
         lines = self._merged(
             self._bare(job.job_header.splitlines()),
-            [line.format(name=self.name, tasks=tasks) for line in own],
+            [line.format(name=self.name, tasks=tasks) for line in ours],
         )
         job.job_header = "\n".join(f"{system.prefix} {line}" for line in lines)
         return job
 
-    def _merged(self, generated: list[str], own: list[str]) -> list[str]:
+    def _merged(self, generated: list[str], ours: list[str]) -> list[str]:
         system = self.system
         specs = [f"-l {spec}"] if (spec := self.site("resource-spec")) else []
         specs = self._with_options(self._unskipped(specs))
@@ -94,17 +94,20 @@ class JobRequest:
                 site = [line for line in site if not re.fullmatch(flag.pattern, line)]
             if system.is_set(flag.option, specs + site + users) or self._is_inherited(flag.option):
                 generated = [line for line in generated if not re.search(flag.pattern, line)]
-        lines = self._unskipped(generated) + own + specs + site + users
+        lines = self._unskipped(generated) + ours + specs + site + users
         completed = system.completed(lines, self._values(), self._needed(has_spec=bool(specs)))
         return completed[: len(lines)] + self._unskipped(completed[len(lines) :])
 
     def _needed(self, has_spec: bool) -> set[str]:
-        """What some directive must ask for. A site's `resource-spec` may leave memory out."""
+        """Return what some directive must ask for.
+
+        A site's `resource-spec` may leave memory out.
+        """
         needed = {"cores": self.cores > 1, "memory": not has_spec}
         return self.given | {option for option in needed if needed[option]}
 
     def _values(self) -> dict[str, str]:
-        """For the flags' templates. Memory is in MiB."""
+        """Return the values for the flags' templates. Memory is in MiB."""
         return {
             "cores": str(self.cores),
             "memory": str(math.ceil(self.memory / 2**20)),
@@ -123,7 +126,7 @@ class JobRequest:
         return lines
 
     def _is_inherited(self, option: str) -> bool:
-        """Whether a variable sets what would otherwise be only a default."""
+        """Return whether a variable sets what would otherwise be only a default."""
         is_default = {
             "time": self.site("walltime") == DEFAULT_WALLTIME,
             "memory": self.is_memory_estimated and not self.site("job-mem"),

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from termsift.analysis.frames import AMPLE_SHARE, FINISHED, Frames, are_few
 from termsift.analysis.results import in_numeric_order
 from termsift.analysis.scores import unranked
-from termsift.analysis.tables import AMPLE_SHARE, FINISHED, Tables, are_few
 from termsift.presentation.numbers import (
     duration,
     estimate,
@@ -99,12 +99,12 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def criteria_notes(tables: Tables) -> list[str]:
+def criteria_notes(tables: Frames) -> list[str]:
     used = set(tables.criteria.values())
     return [unranked(tables.criteria)] if len(used) > 1 else [f"The score is {c}." for c in used]
 
 
-def overview(title: str, tables: Tables, names: Sequence[str], table: str = "measures") -> Section:
+def overview(title: str, tables: Frames, names: Sequence[str], table: str = "measures") -> Section:
     """A row for each cell and method, or from the table `pooled` for each method."""
     counts, found, notes = tables.counts, by_measure(tables[table], names), list[str]()
     if table == "pooled":
@@ -136,7 +136,7 @@ def overview(title: str, tables: Tables, names: Sequence[str], table: str = "mea
     return Section(table, title, counts, columns, notes)
 
 
-def pooled_overview(tables: Tables) -> Section:
+def pooled_overview(tables: Frames) -> Section:
     names = tables.pooled.index.unique("measure").tolist()
     cells, notes = len(tables.counts) // len(tables.methods), [POOLING]
     if cells > MOST_ROWS:
@@ -152,7 +152,7 @@ def pooled_overview(tables: Tables) -> Section:
     return overview(f"Mean over {cells:,} cells", tables, names, "pooled")._replace(notes=notes)
 
 
-def cell_table(tables: Tables) -> Section:
+def cell_table(tables: Frames) -> Section:
     """The leading measure, with a column for each method."""
     name = tables.measures.index.unique("measure")[0]
     estimates = tables.measures.xs(name, level="measure").reindex(tables.counts.index)

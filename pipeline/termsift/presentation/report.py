@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import termsift
 from termsift.analysis.comparison import compare
 from termsift.analysis.convergence import convergence
+from termsift.analysis.frames import are_few
 from termsift.analysis.results import Results, ResultsLike, as_results
 from termsift.analysis.summary import summary
-from termsift.analysis.tables import Tables, are_few
+from termsift.analysis.tables import Tables
 from termsift.presentation.export import output_path
 from termsift.presentation.figures import (
     Plot,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from termsift.analysis.frames import Frames
 from termsift.analysis.measures import QUANTILES
-from termsift.analysis.tables import Tables
 from termsift.presentation.numbers import estimate, interval, number, p_value, percent, whole
 from termsift.presentation.overviews import (
     MOST_ROWS,
@@ -46,7 +46,7 @@ UNRIVALLED = (
 )
 
 
-def tables_text(tables: Tables, format: str, table: str | None) -> str:
+def tables_text(tables: Frames, format: str, table: str | None) -> str:
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     if table is not None and table not in tables:
@@ -65,16 +65,16 @@ def tables_text(tables: Tables, format: str, table: str | None) -> str:
     return "\n".join(map(WRITERS[format], [first._replace(notes=notes), *others]))
 
 
-def sections(tables: Tables) -> list[Section]:
+def sections(tables: Frames) -> list[Section]:
     layouts = {"measures": _summary, "differences": _comparison, "running_time": _convergence}
     return [section for section in layouts[next(iter(tables))](tables) if len(section.rows)]
 
 
-def frequency_name(tables: Tables) -> str:
+def frequency_name(tables: Frames) -> str:
     return "stability" if tables.subsampled else "selection frequency"
 
 
-def _summary(tables: Tables) -> Iterator[Section]:
+def _summary(tables: Frames) -> Iterator[Section]:
     yield from _measure_sections(tables)
     if "failures" in tables:
         yield Section("failures", "Failures", tables["failures"], _failures, texts=1)
@@ -95,7 +95,7 @@ def _summary(tables: Tables) -> Iterator[Section]:
         yield Section("steps", "R² by step", tables["steps"], _steps)
 
 
-def _measure_sections(tables: Tables) -> Iterator[Section]:
+def _measure_sections(tables: Frames) -> Iterator[Section]:
     measures, groups = tables.measures, {title: list[str]() for title in GROUPS}
     for name, record in tables.records.items():
         groups.setdefault(record.group, []).append(name)
@@ -113,7 +113,7 @@ def _measure_sections(tables: Tables) -> Iterator[Section]:
         yield Section("measures", SPREAD, measures[measures["quantile_count"] > 1], _spread)
 
 
-def _term_sections(tables: Tables) -> Iterator[Section]:
+def _term_sections(tables: Frames) -> Iterator[Section]:
     terms, coefficients, name = tables["terms"], tables["coefficients"], frequency_name(tables)
     notable = (terms["frequency"] > 0) | (terms["true"].fillna(0) != 0)
     notes = [STABILITY] if tables.subsampled else []
@@ -189,7 +189,7 @@ def _counts(rows: pd.DataFrame) -> Columns:
     return {str(name): worded(rows, whole, str(name)) for name in rows}
 
 
-def _comparison(tables: Tables) -> Iterator[Section]:
+def _comparison(tables: Frames) -> Iterator[Section]:
     for table in (name for name in ("differences", "pooled") if name in tables):
         for measure, rows in tables[table].groupby(level="measure", sort=False):
             record = tables.records[measure]
@@ -214,7 +214,7 @@ def _differences(scale: int, rows: pd.DataFrame) -> Columns:
     }
 
 
-def _convergence(tables: Tables) -> Iterator[Section]:
+def _convergence(tables: Frames) -> Iterator[Section]:
     times, success = tables["running_time"], tables["success"]
     notes = [RUNNING_TIME, *([] if times["rivals"].all() else [UNRIVALLED])]
     yield Section("running_time", "Reaching the best known score", times, _times, notes)

@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from termsift.store.copying import place
+from termsift.store.derived import ACROSS_METHODS
 from termsift.store.grid import Chunk
 from termsift.store.store import Store
-from termsift.store.writing import GAP, is_missing
+from termsift.store.writing import is_missing
 from termsift_tasks.arrays import Flags, Ints
 from termsift_tasks.replication.batches import Arrays, Numbers, run_replications
 from termsift_tasks.replication.experiment import Experiment
 
 TOLERANCE = 1e-6
-UNCOMPARED = ("seconds", "error", "warning", GAP)  # a library may reword its messages
+# A library may reword its messages, and a method that runs alone has no other to be compared with.
+UNCOMPARED = ("seconds", "error", "warning", *ACROSS_METHODS)
 TIMED_OUT = "Timeout: "  # in a failure that depends on the machine's speed
 
 
@@ -42,21 +44,21 @@ class Recomputed:
 
     def stored(self, name: str) -> NDArray[Any]:
         values = (self.store.values(self.chunk, name, method) for method in self.methods)
-        return np.array([own[self._slot, self._rows] for own in values])
+        return np.array([of_method[self._slot, self._rows] for of_method in values])
 
     def is_stored(self) -> Flags:
         done = self.store.rows(self.store.record(self.chunk)).done
         return done[self.methods, self._slot][:, self._rows]
 
     def has_timed_out(self) -> Flags:
-        """Then or now."""
+        """Flag the runs in which a function timed out, when they were stored or now."""
         if "error" not in self.results or "error" not in self.store.variables:
             return np.zeros(self.results["status"].shape, bool)
         errors = self.stored("error") + self.results["error"]
-        return np.array([[TIMED_OUT in text for text in own] for own in errors])
+        return np.array([[TIMED_OUT in text for text in of_method] for of_method in errors])
 
     def levels(self) -> Iterator[tuple[str, Ints, Flags]]:
-        """Each variable's name, its `Level` in each run, and whether the store lacks it there."""
+        """Yield each variable's name, its `Level` by run, and where the store lacks it."""
         store, names = self.store, self.experiment.catalogue.names
         term_places = np.array([store.terms.get(name, -1) for name in names])
         for name, variable in self.experiment.variables().items():
@@ -74,7 +76,7 @@ class Recomputed:
 
 
 def levels_of(one: NDArray[Any], other: NDArray[Any]) -> Ints:
-    """Along the first axis. Rounding is judged against the largest value."""
+    """Give each pair of rows its `Level`. Rounding is judged against the largest value."""
     one, other = one.reshape(len(one), -1), other.reshape(len(other), -1)
     is_equal = is_close = one == other
     if one.dtype.kind == "f":
@@ -82,3 +84,8 @@ def levels_of(one: NDArray[Any], other: NDArray[Any]) -> Ints:
         scale = np.abs(one[np.isfinite(one)]).max(initial=0)
         is_close = np.isclose(one, other, rtol=0, atol=TOLERANCE * scale, equal_nan=True)
     return Level.DIFFERENT - is_close.all(axis=1).astype(np.int64) - is_equal.all(axis=1)
+
+
+def agree(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    """Return whether two arrays are equal up to rounding."""
+    return bool(levels_of(one[None], other[None])[0] < Level.DIFFERENT)

@@ -4,12 +4,11 @@ import sys
 import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from termsift.running.agreement import Level, Recomputed, levels_of
+from termsift.running.agreement import Level, Recomputed, agree
 from termsift.store.copying import Origin
 from termsift.store.environment import (
     REVISION,
@@ -70,16 +69,11 @@ def check_revision(store: Store) -> None:
         )
 
 
-def agree(one: NDArray[Any], other: NDArray[Any]) -> bool:
-    """Up to rounding."""
-    return bool(levels_of(one[None], other[None])[0] < Level.DIFFERENT)
-
-
 def _edit(origin: Origin, method: int) -> str:
     if not (origin.study.runs_user_code() and (origin.kept[:, method] >= 0).any()):
         return ""
     entries = (record[origin.methods[method]] for record in origin.records.values())
-    environments = (own for entry in entries for own in entry.environments)
+    environments = (each for entry in entries for each in entry.environments)
     edited = edited_files(environments, origin.study.needs.folder)
     return f"a function read {edited[0]!r}, which has been edited since." if edited else ""
 
@@ -96,7 +90,7 @@ def _difference(origin: Origin, method: int, is_suspect: bool) -> str:
             if not (variables := _changed_variables(origin, method, sample, is_suspect)):
                 continue
             if has_function and not is_suspect:
-                whole = next(own for own in samples if _holds(own, sample))
+                whole = next(each for each in samples if _holds(each, sample))
                 if not (variables := _steady(origin, method, whole, variables)):
                     print(
                         f"The results of {name!r} differ from call to call, so they cannot be "
@@ -104,7 +98,7 @@ def _difference(origin: Origin, method: int, is_suspect: bool) -> str:
                         file=sys.stderr,
                     )
                     return ""
-            changes = max(software_changes(own, environment()) for own in sample.environments)
+            changes = max(software_changes(then, environment()) for then in sample.environments)
             cause = f" It has {changes}." if changes else ""
             if has_function:
                 cause += " A file, a package or a setting that a function uses may have changed."
@@ -116,20 +110,17 @@ def _holds(sample: Sample, part: Sample) -> bool:
     return sample.cell == part.cell and part.replications.start in sample.replications
 
 
-def _samples(origin: Origin, method: int, is_any: bool) -> Iterator[Sample]:
-    """Runs of finished replications: any, or else those that other software computed."""
-    store, own = origin.store, origin.methods[method]
+def _samples(origin: Origin, method: int, takes_any: bool) -> Iterator[Sample]:
+    """Yield stretches of finished replications: any, or those that other software computed."""
+    store, stored_method = origin.store, origin.methods[method]
     cells = {
         stored: cell for cell, stored in enumerate(origin.kept[:, method].tolist()) if stored >= 0
     }
     length = store.grid.column_length
     for chunk, record in origin.records.items() if cells else ():
-        then, runs, slots = (
-            record[own].environments,
-            record[own].done,
-            store.grid.slots(chunk.group),
-        )
-        if not (is_any or any(software_changes(each, environment()) for each in then)):
+        entry, slots = record[stored_method], store.grid.slots(chunk.group)
+        then, runs = entry.environments, entry.done
+        if not (takes_any or any(software_changes(each, environment()) for each in then)):
             continue
         for start, stop in zip(runs[::2], runs[1::2], strict=True):
             for slot in range(start // length, -(-stop // length)):
@@ -147,7 +138,10 @@ def _as_guessed(origin: Origin, method: int, samples: list[Sample]) -> Iterator[
 
 
 def _in_time(samples: list[Sample]) -> Iterator[Sample]:
-    """One replication of each, and then more while there is time. The first starts a process."""
+    """Yield one replication of each sample, and then more while there is time.
+
+    The clock starts after the first, which has to start a process.
+    """
     deadline, each = np.inf, REPLICATIONS_PER_FUNCTION // max(len(samples), 1)
     for start in (0, *range(1, MOST_REPLICATIONS, AT_ONCE)):
         for sample in samples:
@@ -158,7 +152,10 @@ def _in_time(samples: list[Sample]) -> Iterator[Sample]:
 
 
 def _changed_variables(origin: Origin, method: int, sample: Sample, strict: bool) -> list[str]:
-    """A row in which a function failed is left out. It may have run out of time or memory."""
+    """Name the variables of a sample that come out differently now.
+
+    A row in which a function failed is left out. It may have run out of time or memory.
+    """
     experiment, stored = origin.study.part(sample.cell, (method,)), origin.kept[sample.cell, method]
     again = Recomputed(origin.store, stored, sample.replications, experiment)
     rows = ~again.has_timed_out() & (again.stored("status") != Status.FAILED)
@@ -171,7 +168,7 @@ def _changed_variables(origin: Origin, method: int, sample: Sample, strict: bool
 
 
 def _steady(origin: Origin, method: int, sample: Sample, variables: list[str]) -> list[str]:
-    """Those of the variables that come out the same whenever they are computed now."""
+    """Keep the variables that come out the same whenever they are computed now."""
     experiment, seed = origin.study.part(sample.cell, (method,)), origin.study.heading.seed
     for some in _in_time([sample]):
         first = run_replications(experiment, seed, some.replications)

@@ -11,12 +11,12 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 
 def total_memory() -> int:
-    """The machine's bytes, or the limit on this process if that is lower."""
+    """Return the machine's bytes, or the limit on this process if that is lower."""
     return min([psutil.virtual_memory().total, *_cgroup_limits()])
 
 
 def available_memory() -> int:
-    """The bytes that this process can take beyond those that it has."""
+    """Return the bytes that this process can take beyond those that it has."""
     unused = total_memory() - psutil.Process().memory_info().rss
     return max(min(psutil.virtual_memory().available, unused), 0)
 
@@ -26,7 +26,7 @@ def _cgroup_limits() -> Iterator[int]:
     for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
         _, controllers, group = line.split(":", 2)
         name = "memory.limit_in_bytes" if controllers else "memory.max"  # version 1 or 2
-        own = Path(group.lstrip("/"))
-        for folder in (own, *own.parents):
+        innermost = Path(group.lstrip("/"))
+        for folder in (innermost, *innermost.parents):
             with suppress(OSError, ValueError):  # there is no limit here
                 yield int((CGROUPS / controllers / folder / name).read_text())

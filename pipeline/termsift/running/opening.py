@@ -6,7 +6,7 @@ Every check comes before the first write, so a refusal changes nothing.
 import math
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -21,21 +21,21 @@ from termsift.running.checks import (
 )
 from termsift.running.drift import drifted_methods
 from termsift.running.plan import ChunkPlan, plan_chunks
-from termsift.store.copying import LEFTOVERS, Origin, lay_out_anew, remove_leftovers
+from termsift.store.copying import Origin
 from termsift.store.creation import new_grid, new_metadata, optimum_from, precision_table
 from termsift.store.files import Location, files_at
 from termsift.store.grid import Chunk, Grid
 from termsift.store.locks import locked
 from termsift.store.metadata import (
-    FORMAT,
-    SUBJECT,
+    METADATA_LOCK,
     is_begun,
     read_spare,
     whole_metadata,
     write_metadata,
 )
+from termsift.store.overlap import in_stored_order, overlap, refuse_any
+from termsift.store.relayout import LEFTOVERS, lay_out_anew, remove_leftovers
 from termsift.store.store import Replaced, Store
-from termsift.store.stored_study import in_stored_order, overlap, refuse_any
 from termsift.store.writing import clear_marks, failed_rows, remove_drafts, reopen_failed
 from termsift.study.study import Study
 from termsift_tasks.arrays import Flags
@@ -65,7 +65,7 @@ def open_run(
     changes: Changes | None = None,
     computes: bool = True,
 ) -> tuple[Study, Store]:
-    """The study in the store's order, and the store with room for it."""
+    """Return the study in the store's order, and the store with room for it."""
     files, label = files_at(out), "memory" if out is None else str(out)
     changes = _checked(changes, study)
     for note in study.notes:
@@ -77,7 +77,7 @@ def open_run(
         if computes:
             interruptibly(check_user_functions, study, tuple(range(len(study.methods))))
         contents = new_metadata(study, new_grid(study))
-        with locked(files, SUBJECT):
+        with locked(files, METADATA_LOCK):
             if not is_begun(files, label):  # or else another run has just made it
                 write_metadata(files, contents)
                 return study, Store(files, label)
@@ -87,7 +87,7 @@ def open_run(
             remove_drafts(growth.store)
             if not growth.has_effect():
                 return growth.study, growth.store
-            with locked(files, SUBJECT) as renew:
+            with locked(files, METADATA_LOCK) as renew:
                 if Store(files, label).metadata.checksums == growth.store.metadata.checksums:
                     return growth.study, growth.apply(renew)
     raise TermsiftError(f"Other runs keep changing {label}. Let them finish, then run again.")
@@ -96,7 +96,7 @@ def open_run(
 def preview_run(
     study: Study, out: Location, changes: Changes | None = None
 ) -> tuple[Study, list[ChunkPlan]]:
-    """The work that would be missing after `open_run`. Nothing is written."""
+    """Return the work that would be missing after `open_run`. Nothing is written."""
     files, changes = files_at(out), _checked(changes, study)
     if is_begun(files, str(out)):
         growth = _Growth(study, Store(files, str(out)), changes, computes=True)
@@ -127,16 +127,7 @@ class _Growth:
         self.origin = Origin(store, store.records(), whole, found.kept)
         has_work = bool(self.plans(study.heading.replications))
         if computes:
-            suspects = [name for name in changes.recompute if name not in found.changed]
-            recomputes = has_work or bool(changes.recompute)
-            drifted = interruptibly(drifted_methods, self.origin, suspects, recomputes)
-            self._refuse_unasked(drifted)
-            self.origin.kept[:, [study.methods.index(name) for name in drifted]] = -1
-            has_work |= bool(drifted)
-            for name in (
-                name for name in suspects if name in store.methods and name not in drifted
-            ):
-                print(f"{name!r} has not changed, so its results are kept.", file=sys.stderr)
+            has_work |= self._discard_drifted(found.changed, has_work)
         has_other_keys = list(store.labels) != list(study.sweep.keys)
         self.is_edited = (
             has_work or has_other_keys or bool(found.left_out) or self._has_other_needs()
@@ -145,8 +136,24 @@ class _Growth:
         if self.is_edited:
             self._check_resources(computes)
 
+    def _discard_drifted(self, changed: Collection[str], has_work: bool) -> bool:
+        """Keep no results that come out differently now, and return whether there are any.
+
+        Args:
+            changed: the methods whose settings have changed, which need no trial.
+        """
+        suspects = [name for name in self.changes.recompute if name not in changed]
+        recomputes = has_work or bool(self.changes.recompute)
+        drifted = interruptibly(drifted_methods, self.origin, suspects, recomputes)
+        self._refuse_unasked(drifted)
+        self.origin.kept[:, [self.study.methods.index(name) for name in drifted]] = -1
+        for name in suspects:
+            if name in self.store.methods and name not in drifted:
+                print(f"{name!r} has not changed, so its results are kept.", file=sys.stderr)
+        return bool(drifted)
+
     def _has_other_needs(self) -> bool:
-        """Whether an archive could not be made from what the store says of the study."""
+        """Return whether an archive could not be made from what the store says of the study."""
         needs, attributes = self.study.needs, self.store.attributes
         if "files" not in attributes:
             return self.study.runs_user_code()
@@ -171,7 +178,10 @@ class _Growth:
         return plan_chunks(grid, grid.chunks(replications), lacking, replications)
 
     def apply(self, renew: Callable[[], None]) -> Store:
-        """The caller holds the metadata's lock."""
+        """Change the store to fit the study.
+
+        The caller holds the metadata's lock.
+        """
         store, files, whole = self.store, self.store.files, self.origin.study
         contents = whole_metadata(files, store.label)
         if not store.metadata.is_settled or read_spare(files) != contents:
@@ -199,10 +209,13 @@ class _Growth:
         return new_grid(self.study)
 
     def _kept_grid(self) -> Grid | None:
-        """If all that is new comes after the old, so that every stored file stays as it is."""
+        """Return the store's grid, grown, if every stored file can stay as it is.
+
+        That needs all that is new to come after the old.
+        """
         study, store, old, new = self.study, self.store, self.store.grid, self._new_grid
         if (
-            store.format < FORMAT
+            not store.format.is_current
             or store.has_older_scores
             or list(store.labels) != list(study.sweep.keys)
         ):
@@ -243,7 +256,10 @@ class _Growth:
         )
 
     def _check_resources(self, computes: bool) -> None:
-        """A new layout lies beside the old one for a moment."""
+        """Refuse if there is no room, or if a new method's function always fails.
+
+        A new layout lies beside the old one for a moment.
+        """
         study, origin = self.study, self.origin
         pieces = (piece for plan in self.plans(_surely_needed(study)) for piece in plan.pieces)
         rows = sum(len(piece.methods) * len(piece.replications) for piece in pieces)

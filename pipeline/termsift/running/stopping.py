@@ -21,14 +21,18 @@ def run_to_precision(
     limit: int,
     compute_up_to: Callable[[Ints], None],
 ) -> None:
-    """The stopping points follow from the stored numbers alone, so a resume finds the same ones.
+    """Compute these groups from checkpoint to checkpoint, and mark what their cells are spared.
+
+    The stopping points follow from the stored numbers alone, so a resume finds the same ones.
 
     No cell stops short of what it holds, as it might once a method has been dropped or replaced.
     """
     grid = store.grid
     cells = {group: grid.cells(group).ravel() for group in groups}
     targets = np.zeros(int(np.prod(grid.sweep_shape)), np.int64)
-    running = np.isin(np.arange(len(targets)), [cell for own in cells.values() for cell in own])
+    running = np.zeros(len(targets), bool)
+    for members in cells.values():
+        running[members] = True
     running[list(grid.left_out)] = False
     is_exempt = ~Sweep(store.labels).matching(precision.where or {})
     held = _held(store, set(cells), len(targets))
@@ -37,20 +41,20 @@ def run_to_precision(
         compute_up_to(targets)
         if checkpoint > limit:
             break
-        for group, own in cells.items():
-            if (may_stop := running[own] & (held[own] <= checkpoint)).any():
+        for group, members in cells.items():
+            if (may_stop := running[members] & (held[members] <= checkpoint)).any():
                 is_precise = _is_precise(precision, store, group, checkpoint)
-                running[own] &= ~(may_stop & (is_precise | is_exempt[own]))
+                running[members] &= ~(may_stop & (is_precise | is_exempt[members]))
         if not running.any():
             break
     stops, length = np.where(running, NEVER, targets), grid.column_length
-    for group, own in cells.items():
-        for column in range(int(stops[own].min()) // length, -(-store.replications // length)):
+    for group, members in cells.items():
+        for column in range(int(stops[members].min()) // length, -(-store.replications // length)):
             mark_not_needed(store, Chunk(group, column), stops)
 
 
 def _held(store: Store, groups: set[int], cells: int) -> Ints:
-    """For each cell, the count up to the last replication that any method has finished."""
+    """Count each cell's replications, up to the last that any method has finished."""
     held, length = np.zeros(cells, np.int64), store.grid.column_length
     for chunk, record in store.records(lambda chunk: chunk.group in groups).items():
         done = np.logical_or.reduce(store.rows(record).done)
@@ -62,13 +66,12 @@ def _held(store: Store, groups: set[int], cells: int) -> Ints:
 
 
 def _is_precise(precision: Precision, store: Store, group: int, replications: int) -> Flags:
-    """For each cell of the group."""
+    """Flag the cells of a group whose first so many replications reach the precision."""
     measure, parts = precision.measure, []
     for column in range(-(-replications // store.grid.column_length)):
         chunk = Chunk(group, column)
-        values = store.read(chunk, measure)[
-            ..., : len(store.grid.replications(chunk, replications))
-        ]
+        length = len(store.grid.replications(chunk, replications))
+        values = store.read(chunk, measure)[..., :length]
         given, whole = is_given(values) & np.isfinite(values), values.dtype.kind == "i"
         if precision.against:
             base = [store.methods.index(precision.against)]

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 lazy import xarray as xr
 
-from termsift.modelling.fitting import Fit
-from termsift.modelling.ode_fitting import OdeFit
-from termsift.modelling.residuals import ResidualTests
-from termsift.modelling.saving import model_table
-from termsift.modelling.stability import RARE
+from termsift.modelling.narx.residuals import ResidualTests
+from termsift.modelling.narx.saving import model_table
+from termsift.modelling.narx.stability import RARE
+from termsift.modelling.narx.training import NarxTraining
+from termsift.modelling.ode.training import OdeTraining
 from termsift.running.run import run
 from termsift.settings import build
 from termsift.store.files import Location
@@ -25,8 +25,8 @@ from termsift_tasks.errors import TermsiftError
 from termsift_tasks.replication.experiment import Experiment
 from termsift_tasks.replication.intervals import LEVEL
 from termsift_tasks.replication.variables import Status
-lazy from termsift.modelling.narx import NARX
-lazy from termsift.modelling.ode import ODE
+lazy from termsift.modelling.narx.estimator import NARX
+lazy from termsift.modelling.ode.estimator import ODE
 
 USUAL_REPLICATIONS = 200
 FEWEST_FOR_INTERVALS = 40  # so that one lies beyond each end
@@ -82,7 +82,7 @@ class Trust:
 
 
 def trust(
-    model: NARX | ODE | Fit | OdeFit,
+    model: NARX | ODE | NarxTraining | OdeTraining,
     replications: int = USUAL_REPLICATIONS,
     *,
     seed: int = 0,
@@ -119,19 +119,19 @@ def trust(
         >>> termsift.trust(model, replications=40).terms["found"].to_dict()
         {'u[t-1]^2': 1.0}
     """
-    fit: object = cast("NARX", model)._training if hasattr(type(model), "_training") else model
-    if not isinstance(fit, Fit | OdeFit):
+    training: object = cast("NARX", model)._training if hasattr(type(model), "_training") else model
+    if not isinstance(training, NarxTraining | OdeTraining):
         raise TermsiftError(
             f"A {type(model).__name__} is no NARX or ODE. Give one that has been fitted."
         )
-    source = _source(fit) if isinstance(fit, Fit) else _ode_source(fit)
-    experiment = Experiment(source, fit.family, {"procedure": fit.procedure.method})
+    source = _source(training) if isinstance(training, NarxTraining) else _ode_source(training)
+    experiment = Experiment(source, training.family, {"procedure": training.procedure.method})
     heading = build(Heading, {"name": "trust", "seed": seed, "replications": replications})
     study = Study(heading, Sweep({}), [experiment])
     results = run(study, out, workers=workers, client=client, progress=progress)
-    own = results[["status", "selected", "coefficient"]].isel(selector=0)
-    own = own.isel(replication=slice(replications)).load()
-    counted = own.isel(replication=(own["status"] == Status.OK.value).values)
+    outcomes = results[["status", "selected", "coefficient"]].isel(selector=0)
+    outcomes = outcomes.isel(replication=slice(replications)).load()
+    counted = outcomes.isel(replication=(outcomes["status"] == Status.OK.value).values)
     count, truth = counted.sizes["replication"], source.truth()
     if not count:
         raise TermsiftError(
@@ -144,71 +144,72 @@ def trust(
     shares = selected.mean()
     others = shares.drop(list(truth)).sort_values(ascending=False, kind="stable")
     return Trust(
-        terms=_terms(fit, pd.Series(truth, coefficients.columns, float), shares, coefficients),
+        terms=_terms(training, pd.Series(truth, coefficients.columns, float), shares, coefficients),
         others=others[others >= RARE],
         recovered=float((selected == names.isin(list(truth))).all(axis=1).mean()),
         replications=count,
-        caveats=list(_caveats(fit, count, replications)),
+        caveats=list(_caveats(training, count, replications)),
         results=results,
     )
 
 
-def _source(fit: Fit) -> Resimulated:
-    if fit.fitted.caption or any(
-        f.at for f in fit.fitted.model.factors if fit.family.family == "polynomial"
-    ):
-        what = (
-            "This model is a committee"
-            if fit.fitted.caption
-            else "This model is centred on its data"
-        )
+def _source(training: NarxTraining) -> Resimulated:
+    is_polynomial = training.family.family == "polynomial"
+    is_centred = is_polynomial and any(factor.at for factor in training.model.core.factors)
+    if training.model.is_committee or is_centred:
+        what = "a committee" if training.model.is_committee else "centred on its data"
         raise TermsiftError(
-            f"{what}: its terms serve to simulate, and no search would find them again. Judge it "
-            'by its held-out error and its bands, or fit with choose_by="criterion" to test one '
-            "equation."
+            f"This model is {what}: its terms serve to simulate, and no search would find them "
+            "again. Judge it by its held-out error and its bands, or fit with "
+            'choose_by="criterion" to test one equation.'
         )
-    if fit.family.family == "rbf":
+    if training.family.family == "rbf":
         raise TermsiftError(
             "Each replication would place its own centres, so no RBF could be found again. "
             "Judge this model by its bands and on held-out data."
         )
-    if fit.estimates[0].task.weights is not None:
+    if training.estimates[0].task.weights is not None:
         raise TermsiftError("A study cannot repeat sample_weight. Fit the model without it.")
-    table = model_table({}, fit.fitted)
+    table = model_table({}, training.model)
     return Resimulated(
-        signals=fit.signals.names, values=fit.cleaned, outputs=fit.layout.outputs, model=table
+        signals=training.signals.names,
+        values=training.cleaned,
+        outputs=training.layout.outputs,
+        model=table,
     )
 
 
-def _ode_source(fit: OdeFit) -> ResimulatedOde:
-    signals, outputs = fit.signals.names, fit.signals.outputs
+def _ode_source(training: OdeTraining) -> ResimulatedOde:
+    signals, outputs = training.signals.names, training.signals.outputs
     return ResimulatedOde(
-        signals=signals, values=fit.cleaned, outputs=outputs, model=fit.model.table({})
+        signals=signals, values=training.cleaned, outputs=outputs, model=training.model.table({})
     )
 
 
-def _plain_reach(fit: Fit | OdeFit) -> Floats:
-    """Half the width of each interval that ignores selection."""
-    if isinstance(fit, OdeFit):
-        return ndtri((1 + LEVEL) / 2) * np.concatenate(fit.model.standard_errors)
+def _plain_reach(training: NarxTraining | OdeTraining) -> Floats:
+    """Return half the width of each interval that ignores selection."""
+    if isinstance(training, OdeTraining):
+        return ndtri((1 + LEVEL) / 2) * np.concatenate(training.model.standard_errors)
     return np.concatenate(
         [
-            stdtrit(max(own.task.recording.rows - len(own.chosen), 1), (1 + LEVEL) / 2)
-            * fit.fitted.standard_errors(output)[: len(own.chosen)]
-            for output, own in enumerate(fit.estimates)
+            stdtrit(max(estimate.task.recording.rows - len(estimate.chosen), 1), (1 + LEVEL) / 2)
+            * training.model.standard_errors(output)[: len(estimate.chosen)]
+            for output, estimate in enumerate(training.estimates)
         ]
     )
 
 
 def _terms(
-    fit: Fit | OdeFit, estimates: Any, shares: Any, coefficients: pd.DataFrame
+    training: NarxTraining | OdeTraining, estimates: Any, shares: Any, coefficients: pd.DataFrame
 ) -> pd.DataFrame:
-    """An interval reaches as far on both sides as the replications stray on either.
+    """Make the table of the model's terms, with their intervals.
+
+    An interval reaches as far on both sides as the replications stray on either.
 
     A term that is not found counts as 0. So a term that may be chance has 0 in its interval, and
     one that selection or a penalty has pushed aside has the way back in it.
     """
-    plain = _plain_reach(fit)
+    plain = _plain_reach(training)
     strays, tail = (coefficients - estimates).to_numpy(), (1 + LEVEL) / 2
     farthest = np.quantile([strays, -strays], tail, axis=1, method="higher").max(axis=0)
     reach = np.fmax(farthest, plain) if len(strays) >= FEWEST_FOR_INTERVALS else np.nan
@@ -217,25 +218,27 @@ def _terms(
     return pd.DataFrame(columns | {"plain_low": estimates - plain, "plain_high": estimates + plain})
 
 
-def _caveats(fit: Fit | OdeFit, count: int, asked: int) -> Iterator[str]:
+def _caveats(training: NarxTraining | OdeTraining, count: int, asked: int) -> Iterator[str]:
     yield CAVEAT
-    yield from _doubts(fit) if isinstance(fit, Fit) else fit.doubts
+    yield from _doubts(training) if isinstance(training, NarxTraining) else training.doubts
     if count < asked:
         yield f"In {asked - count:,} more replications the model diverged. They are left out."
     if count < FEWEST_FOR_INTERVALS:
         yield f"Intervals that allow for selection need {FEWEST_FOR_INTERVALS} replications."
 
 
-def _doubts(fit: Fit) -> Iterator[str]:
-    outputs = range(fit.layout.outputs if fit.training.history else 0)
-    if not all(ResidualTests(fit.fitted, fit.training, output).passed for output in outputs):
+def _doubts(training: NarxTraining) -> Iterator[str]:
+    outputs = range(training.layout.outputs if training.recording.history else 0)
+    if not all(
+        ResidualTests(training.model, training.recording, output).passed for output in outputs
+    ):
         yield (
             "The residuals fail their correlation tests, so the model is probably not true, and "
             "these figures are likely to flatter it."
         )
-    if any(noise.loudest > 1 or noise.outliers for noise in fit.noises):
+    if any(noise.loudest > 1 or noise.outliers for noise in training.noises):
         yield "The simulated noise is normal and steady, without the data's loud rows or outliers."
-    if any(own.shared_sd for own in fit.estimates):
+    if any(estimate.shared_sd for estimate in training.estimates):
         yield "The simulated rows share no error, as the rows of one of your recordings do."
-    if fit.family.family == "piecewise":
+    if training.family.family == "piecewise":
         yield "A threshold that is a quantile of an output moves a little with each replication."

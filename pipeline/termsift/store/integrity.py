@@ -3,11 +3,12 @@
 import json
 import math
 import zlib
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from termsift_tasks.arrays import Flags, Ints
+from termsift_tasks.arrays import Flags
 from termsift_tasks.errors import TermsiftError
 
 SEAL_LENGTH = len('{"crc32":"00000000",')
@@ -42,13 +43,13 @@ def hex_checksum(content: bytes) -> bytes:
 
 
 def seal(table: dict[str, Any]) -> bytes:
-    """JSON whose first key holds the checksum of all the bytes after it."""
+    """Write jSON whose first key holds the checksum of all the bytes after it."""
     rest = json.dumps(table, separators=(",", ":")).encode()[1:]
     return _seal_of(rest) + rest
 
 
 def unseal(content: bytes) -> dict[str, Any] | None:
-    """None if it is damaged."""
+    """Read what `seal` wrote, or return None if it is damaged."""
     rest = content[SEAL_LENGTH:]
     return json.loads(b"{" + rest) if rest and content == _seal_of(rest) + rest else None
 
@@ -83,7 +84,7 @@ class Entry(NamedTuple):
         return checksum(content) in self.checksums.get(name, [None])
 
     def with_rows(self, rows: Rows, method: int) -> Entry:
-        done, not_needed, lost = (_as_runs(flags[method]) for flags in rows)
+        done, not_needed, lost = (as_runs(flags[method]) for flags in rows)
         return self._replace(done=done, not_needed=not_needed, lost=lost)
 
 
@@ -92,24 +93,25 @@ Record = list[Entry]  # by method
 
 
 def rows_of(record: Record, shape: tuple[int, int]) -> Rows:
-    """`shape` gives the slots and the rows."""
+    """Turn a record's runs into flags. `shape` gives the slots and the rows."""
     flags = np.zeros((len(Rows._fields), len(record), math.prod(shape)), bool)
     for method, entry in enumerate(record):
-        for own, runs in zip(flags[:, method], entry[:3], strict=True):
+        for of_method, runs in zip(flags[:, method], entry[:3], strict=True):
             for start, stop in zip(runs[::2], runs[1::2], strict=True):
-                own[start:stop] = True
+                of_method[start:stop] = True
     return Rows(*flags.reshape(*flags.shape[:2], *shape))
 
 
-def format_1_entry(table: dict[str, Any], slots: Ints, length: int) -> Entry:
-    """That format counted each cell's finished rows, and had one entry for all methods."""
-    done, not_needed = np.zeros((2, len(slots), length), bool)
-    done[slots >= 0] = np.arange(length) < np.array(table["done"])[:, None]
-    not_needed[slots >= 0] = np.array(table["stopped"])[:, None]
-    return Entry(
-        _as_runs(done), _as_runs(not_needed & ~done), [], table["environments"], table["checksums"]
-    )
-
-
-def _as_runs(flags: Flags) -> list[int]:
+def as_runs(flags: Flags) -> list[int]:
+    """Give the start and the stop of each run of true flags, one after another."""
     return np.flatnonzero(np.diff(flags.ravel(), prepend=False, append=False)).tolist()
+
+
+def environments_in(records: Iterable[Record]) -> list[dict[str, str]]:
+    """Give the distinct environments that computed these records' rows, in order."""
+    entries = (entry for record in records for entry in record)
+    return distinct(environment for entry in entries for environment in entry.environments)
+
+
+def distinct(environments: Iterable[dict[str, str]]) -> list[dict[str, str]]:
+    return list({str(environment): environment for environment in environments}.values())

@@ -1,6 +1,5 @@
 """Open a store as an xarray dataset. Nothing that it names is imported or run."""
 
-import itertools
 import json
 from collections.abc import Mapping
 from typing import Any, cast
@@ -12,10 +11,10 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from termsift.store.files import Location
-from termsift.store.store import SELECTOR, SETTINGS, Store, open_store
-from termsift.study.sweep import describe_cell
-
-FORMAT_1_NAMES = {SELECTOR: f"swept_{SELECTOR}", "method": SELECTOR}
+from termsift.store.metadata import SELECTOR as SELECTOR  # for those who use the datasets
+from termsift.store.metadata import SETTINGS
+from termsift.store.store import Store, open_store
+from termsift.study.sweep import combinations, describe_cell
 
 
 def open_results(path: Location) -> xr.Dataset:
@@ -36,7 +35,10 @@ def open_results(path: Location) -> xr.Dataset:
 
 
 def as_dataset(store: Store) -> xr.Dataset:
-    """Text is of dtype `object` and attributes are flat, as xarray's methods and netCDF need."""
+    """Show a store as a lazy dataset.
+
+    Text is of dtype `object` and attributes are flat, as xarray's methods and netCDF need.
+    """
     # Naming the backend by its class spares xarray a search through every installed plug-in.
     dataset = xr.open_dataset(
         cast(Any, store.backend),
@@ -45,7 +47,7 @@ def as_dataset(store: Store) -> xr.Dataset:
         zarr_format=3,
         cache=False,
     )
-    renamed = FORMAT_1_NAMES if store.format == 1 else {}
+    renamed = store.format.renamed_dimensions
     dataset = dataset.rename({old: new for old, new in renamed.items() if old in dataset.dims})
     for name, variable in store.variables.items():
         array = dataset.variables[name]
@@ -73,13 +75,13 @@ def as_dataset(store: Store) -> xr.Dataset:
 
 
 def cell_names(labels: Mapping[str, Any]) -> list[str]:
-    """Such as `sd = 0.1, lags = 2`, for each combination of these arrays' values."""
-    cells = itertools.product(*(values.tolist() for values in labels.values()))
-    return [describe_cell(dict(zip(labels, cell, strict=True))) for cell in cells]
+    """Name each combination of these arrays' values, as in `sd = 0.1, lags = 2`."""
+    cells = combinations({key: values.tolist() for key, values in labels.items()})
+    return list(map(describe_cell, cells))
 
 
 def table_attribute(dataset: xr.Dataset, name: str) -> Any:
-    """An attribute such as `sweep`, `settings` or `precision`. Empty if the dataset has lost it."""
+    """Decode an attribute such as `sweep` or `settings`. It is empty if the dataset has lost it."""
     value = dataset.attrs.get(name, {})
     return json.loads(value) if isinstance(value, str) else value
 

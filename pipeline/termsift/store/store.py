@@ -11,31 +11,33 @@ import zarr
 from numpy.typing import NDArray
 
 from termsift.store.files import Files, Location, files_at
+from termsift.store.formats import FORMATS
 from termsift.store.grid import Chunk, Grid
 from termsift.store.integrity import (
     NO_ENTRY,
     RECORDS,
+    Damaged,
     Entry,
     Record,
     Rows,
     checksum,
     damaged,
-    format_1_entry,
     rows_of,
     unseal,
 )
-from termsift.store.metadata import FORMAT_KEY, ZARR_JSON, Metadata, read_metadata
+from termsift.store.metadata import (
+    FORMAT_KEY,
+    OPTIMUM_FROM,
+    SETTINGS,
+    ZARR_JSON,
+    Metadata,
+    read_metadata,
+)
 from termsift.store.zarr_access import CheckedView, decode
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.replication.variables import VARIABLES, Variable
 
-SELECTOR = "selector"  # the dimension of the methods; `.sel` takes `method=` for itself
-RESOLVED = "resolved"
-SETTINGS = f"{RESOLVED}/settings"
-REVISIONS = f"{RESOLVED}/revision"
-OPTIMUM_FROM = f"{RESOLVED}/optimum_from"
-RECORDS_KEPT = 256
+RECORDS_KEPT = 256  # in memory
 READ_ATTEMPTS = 5
 
 
@@ -44,23 +46,23 @@ class Replaced(TermsiftError):
 
 
 class Store:
-    """Format 1 differs in the name of a dimension, in its records, and in files of all methods."""
+    """Reads a store of any format. `grid.py` says what a chunk and a slot are.
+
+    Its metadata is read once, so it must be opened again after the store has grown.
+    """
 
     def __init__(self, files: Files, label: str, metadata: Metadata | None = None) -> None:
         self.files, self.label = files, label
         self.metadata = metadata or read_metadata(files, label)
         contents = self.metadata.contents
         self.attributes: dict[str, Any] = json.loads(contents[ZARR_JSON])["attributes"]
-        self.format: int = self.attributes[FORMAT_KEY]
-        self.layout: str = self.attributes.get("layout", self.attributes["id"])
+        self.format = FORMATS[self.attributes[FORMAT_KEY]]
+        self.layout = self.format.layout(self.attributes)
         arrays = {
             name: json.loads(contents[f"{name}/{ZARR_JSON}"])
             for name in self.attributes["variables"]
         }
-        self.variables = {
-            name: Variable.from_attributes(name, array["attributes"]) or _described(name, array)
-            for name, array in arrays.items()
-        }
+        self.variables = {name: self.format.variable(name, array) for name, array in arrays.items()}
         self.chunk_shapes = {
             name: tuple(array["chunk_grid"]["configuration"]["chunk_shape"])
             for name, array in arrays.items()
@@ -81,7 +83,7 @@ class Store:
         return CheckedView(self.metadata.contents, self._fetch)
 
     def array(self, name: str) -> NDArray[Any]:
-        """One of the small arrays."""
+        """Read one of the small arrays."""
         return np.asarray(zarr.open_array(self.backend, path=name, mode="r", zarr_format=3)[...])
 
     @property
@@ -96,7 +98,7 @@ class Store:
 
     @cached_property
     def methods(self) -> list[str]:
-        return list(self.array("method" if self.format == 1 else SELECTOR).tolist())
+        return list(self.array(self.format.methods_dimension).tolist())
 
     @cached_property
     def terms(self) -> dict[str, int]:
@@ -109,13 +111,13 @@ class Store:
 
     @cached_property
     def revisions(self) -> Ints:
-        """By cell and method: the revision of the numbers."""
+        """The revision of the stored numbers, by cell and method."""
         shape = math.prod(self.grid.sweep_shape), self.method_count
-        return np.ones(shape, np.int64) if self.format == 1 else self.array(REVISIONS)
+        return self.format.revisions(self.array, shape)
 
     @cached_property
     def optimum_from(self) -> Ints:
-        """By cell and method: the exact method that its `optimality_gap` refers to, or -1."""
+        """The exact method that `optimality_gap` refers to or else -1, by cell and method."""
         return self.array(OPTIMUM_FROM)
 
     @property
@@ -124,7 +126,7 @@ class Store:
         return "missed" in self.variables and "false_discovery" not in self.variables
 
     def read(self, chunk: Chunk, name: str) -> NDArray[Any]:
-        """One variable of a chunk, with shape (cells, methods, replications, ...)."""
+        """Read one variable of a chunk, with shape (cells, methods, replications, ...)."""
         is_cell = self.grid.slots(chunk.group) >= 0
         length = len(self.grid.replications(chunk, self.replications))
         inside = np.s_[slice(None) if is_cell.all() else is_cell, :, :length]
@@ -133,17 +135,17 @@ class Store:
         return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
 
     def values(self, chunk: Chunk, name: str, method: int) -> NDArray[Any]:
-        """One method's, by slot and row."""
+        """Read one variable of a chunk for one method, by slot and row."""
         return self._decoded(chunk, name, method)[:, method % self._methods_per_file]
 
     def blank(self, name: str) -> NDArray[Any]:
-        """As `values` of a chunk that is pending."""
+        """Make an array like those of `values`, in which all is missing."""
         further = self.chunk_shapes[name][len(self.chunk_shapes["status"]) :]
         variable = self.variables[name]
         return np.full((*self.rows_shape, *further), variable.fill, variable.array_type)
 
     def content(self, chunk: Chunk, name: str, method: int) -> bytes | None:
-        """A file of results, or None if all its values are missing."""
+        """Read and check a file of results, or return None if all its values are missing."""
         key = self.key(chunk, name, method)
         record = self._recent.get(chunk) or self.record(chunk)
         for _ in range(READ_ATTEMPTS):  # a run may be replacing both the file and its record
@@ -157,18 +159,31 @@ class Store:
             raise damaged(self.label, self.record_key(chunk), None)
         raise damaged(self.label, key, content)
 
+    def faults(self, chunk: Chunk) -> dict[int, list[Damaged]]:
+        """Check every file of a chunk, and give the errors of each method that has any."""
+        faults: dict[int, list[Damaged]] = {}
+        for method in range(self.method_count):
+            for name in self.variables:
+                try:
+                    self.content(chunk, name, method)
+                except Damaged as error:
+                    faults.setdefault(method, []).append(error)
+        return faults
+
     def key(self, chunk: Chunk, name: str, method: int) -> str:
         index = (*self.grid.group_index(chunk.group), method // self._methods_per_file)
         index = (*index, chunk.column, 0)[: len(self.chunk_shapes[name])]
         return f"{name}/" + self.separator.join(["c", *map(str, index)])
 
     def record_key(self, chunk: Chunk) -> str:
-        group = () if self.format == 1 else self.grid.group_index(chunk.group)
-        numbers = map(str, (*(group or [chunk.group]), chunk.column))
+        numbers = map(str, self.format.record_numbers(self.grid, chunk))
         return f"{RECORDS}/{self.separator.replace('/', '-').join(numbers)}.json"
 
     def record(self, chunk: Chunk) -> Record | None:
-        """It has more entries than there are methods, if another run has since added some."""
+        """Read a chunk's record, or return None if it has none.
+
+        It has more entries than there are methods if another run has since added some.
+        """
         record = self._parsed(chunk, self.files.get(self.record_key(chunk)))
         if record is None:
             self._check_layout()
@@ -191,7 +206,7 @@ class Store:
         )
 
     def _decoded(self, chunk: Chunk, name: str, method: int) -> NDArray[Any]:
-        """A file's values, by slot, method and row."""
+        """Return a file's values, by slot, method and row."""
         slots, length = self.rows_shape
         further = self.chunk_shapes[name][len(self.chunk_shapes["status"]) :]
         shape, variable = (slots, self._methods_per_file, length, *further), self.variables[name]
@@ -207,23 +222,19 @@ class Store:
         if table is None or table.get("layout") != self.attributes.get("layout"):
             self._check_layout()
             raise damaged(self.label, self.record_key(chunk), content)
-        if self.format == 1:
-            entry = format_1_entry(table, self.grid.slots(chunk.group), self.grid.column_length)
-            record = [entry] * self.method_count
-        else:
-            record = [Entry(**entry) for entry in table["methods"]]
-            for method, entry in table["coming"]:  # of a write that has not ended
-                coming = Entry(**entry)
-                if coming.accepts("status", self.files.get(self.key(chunk, "status", method))):
-                    record[method] = coming
-            record += [NO_ENTRY] * (self.method_count - len(record))
+        record = self.format.record(table, self.grid, chunk, self.method_count)
+        for method, entry in table.get("coming", ()):  # of a write that has not ended
+            coming = Entry(**entry)
+            if coming.accepts("status", self.files.get(self.key(chunk, "status", method))):
+                record[method] = coming
+        record += [NO_ENTRY] * (self.method_count - len(record))
         if len(self._recent) >= RECORDS_KEPT:
             self._recent.clear()
         self._recent[chunk] = record
         return record
 
     def _check_layout(self) -> None:
-        """Otherwise results that have moved to other files would pass for pending."""
+        """Refuse a store that was laid out anew, whose results would pass for pending."""
         if self.metadata.is_settled and self.layout.encode() not in (
             self.files.get(ZARR_JSON) or b""
         ):
@@ -233,7 +244,7 @@ class Store:
             )
 
     def _fetch(self, key: str) -> bytes | None:
-        """Any file that Zarr asks for."""
+        """Read and check any file that Zarr asks for."""
         if key in self.metadata.checksums:
             content = self.files.get(key)
             if checksum(content) != self.metadata.checksums[key]:
@@ -250,8 +261,3 @@ class Store:
 
 def open_store(path: Location) -> Store:
     return Store(files_at(path), str(path))
-
-
-def _described(name: str, array: dict[str, Any]) -> Variable:
-    """The first stores did not describe their variables."""
-    return VARIABLES[name]._replace(dtype=array["data_type"].replace("string", "T"))

@@ -13,16 +13,17 @@ import numpy as np
 from annotated_types import Ge, Le, Len
 
 from termsift.settings import build, check_keys
-from termsift.study.cells import CELL_KEYS, CellBuilder, resolved_tables
+from termsift.study.cells import CELL_KEYS, CellBuilder
 from termsift.study.data import DataReader
 from termsift.study.document import StudySource, Table, as_table, leaves, read_document, study_file
 from termsift.study.needs import Needs, as_toml
 from termsift.study.precision import Precision
+from termsift.study.resolved import resolved_tables
 from termsift.study.sweep import Sweep, describe_cell, substitute
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError, located
 from termsift_tasks.ranges import Seed
-from termsift_tasks.replication.experiment import Experiment
+from termsift_tasks.replication.experiment import Experiment, joint_variables
 from termsift_tasks.replication.variables import VARIABLES, Variable
 
 DIMENSIONS = ("selector", "method", "replication", "term", "generation")
@@ -59,6 +60,8 @@ class Heading:
 
 @dataclass(frozen=True)
 class Study:
+    """An experiment for each cell of a sweep, and what all cells have in common."""
+
     heading: Heading
     sweep: Sweep
     experiments: Sequence[Experiment]  # by cell
@@ -88,12 +91,11 @@ class Study:
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
-        given = {n: v for experiment in self.experiments for n, v in experiment.variables().items()}
-        return {name: given[name] for name in VARIABLES if name in given} | given
+        return joint_variables(self.experiments)
 
     @cached_property
     def lengths(self) -> dict[str, int]:
-        """Of the dimensions that only some variables have."""
+        """The lengths of the dimensions that only some variables have."""
         generations = max(m.generations() for e in self.experiments for m in e.methods.values())
         return {"term": len(self.terms), "generation": generations}
 
@@ -106,10 +108,12 @@ class Study:
     def settings(self) -> list[Table]:
         """Each cell's tables, with every default filled in."""
         tables = enumerate(resolved_tables(self.experiments))
-        return [own | {"left_out": True} if cell in self.left_out else own for cell, own in tables]
+        return [
+            table | {"left_out": True} if cell in self.left_out else table for cell, table in tables
+        ]
 
     def part(self, cell: int, methods: tuple[int, ...]) -> Experiment:
-        """A cell's experiment, with the methods at these places."""
+        """Return a cell's experiment, with the methods at these places."""
         if len(methods) == len(self.methods):
             return self.experiments[cell]
         if (cell, methods) not in self._parts:
@@ -127,11 +131,11 @@ class Study:
         return replace(self, heading=replace(self.heading, replications=count))
 
     def term_places(self, cell: int) -> Ints:
-        """For each of a cell's candidates, its place in `terms`, or -1 if it is never offered."""
+        """Return each of a cell's candidates' place in `terms`, or -1 if it is never offered."""
         return np.array([self.terms.get(n, -1) for n in self.experiments[cell].catalogue.names])
 
     def row_bytes(self) -> int:
-        """The size of one replication of one cell, uncompressed."""
+        """Return the size of one replication of one cell, uncompressed."""
         sizes = (
             np.dtype(variable.dtype).itemsize * self.lengths.get(variable.by or "", 1)
             for variable in self.variables.values()
@@ -139,7 +143,7 @@ class Study:
         return len(self.methods) * sum(sizes)
 
     def holds_gil(self) -> bool:
-        """Whether it needs processes, and not threads, to use several cores."""
+        """Return whether it needs processes, and not threads, to use several cores."""
         return any(experiment.holds_gil() for experiment in self.experiments)
 
     def runs_user_code(self) -> bool:
@@ -149,7 +153,7 @@ class Study:
 def load_study(
     source: StudySource | Study, replications: int | None = None, seed: int | None = None
 ) -> Study:
-    """From a bundled study's name, a TOML file, or the same tables as a dict."""
+    """Read a study from a bundled study's name, a TOML file, or the same tables as a dict."""
     if isinstance(source, Study):
         return source
     document, folder = read_document(source)
@@ -167,9 +171,9 @@ def load_study(
     builder = CellBuilder(folder, DataReader(folder))
     experiments = _experiments(tables, sweep, left_out, builder)
     if isinstance(source, Mapping):
-        builder.needs.text = as_toml(document)
+        builder.code.needs.text = as_toml(document)
     else:
-        builder.needs.text = study_file(source).read_text("utf-8-sig")
+        builder.code.needs.text = study_file(source).read_text("utf-8-sig")
     precision = None
     if "precision" in document:
         with located("[precision]"):
@@ -185,16 +189,19 @@ def load_study(
         experiments,
         precision,
         written,
-        builder.notes,
+        builder.data.notes,
         left_out,
-        builder.needs,
+        builder.code.needs,
     )
     _check_names([*study.variables, *sweep.keys])
     return study
 
 
 def _check_names(names: list[str]) -> None:
-    """Each is a folder of the store, which may be copied to a disk that ignores letter case."""
+    """Refuse names of variables and sweep keys that clash.
+
+    Each is a folder of the store, which may be copied to a disk that ignores letter case.
+    """
     taken = {name: name for name in (*DIMENSIONS, *CELL_VARIABLES, *GROUPS)}
     for name in names:
         folded = unicodedata.normalize("NFC", name).casefold()
@@ -219,7 +226,10 @@ def _left_out(tables: Any, sweep: Sweep) -> frozenset[int]:
 def _experiments(
     tables: Table, sweep: Sweep, left_out: frozenset[int], builder: CellBuilder
 ) -> list[Experiment]:
-    """A cell that is left out need not make sense, so the first of the others stands in for it."""
+    """Build every cell.
+
+    A cell that is left out need not make sense, so the first of the others stands in for it.
+    """
     built: dict[int, Experiment] = {}
     used: set[str] = set()
     cells = {

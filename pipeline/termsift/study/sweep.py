@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -35,15 +35,19 @@ class Sweep:
                 f"{len(self.keys)} keys make {math.prod(self.shape):,} cells, and the limits are "
                 f"{MOST_KEYS} and {MOST_CELLS:,}. Split the study."
             )
-        names = {key: list(own) for key, own in values.items() if isinstance(own, Mapping)}
-        self.labels = {key: _labels(key, own) for key, own in (self.values | names).items()}
+        names = {key: list(named) for key, named in values.items() if isinstance(named, Mapping)}
+        self.labels = {key: _labels(key, listed) for key, listed in (self.values | names).items()}
+
+    @property
+    def listed_labels(self) -> dict[str, list[Any]]:
+        """The labels as plain values, in the form of `Store.labels`."""
+        return {key: labels.tolist() for key, labels in self.labels.items()}
 
     def cells(self) -> Iterator[Table]:
-        for combination in itertools.product(*self.values.values()):
-            yield dict(zip(self.keys, combination, strict=True))
+        return combinations(self.values)
 
     def matching(self, wanted: Mapping[str, Any]) -> NDArray[np.bool_]:
-        """By cell, whether it has the given value of each key, or one of a list of them."""
+        """Flag the cells that have the given value of each key, or one of a list of them."""
         matches = np.ones(self.shape, bool)
         for key, given in wanted.items():
             if key not in self.keys:
@@ -57,7 +61,7 @@ class Sweep:
         return matches.ravel()
 
     def find(self, wanted: Mapping[str, Any]) -> tuple[int, Table]:
-        """The number and the labels of the cell with these values, which may be given as text."""
+        """Find the number and labels of the cell with these values, which may be text."""
         for key in wanted.keys() - self.labels:
             raise unknown("sweep key", key, self.keys)
         number, found = 0, {}
@@ -70,8 +74,16 @@ class Sweep:
         return number, found
 
 
+def combinations(lists: Mapping[str, Sequence[Any]]) -> Iterator[Table]:
+    """Give each way to take one value for every key, with the last key changing fastest."""
+    return (dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values()))
+
+
 def substitute(value: Any, cell: Table, used: set[str], key: str = "") -> Any:
-    """`value` with each `$key` or `$key.field` filled in. The keys met are added to `used`."""
+    """Return `value` with each `$key` or `$key.field` filled in.
+
+    The keys met are added to `used`.
+    """
     if isinstance(value, int | float) or (isinstance(value, str) and "$" not in value):
         return value
 
@@ -112,7 +124,7 @@ def key_and_value(condition: str) -> tuple[str, str]:
 
 
 def place_of(key: str, value: Any, labels: list[Any]) -> int:
-    """Where a value is among a key's labels. It may be given as text, also as tables round it."""
+    """Find a value among a key's labels. It may be given as text, also as tables round it."""
     for place, label in enumerate(labels):
         spellings = (
             str(label),

@@ -13,13 +13,15 @@ from termsift.running.opening import open_run
 from termsift.store.copying import Origin, copy_chunk
 from termsift.store.environment import FILE, recorded
 from termsift.store.files import Location, files_at
+from termsift.store.integrity import environments_in
+from termsift.store.overlap import overlap, refuse_any, table_differences
 from termsift.store.reading import as_dataset
 from termsift.store.store import Store, open_store
-from termsift.store.stored_study import overlap, refuse_any, study_from, table_differences
+from termsift.store.stored_study import study_from
 from termsift.study.document import Table, leaves
 from termsift.study.functions import UserFunction
 from termsift.study.study import Study
-from termsift.study.sweep import describe_cell
+from termsift.study.sweep import combinations, describe_cell
 from termsift_tasks.errors import TermsiftError, located
 
 
@@ -47,8 +49,8 @@ def merge(stores: Sequence[Location], out: Location) -> xr.Dataset:
         _refuse(_unswept_differences(one, other))
     study = _joint_study(opened)
     origins = [_origin(store, study) for store in opened]
-    entries = (entry for origin in origins for own in origin.records.values() for entry in own)
-    files = recorded((own for entry in entries for own in entry.environments), FILE)
+    records = (record for origin in origins for record in origin.records.values())
+    files = recorded(environments_in(records), FILE)
     _refuse(f"functions read two versions of {key!r}" for key in files if len(files[key]) > 1)
     if any(store.files == files_at(out) for store in opened):
         raise TermsiftError(f"{out} is one of the stores to merge. Name a new one.")
@@ -74,7 +76,10 @@ def _origin(store: Store, study: Study) -> Origin:
 
 
 def _joint_study(stores: Sequence[Store]) -> Study:
-    """Methods and sweep values come in the order in which they appear."""
+    """Build the study that has all the stores' methods and sweep values.
+
+    Methods and sweep values come in the order in which they appear.
+    """
     labels = {
         key: list(dict.fromkeys(label for store in stores for label in store.labels[key]))
         for key in stores[0].labels
@@ -82,19 +87,15 @@ def _joint_study(stores: Sequence[Store]) -> Study:
     methods = list(dict.fromkeys(name for store in stores for name in store.methods))
     having: dict[frozenset[Any], list[Table]] = {}
     for store in stores:
-        for cell, tables in zip(_cells(store.labels), store.settings, strict=True):
+        for cell, tables in zip(combinations(store.labels), store.settings, strict=True):
             having.setdefault(frozenset(cell.items()), []).append(tables)
     cells = [
         _joint_cell(cell, having.get(frozenset(cell.items()), []), methods)
-        for cell in _cells(labels)
+        for cell in combinations(labels)
     ]
     has_family = any("function" in tables["candidates"] for tables in cells)
     with located("Merge from the folder of your candidate family") if has_family else nullcontext():
         return study_from(stores, labels, cells)
-
-
-def _cells(labels: dict[str, list[Any]]) -> Iterator[Table]:
-    return (dict(zip(labels, each, strict=True)) for each in itertools.product(*labels.values()))
 
 
 def _joint_cell(cell: Table, having: list[Table], methods: list[str]) -> Table:
@@ -111,7 +112,10 @@ def _joint_cell(cell: Table, having: list[Table], methods: list[str]) -> Table:
 
 
 def _not_imported(table: Any) -> Any:
-    """Merging runs no function, so its name will do. It may have lived in a notebook."""
+    """Replace each function of a table by one that only has its name.
+
+    Merging runs no function, so its name will do. It may have lived in a notebook.
+    """
     if not isinstance(table, dict):
         return table
     if not isinstance(table.get("function"), str):
@@ -124,8 +128,10 @@ def _not_imported(table: Any) -> Any:
 
 
 def _unswept_differences(one: Store, other: Store) -> Iterator[str]:
-    """Between cells of different values. A preset or a table may bring any settings with it, so
-    what counts is how the two studies were written, and the tables that no `$key` reaches.
+    """Yield the differences between two stores that their sweep values do not explain.
+
+    A preset or a table may bring any settings with it. So what counts is how the two studies were
+    written, and the tables that no `$key` reaches.
     """
     keys = [key for key in one.labels if set(one.labels[key]) != set(other.labels[key])]
     if not keys:
@@ -145,7 +151,7 @@ def _unswept_differences(one: Store, other: Store) -> Iterator[str]:
                 yield f"{path}: {sides[0]} has {old}, {sides[1]} has {new}"
         swept = tuple(t for path, text in written[0].items() if "$" in text for t in _tables(path))
         unexplained = [path for path in differing if not path.startswith(swept)]
-    else:  # format 1 has no such record, so a difference must be a swept value itself
+    else:  # a store does not say how it was written, so a difference must be a swept value itself
         unexplained = [
             path
             for path in differing
@@ -160,7 +166,7 @@ def _unswept_differences(one: Store, other: Store) -> Iterator[str]:
 
 
 def _tables(path: str) -> list[str]:
-    """Those in which the setting at this path may change anything."""
+    """Name the tables in which the setting at this path may change anything."""
     first, *others = path.split(".")
     if first in ("preset", "system") and others in ([], ["preset"]):
         return ["system.", "candidates."]

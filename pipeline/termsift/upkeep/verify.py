@@ -12,16 +12,15 @@ from termsift.running.plan import plan_chunks
 from termsift.running.progress import shown_progress
 from termsift.running.run import complete
 from termsift.running.schedulers import threads_for
-from termsift.store.copying import Origin, faults_of, lay_out_anew, remove_leftovers
+from termsift.store.copying import Origin
 from termsift.store.files import Files, Location, files_at
 from termsift.store.grid import Chunk
 from termsift.store.integrity import Damaged, fault
 from termsift.store.locks import locked
 from termsift.store.metadata import (
-    FORMAT,
     MANIFEST,
+    METADATA_LOCK,
     SPARE,
-    SUBJECT,
     check_exists,
     read_manifest,
     read_spare,
@@ -29,8 +28,10 @@ from termsift.store.metadata import (
     whole_metadata,
     write_metadata,
 )
+from termsift.store.overlap import refuse_any
+from termsift.store.relayout import lay_out_anew, remove_leftovers
 from termsift.store.store import Store
-from termsift.store.stored_study import refuse_any, study_of
+from termsift.store.stored_study import study_of
 from termsift.store.writing import write_off, written_off
 from termsift.study.document import StudySource
 
@@ -85,7 +86,7 @@ def verify(
     finally:
         pool.shutdown(cancel_futures=True)
     if repair and faults:
-        with locked(files, SUBJECT):
+        with locked(files, METADATA_LOCK):
             write_metadata(files, whole_metadata(files, label))
     if repair and by_chunk:
         _recompute(Store(files, label), list(by_chunk), study, workers, progress)
@@ -103,13 +104,12 @@ def _metadata_faults(files: Files, metadata: dict[str, bytes]) -> Iterator[Fault
 
 
 def _chunk_faults(store: Store, chunk: Chunk) -> list[Fault]:
-    errors = (error for each in faults_of(store, chunk).values() for error in each)
+    errors = (error for each in store.faults(chunk).values() for error in each)
     faults = [Fault(error.key, error.problem) for error in errors]
     with suppress(Damaged):
         for method, entry in enumerate(store.record(chunk) or ()):
-            faults += [Fault(store.key(chunk, "status", method), "not yet recomputed")] * bool(
-                entry.lost
-            )
+            if entry.lost:
+                faults.append(Fault(store.key(chunk, "status", method), "not yet recomputed"))
     return list(dict.fromkeys(faults))
 
 
@@ -120,10 +120,13 @@ def _recompute(
     workers: int | None,
     progress: bool,
 ) -> None:
-    """As far as each chunk had got. One that has lost its record is run to the end."""
+    """Compute damaged chunks again, as far as each had got.
+
+    One that has lost its record is run to the end.
+    """
     study, found = study_of(store, source)
     scheduler = threads_for(study, workers)
-    harmed = {chunk: set(faults_of(store, chunk)) for chunk in chunks}
+    harmed = {chunk: set(store.faults(chunk)) for chunk in chunks}
     records = store.records(lambda chunk: chunk not in harmed)
     records |= {chunk: written_off(store, chunk, methods) for chunk, methods in harmed.items()}
     origin = Origin(store, records, study, found.kept)
@@ -133,9 +136,9 @@ def _recompute(
         "--recompute and that method's name, and then repair what is still damaged.",
         (line for lines in changed.values() for line in lines),
     )
-    with locked(store.files, SUBJECT) as renew:
+    with locked(store.files, METADATA_LOCK) as renew:
         remove_leftovers(store)
-        if store.format < FORMAT:
+        if not store.format.is_current:
             lay_out_anew(origin, renew)
         else:
             for chunk, methods in harmed.items():

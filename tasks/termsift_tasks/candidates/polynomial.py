@@ -47,11 +47,10 @@ class Polynomial(LaggedFamily):
     functions: tuple[FunctionName, ...] = ()
 
     def factors(self, layout: Layout) -> list[Factor]:
-        functions = [Function.IDENTITY, *sorted({NAMED[name] for name in self.functions})]
         return [
             lagged._replace(function=f) if f else lagged
             for lagged in super().factors(layout)
-            for f in functions
+            for f in offered_functions(self.functions)
             if f != Function.LOG or lagged.signal not in layout.not_positive
         ]
 
@@ -87,6 +86,11 @@ class Columns(Polynomial):
         return f"{factor.function.name.lower()}({name})" if factor.function else name
 
 
+def offered_functions(names: tuple[FunctionName, ...]) -> list[Function]:
+    """Give the identity and the named functions, in an order that does not depend on the names'."""
+    return [Function.IDENTITY, *sorted({NAMED[name] for name in names})]
+
+
 @functools.lru_cache(maxsize=REMEMBERED)
 def _catalogue(terms: TermSet, factors: tuple[tuple[Factor, str], ...], rows: int) -> Catalogue:
     return Catalogue(*_names_and_degrees(terms, factors), rows, terms.terms)
@@ -119,6 +123,6 @@ def _is_simplest(term: Term) -> bool:
 
 
 def _is_signed_square(term: Term, factor: Factor) -> bool:
-    """As in x*abs(x), the law of drag."""
-    own = [f for f in term if f.argument == factor.argument]
-    return factor.function == Function.ABS and own == [factor.argument, factor]
+    """Return whether a factor is the abs(x) of x*abs(x), as in the law of drag."""
+    of_argument = [f for f in term if f.argument == factor.argument]
+    return factor.function == Function.ABS and of_argument == [factor.argument, factor]

@@ -43,7 +43,7 @@ class FlowProcedure(Procedure):
         entries = self.samples * len(self.catalogue) * self.outputs**2
         return super().seconds() + self.models_noise * SECONDS_PER_ENTRY * entries
 
-    def identify(self, batch: Batch, fresh: Problems | None = None) -> Identification:
+    def identify(self, batch: Batch, fresh: Sequence[Problems] = ()) -> Identification:
         return self.follow(batch)[0]
 
     def follow(

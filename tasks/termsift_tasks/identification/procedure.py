@@ -83,11 +83,11 @@ class Procedure:
         is_asked = self.method.choose_by == "simulation" and not self.method.noise_lags
         return is_asked and _is_dynamic(batch) and not has_last_word(self.method)
 
-    def identify(self, batch: Batch, fresh: Problems | None = None) -> Identification:
+    def identify(self, batch: Batch, fresh: Sequence[Problems] = ()) -> Identification:
         """A model for each recording, which does not depend on the rest of the batch.
 
         Args:
-            fresh: the same candidates on other data, for a method that is tuned on them.
+            fresh: each output's regression on other data, for a method that is tuned on them.
         """
         identified = self.search(batch, fresh)
         if self.stages(_is_dynamic(batch)) or self.judges(batch):
@@ -98,15 +98,16 @@ class Procedure:
                 identified.staged.append(estimates)
         return identified
 
-    def search(self, batch: Batch, fresh: Problems | None = None) -> Identification:
+    def search(self, batch: Batch, fresh: Sequence[Problems] = ()) -> Identification:
         is_series = bool(batch.candidates and batch.candidates.history)
-        context = Context(self.catalogue.names, self.signals, batch.recordings, is_series, fresh)
+        context = Context(self.catalogue.names, self.signals, batch.recordings, is_series)
         context = context._replace(catalogue=self.catalogue)
         problems = [batch.problems, *(self.problems_of(batch, i) for i in range(1, self.outputs))]
         method = self.method.quick if self._searches_quickly(batch) else self.method
+        contexts = [context._replace(fresh=each) for each in fresh] or [context] * self.outputs
         found = [
             first_search(method, weighted(of_output, batch.roots), rules, batch.streams, context)
-            for of_output, rules in zip(problems, self._rules, strict=True)
+            for of_output, rules, context in zip(problems, self._rules, contexts, strict=True)
         ]
         return Identification(self, batch, found, [])
 

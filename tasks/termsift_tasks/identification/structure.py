@@ -96,7 +96,7 @@ class AutomaticProcedure(Procedure):
         return 10 * super().seconds()
 
     def identify(
-        self, batch: Batch, fresh: Problems | None = None, progress: Progress = lambda step: None
+        self, batch: Batch, fresh: Sequence[Problems] = (), progress: Progress = lambda step: None
     ) -> Identification:
         staged = [
             _Choice(self, batch, index, progress).best() for index in range(len(batch.streams))

@@ -31,7 +31,7 @@ Numbers = range | Ints
 
 
 def run_replications(experiment: Experiment, seed: int, replications: Numbers) -> Arrays:
-    """Each variable with shape (methods, replications), and its own dimension if it has one."""
+    """Return each variable as (methods, replications), and its own dimension if it has one."""
     generations = max(method.generations() for method in experiment.methods.values())
     lengths = {None: (), "term": (len(experiment.catalogue),), "generation": (generations,)}
     shape = (len(experiment.methods), len(replications))
@@ -52,7 +52,7 @@ def run_replications(experiment: Experiment, seed: int, replications: Numbers) -
 
 
 def _run_parts(experiment: Experiment, seed: int, replications: Numbers, results: Arrays) -> None:
-    """Each draws the same data again, and has candidates of its own."""
+    """Run each part of a cell. It draws the same data again, and has candidates of its own."""
     for part in experiment.parts:
         methods = [list(experiment.methods).index(name) for name in part.methods]
         for name, values in run_replications(part, seed, replications).items():
@@ -66,7 +66,7 @@ def _run_parts(experiment: Experiment, seed: int, replications: Numbers, results
 def draw_batch(
     experiment: Experiment, streams: Streams
 ) -> tuple[Flags, Batch | None, TestData | None]:
-    """Which replications diverged, and the others' training and test data."""
+    """Return which replications diverged, and the others' training and test data."""
     recordings, diverged = experiment.source.record(streams)
     if diverged.all():
         return diverged, None, None
@@ -90,7 +90,7 @@ def draw_batch(
 def identify_batch(experiment: Experiment, name: str, batch: Batch) -> Identification:
     streams = batch.streams.within(f"method:{name}")
     needs_fresh = innermost(experiment.methods[name]).tune == "fresh"
-    fresh = _tuning_problems(experiment, batch) if needs_fresh else None
+    fresh = _tuning_problems(experiment, batch) if needs_fresh else ()
     try:
         return experiment.procedures[name].identify(batch._replace(streams=streams), fresh)
     except FloatingPointError:
@@ -102,7 +102,10 @@ def identify_batch(experiment: Experiment, name: str, batch: Batch) -> Identific
 
 
 def _check_logarithms(experiment: Experiment, batch: Batch) -> None:
-    """Simulated signals are not known when the candidates are listed."""
+    """Refuse the log of a signal that is not positive.
+
+    Simulated signals are not known when the candidates are listed.
+    """
     if "log" not in getattr(experiment.family, "functions", ()):
         return
     layout = experiment.layout
@@ -115,8 +118,8 @@ def _check_logarithms(experiment: Experiment, batch: Batch) -> None:
             ) from None
 
 
-def _tuning_problems(experiment: Experiment, batch: Batch) -> Problems:
-    """As many rows again, the same for every method. A realization that diverges is redrawn."""
+def _tuning_problems(experiment: Experiment, batch: Batch) -> list[Problems]:
+    """Draw as many rows again, the same for every method. One that diverges is redrawn."""
     assert batch.candidates is not None
     source = experiment.source
     recordings, diverged = source.record(batch.streams.within("tuning"))
@@ -126,11 +129,13 @@ def _tuning_problems(experiment: Experiment, batch: Batch) -> Problems:
             recordings[again], diverged[again] = source.record(streams)
     if diverged.any():
         raise TermsiftError(f'{TUNING_DRAWS} realizations in a row diverged. Set tune = "cv".')
-    return batch.candidates.problems(recordings[..., : experiment.layout.samples].copy())
+    recordings = recordings[..., : experiment.layout.samples].copy()
+    outputs = experiment.layout.outputs
+    return [batch.candidates.problems(recordings, output) for output in range(outputs)]
 
 
 def _run_batch(experiment: Experiment, streams: Streams, out: Arrays) -> None:
-    """A user's function that fails sends the batch round again singly, to find where it fails."""
+    """Fill `out`. If a user's function fails, run the replications singly to find where."""
     if _filled(experiment, streams, out):
         return
     for i in range(len(streams)):
@@ -139,7 +144,7 @@ def _run_batch(experiment: Experiment, streams: Streams, out: Arrays) -> None:
 
 
 def _filled(experiment: Experiment, streams: Streams, out: Arrays) -> bool:
-    """False if something happened that cannot be put down to one replication of the batch."""
+    """Fill `out`, or return False if a failure or a warning has no one replication to go to."""
 
     def failed(methods: slice, failure: FunctionFailed) -> bool:
         if len(streams) == 1:
@@ -160,16 +165,16 @@ def _filled(experiment: Experiment, streams: Streams, out: Arrays) -> bool:
     kept = ~diverged if diverged.any() else slice(None)
     for index, name in enumerate(experiment.methods):
         try:
-            with collecting_warnings() as own:
+            with collecting_warnings() as of_method:
                 variables = _method_variables(experiment, name, batch, truth, test)
         except FunctionFailed as failure:
             if not failed(slice(index, index + 1), failure):
                 return False
             continue
-        if None in of_data | own and len(streams) > 1:
+        if None in of_data | of_method and len(streams) > 1:
             return False
-        if of_data or own:
-            variables["warning"] = _warning_texts(batch.streams, of_data, own)
+        if of_data or of_method:
+            variables["warning"] = _warning_texts(batch.streams, of_data, of_method)
         for variable, values in variables.items():
             target = out[variable][index]
             target[(kept, slice(values.shape[1])) if np.ndim(values) == 2 else kept] = values
@@ -179,7 +184,10 @@ def _filled(experiment: Experiment, streams: Streams, out: Arrays) -> bool:
 def _warning_texts(streams: Streams, *collected: Warnings) -> NDArray[Any]:
     lines = (
         dict.fromkeys(
-            line for own in collected for key in (None, number) for line in own.get(key, ())
+            line
+            for warnings in collected
+            for key in (None, number)
+            for line in warnings.get(key, ())
         )
         for number in streams.replications.tolist()
     )
@@ -207,7 +215,7 @@ def _method_variables(
     }
     if identified.procedure.models_noise:
         variables |= _noise_found(identified)
-    found = identified.found if experiment.reports_search(name) else SearchResult(models)
+    found = identified.found if experiment.reports_search() else SearchResult(models)
     variables |= found.reports
     if found.paths and experiment.methods[name].adds_terms_in_order:
         steps, rss, to_truth = entries(found.paths, rules.forced, truth)
@@ -222,7 +230,7 @@ def _method_variables(
 
 
 def _noise_found(identified: Identification) -> dict[str, Any]:
-    """That of the first output. The outliers are those of all."""
+    """Report the first output's noise, and the outliers of all outputs."""
     noises = [estimates[0].sized_noise() for estimates in identified.staged]
     outliers = [sum(map(len, identified.outliers(i))) for i in range(len(noises))]
     return {
@@ -241,6 +249,6 @@ def _finish(experiment: Experiment, results: Arrays) -> None:
             if variable.by == "term":
                 results[key][index][:, ~experiment.rules[name].offered] = variable.fill
         if exact_name := experiment.optimum_from[name]:
-            exact = names.index(exact_name)
-            gap = optimality_gap(results["score"], results["proven"], index, exact)
+            exact, scores = names.index(exact_name), results["score"]
+            gap = optimality_gap(scores[index], scores[exact], results["proven"][exact])
             results["optimality_gap"][index] = gap

@@ -22,16 +22,22 @@ from termsift_tasks.rivals.oracle import Oracle
 from termsift_tasks.rivals.stability import innermost
 from termsift_tasks.search.method import Method
 from termsift_tasks.search.rules import Rules
+from termsift_tasks.sources.equation import has_switch_or_time
 from termsift_tasks.sources.measured import Measured
 from termsift_tasks.sources.source import Source
 from termsift_tasks.sources.system import System
-from termsift_tasks.terms import TIME, Factor, output_term_name
+from termsift_tasks.terms import output_term_name
 
 NOISE_FOUND = ("noise_found", "noise_sd_found", "noise_order_found", "outliers_found")
 SECONDS_PER_VALUE = 3e-9  # to draw, simulate or store one number
 
 
 class Experiment:
+    """A source of data, a family of candidates, and the methods that choose among them.
+
+    If some methods have candidates of their own, it is split into `parts`, which run in its place.
+    """
+
     def __init__(
         self,
         source: Source,
@@ -42,7 +48,7 @@ class Experiment:
         families: Mapping[str, Family] | None = None,
         like: Experiment | None = None,
     ) -> None:
-        """Checks the parts against each other.
+        """Check the arguments against each other.
 
         Args:
             families: the candidates of each method that does not take the cell's.
@@ -53,7 +59,7 @@ class Experiment:
             and not family.listed
             and (true := source.equation_terms())
         ):
-            family = family.listing([term for term in true if not any(map(_is_switched, term))])
+            family = family.listing([term for term in true if not has_switch_or_time(term)])
         self.families = {name: f for name, f in (families or {}).items() if name in methods}
         self.source, self.family, self.methods = source, family, methods
         self.validation, self.measures = validation, measures or {}
@@ -69,10 +75,10 @@ class Experiment:
             self.history: int = like.history if like and is_alike else family.history(self.layout)
             rows = self._rate_rows() if self._is_flow() else self._fitted_rows()
             lent = like.procedures if like and is_alike and like.catalogue.rows == rows else {}
-            own = (
+            catalogue = (
                 next(iter(lent.values())).catalogue if lent else family.catalogue(self.layout, rows)
             )
-        self.catalogue: Catalogue = self._by_output(own)
+        self.catalogue: Catalogue = self._by_output(catalogue)
         self.test_source = self._test_source()
         self.test_start = self.layout.samples - self.history if held_out else 0
         self.true_coefficients = family.truth(source, self.layout)
@@ -83,37 +89,29 @@ class Experiment:
         self.procedures: dict[str, Procedure] = {}
         self.rules: dict[str, Rules] = {}
         self.parts: list[Experiment] = []
-        for name, method in {} if self.families else methods.items():
-            with located(f"[methods.{name}]"):
-                method = self._told(method) if isinstance(method, Oracle) else method
-                is_lent = name in lent and lent[name].method is method
-                self.procedures[name] = (
-                    lent[name] if is_lent else procedure_for(family, self.layout, own, method)
-                )
-                self.rules[name] = _tiled(self.procedures[name].rules, self.layout.outputs)
-                self._check_needs(method)
         if self.families:
             self._split()
+        else:
+            self._prepare_methods(catalogue, lent)
         self.optimum_from = {name: self._exact_counterpart(name) for name in methods}
 
     def only(self, names: Iterable[str]) -> Experiment:
-        """With some of its methods, whose results do not depend on the others."""
+        """Return a copy with some of its methods, whose results do not depend on the others."""
         methods = {name: self.methods[name] for name in names}
         return Experiment(
             self.source, self.family, methods, self.validation, self.measures, self.families, self
         )
 
     def variables(self) -> dict[str, Variable]:
-        """Those that its replications give."""
+        """Describe the variables that its replications give."""
         if self.parts:
-            given = {name: own for part in self.parts for name, own in part.variables().items()}
-            return {name: given[name] for name in VARIABLES if name in given} | given
+            return joint_variables(self.parts)
         names = {"status", "selected", "coefficient", "model_size", "reached_cap", "seconds"}
         names |= {"rss", "mse", "score", *self.family.reports(self.source)}
         for name, method in self.methods.items():
             if self.procedures[name].models_noise:
                 names |= set(NOISE_FOUND)
-            if not self.reports_search(name):
+            if not self.reports_search():
                 continue
             names |= set(method.reports)
             if method.adds_terms_in_order and not has_last_word(method):
@@ -129,35 +127,35 @@ class Experiment:
         judged = self.judge.variables()
         return {n: v for n, v in VARIABLES.items() if n in names or n in judged} | judged
 
-    def reports_search(self, name: str) -> bool:
-        """Whether a method runs one search for each replication, whose steps can be stored."""
+    def reports_search(self) -> bool:
+        """Return whether each replication has one search, whose steps can be stored."""
         return self.layout.outputs == 1 and not isinstance(self.family, Automatic)
 
     def part_for(self, name: str) -> Experiment:
-        """The experiment that runs a method."""
+        """Return the experiment that runs a method."""
         return next((part for part in self.parts if name in part.methods), self)
 
     def user_functions(self, names: Iterable[str] | None = None) -> list[Any]:
-        """Those on which the results of these methods depend, or else of any."""
+        """List the users' functions that these methods' results depend on, or any method's."""
         methods = (innermost(self.methods[name]) for name in names or self.methods)
         data = self.source, getattr(self.source, "true_terms", None), self.family
-        parts: tuple[Any, ...] = (*data, *methods, *self.judge.own.values())
+        parts: tuple[Any, ...] = (*data, *methods, *self.judge.custom.values())
         return [part.function for part in parts if hasattr(part, "function")]
 
     def holds_gil(self) -> bool:
-        """Whether much of its time goes to Python code, which threads cannot share out."""
+        """Return whether much of its time goes to Python code, which threads cannot share out."""
         procedures = (self.part_for(name).procedures[name] for name in self.methods)
         return bool(self.user_functions()) or any(
             procedure.models_noise or has_last_word(procedure.method) for procedure in procedures
         )
 
     def data_values(self) -> int:
-        """How many numbers one replication's data and stored candidates come to."""
+        """Return how many numbers one replication's data and stored candidates come to."""
         samples = sum(s.drawn_samples() for s in (self.source, self.test_source) if s)
         return samples * (len(self.layout.signals) + 2 + self.family.stored_columns(self.layout))
 
     def seconds(self) -> float:
-        """Roughly how long one replication takes."""
+        """Return roughly how long one replication takes."""
         return self._seconds
 
     @cached_property
@@ -166,21 +164,37 @@ class Experiment:
         searches += len(self.methods) * self.judge.seconds()
         return searches + self.family.seconds(self.layout) + SECONDS_PER_VALUE * self.data_values()
 
-    def _by_output(self, own: Catalogue) -> Catalogue:
+    def _prepare_methods(self, catalogue: Catalogue, lent: Mapping[str, Procedure]) -> None:
+        """Give each method its procedure and rules. `catalogue` has one output's candidates."""
+        for name, method in self.methods.items():
+            with located(f"[methods.{name}]"):
+                method = self._told(method) if isinstance(method, Oracle) else method
+                if name in lent and lent[name].method is method:
+                    self.procedures[name] = lent[name]
+                else:
+                    self.procedures[name] = procedure_for(
+                        self.family, self.layout, catalogue, method
+                    )
+                self.rules[name] = _tiled(self.procedures[name].rules, self.layout.outputs)
+                self._check_needs(method)
+
+    def _by_output(self, catalogue: Catalogue) -> Catalogue:
         signals, outputs = self.layout.signals, self.layout.outputs
         if outputs == 1:
-            return own
+            return catalogue
         if not isinstance(self.family, Polynomial | Automatic | Rates) or self.measures:
             raise TermsiftError(
                 "Several outputs go only with polynomial candidates, and without [measures]."
             )
         names = (
-            output_term_name(n, i, signals, outputs) for i in range(outputs) for n in own.names
+            output_term_name(n, i, signals, outputs)
+            for i in range(outputs)
+            for n in catalogue.names
         )
-        return Catalogue(tuple(names), own.degrees * outputs, own.rows)
+        return Catalogue(tuple(names), catalogue.degrees * outputs, catalogue.rows)
 
     def _split(self) -> None:
-        """One part for each set of candidates. The cell's catalogue is the union of theirs."""
+        """Make a part for each set of candidates. The cell's catalogue is the union of theirs."""
         families = {name: self.families.get(name, self.family) for name in self.methods}
         for family in families.values():
             methods = {name: self.methods[name] for name in families if families[name] == family}
@@ -200,7 +214,7 @@ class Experiment:
             self.rules[name] = part.rules[name]._replace(offered=offered)
 
     def places_of(self, part: Experiment) -> list[int]:
-        """Of a part's candidates, in the cell's catalogue."""
+        """Find a part's candidates in the cell's catalogue."""
         return [self.catalogue.places[name] for name in part.catalogue.names]
 
     def _is_flow(self) -> bool:
@@ -262,9 +276,9 @@ class Experiment:
             )
 
     def _exact_counterpart(self, name: str) -> str | None:
-        """An exact method that chooses among the same models by the same criterion."""
+        """Return an exact method that chooses among the same models by the same criterion."""
 
-        def task(name: str) -> tuple[object, ...]:
+        def problem(name: str) -> tuple[object, ...]:
             rules, method = self.rules[name], self.methods[name]
             sizes = (method.n_terms, method.max_terms)
             offer = self.families.get(name), rules.forced.tolist(), rules.free.tolist()
@@ -272,15 +286,17 @@ class Experiment:
 
         exact = (other for other, method in self.methods.items() if "proven" in method.reports)
         untuned = sorted(other for other in exact if not has_last_word(self.methods[other]))
-        return next((other for other in untuned if task(other) == task(name)), None)
+        return next((other for other in untuned if problem(other) == problem(name)), None)
 
 
-def _is_switched(factor: Factor) -> bool:
-    return factor.is_switch or factor.signal == TIME
+def joint_variables(experiments: Iterable[Experiment]) -> dict[str, Variable]:
+    """Give every variable that any of them has: termsift's in their usual order, then users'."""
+    given = dict(pair for experiment in experiments for pair in experiment.variables().items())
+    return {name: given[name] for name in VARIABLES if name in given} | given
 
 
 def _tiled(rules: Rules, outputs: int) -> Rules:
-    """For the outputs' candidates side by side."""
+    """Repeat the rules for each output, whose candidates lie side by side."""
     if outputs == 1:
         return rules
     free, offered = np.tile(rules.free, outputs), np.tile(rules.offered, outputs)

@@ -14,8 +14,8 @@ from termsift_tasks.errors import FunctionFailed, TermsiftError, unknown
 from termsift_tasks.identification.procedure import Identification
 from termsift_tasks.recording import Layout
 from termsift_tasks.replication.best_prediction import best_rmse, noise_filter, true_regression
+from termsift_tasks.replication.custom_measures import CustomMeasure, Data
 from termsift_tasks.replication.intervals import interval_measures
-from termsift_tasks.replication.own_measures import Data, OwnMeasure
 from termsift_tasks.replication.scoring import (
     FROM_COUNTS,
     TermScores,
@@ -37,7 +37,7 @@ from termsift_tasks.user_code import GUESSED_SECONDS
 ON_REQUEST = ("standard_error", "interval_coverage")  # each costs another fit
 NEED_LINEAR_TRUTH = ("coefficient_error", "relative_test_error", "interval_coverage")
 
-Measures = Mapping[str, OwnMeasure | None]  # None asks for one of termsift's
+Measures = Mapping[str, CustomMeasure | None]  # None asks for one of termsift's
 
 
 class Judge:
@@ -62,7 +62,7 @@ class Judge:
         self.catalogue, self._truth = catalogue, truth_among(self.names, true_coefficients or {})
         if isinstance(source, Design) and source.draws_truth:
             source.places_in(catalogue)
-        self.own = {name: measure for name, measure in measures.items() if measure}
+        self.custom = {name: measure for name, measure in measures.items() if measure}
         is_design = isinstance(source, Design) and source.are_its_columns(self.names)
         self._design = source if isinstance(source, Design) and is_design else None
         self.given: set[str] = {"drawn_coefficient"} if source.draws_truth else set()
@@ -77,16 +77,16 @@ class Judge:
         self.requested = [name for name in ON_REQUEST if name in measures]
 
     def variables(self) -> dict[str, Variable]:
-        """The records of all that `measure` gives."""
+        """Return the records of all that `measure` gives."""
         built_in = {name: VARIABLES[name] for name in (*self.given, *self.requested)}
-        return built_in | {name: self.own[name].variable(name) for name in sorted(self.own)}
+        return built_in | {name: self.custom[name].variable(name) for name in sorted(self.custom)}
 
     def seconds(self) -> float:
-        """Roughly how long one model takes."""
-        return GUESSED_SECONDS * len(self.own)
+        """Return roughly how long one model takes."""
+        return GUESSED_SECONDS * len(self.custom)
 
     def truth_of(self, streams: Streams) -> Truth:
-        """It has no terms if they are unknown."""
+        """Return these replications' truth, which has no terms if they are unknown."""
         if self.source.draws_truth:
             return truth_by_replication(self.source.drawn_truth(streams, self.catalogue))
         return self._truth
@@ -100,7 +100,7 @@ class Judge:
         test: TestData | None,
         test_rmse: Any,
     ) -> dict[str, Any]:
-        """Each variable for a batch, and `error` if there are functions that may fail."""
+        """Return each variable for a batch, and `error` if there are functions that may fail."""
         values: dict[str, Any] = {}
         if self.source.draws_truth:
             values["drawn_coefficient"] = truth.coefficients
@@ -122,9 +122,11 @@ class Judge:
             is_discrete = _is_discrete(identified.batch.problems.targets)
             for name in values.keys() & NEED_LINEAR_TRUTH:
                 values[name] = np.where(is_discrete, np.nan, values[name])
-        return values | (self._own_values(identified, models, truth, test) if self.own else {})
+        return values | (
+            self._custom_values(identified, models, truth, test) if self.custom else {}
+        )
 
-    def _check(self, name: str, measure: OwnMeasure | None) -> None:
+    def _check(self, name: str, measure: CustomMeasure | None) -> None:
         place = f"[measures.{name}]: "
         if measure and name in VARIABLES:
             raise TermsiftError(f"{place}termsift has a variable of that name. Choose another.")
@@ -156,17 +158,20 @@ class Judge:
             true = true_regression(terms, test, history, self.test_start or 0)
         return best_rmse(self.source, test, *true)
 
-    def _own_values(
+    def _custom_values(
         self, identified: Identification, models: Models, truth: Truth, test: TestData | None
     ) -> dict[str, Any]:
-        """A function that fails leaves its own value missing, and the rest as it is."""
+        """Call the users' measures on each model.
+
+        A function that fails leaves its own value missing, and the rest as it is.
+        """
         batch, count = identified.batch, len(models.size)
         tests: list[Data | None] = [None] * count
         if test:
             problems = self._test_problems(identified, test)
             for index in np.flatnonzero(~test.diverged).tolist():
                 tests[index] = self._data(test.recordings, problems, index)
-        values = {name: np.full(count, math.nan) for name in self.own}
+        values = {name: np.full(count, math.nan) for name in self.custom}
         errors: list[list[str]] = [[] for _ in range(count)]
         for index, (selected, coefficients) in enumerate(zip(*models[:2], strict=True)):
             model = {self.names[j]: float(coefficients[j]) for j in np.flatnonzero(selected)}
@@ -174,17 +179,18 @@ class Judge:
             if self.source.draws_truth:
                 drawn = truth.coefficients[index]
                 true = {self.names[j]: float(drawn[j]) for j in np.flatnonzero(drawn)}
-            for name in sorted(self.own):
+            for name in sorted(self.custom):
                 # Each function gets data of its own, which it may change.
                 data = self._data(batch.recordings, batch.problems, index)
                 data.test = copy.deepcopy(tests[index])
                 try:
-                    values[name][index] = self.own[name].value(data, true, model, number)
+                    values[name][index] = self.custom[name].value(data, true, model, number)
                 except FunctionFailed as failure:
                     errors[index].append(f"measure {name}: {failure}")
-        for name in (name for name, measure in self.own.items() if measure.rate):
-            values[name] = np.nan_to_num(values[name], nan=-1)
-        return values | {"error": np.array(["; ".join(own) for own in errors], object)}
+        for name, measure in self.custom.items():
+            if measure.rate:
+                values[name] = np.nan_to_num(values[name], nan=-1)
+        return values | {"error": np.array(["; ".join(messages) for messages in errors], object)}
 
     def _data(self, recordings: Floats, problems: Problems, index: int) -> Data:
         signals = dict(zip(self.layout.signals, recordings[index], strict=False))
@@ -192,7 +198,7 @@ class Judge:
 
 
 def _is_discrete(targets: Floats) -> Flags:
-    """Whether each output is classes or counts, whose mean the true terms need not give."""
+    """Return whether each output is classes or counts, whose mean the true terms need not give."""
     low, high = targets.min(axis=1, keepdims=True), targets.max(axis=1, keepdims=True)
     is_binary = ((targets == low) | (targets == high)).all(axis=1)
     return is_binary | (targets == targets.round()).all(axis=1)

@@ -24,7 +24,7 @@ class Truth(NamedTuple):
 
 
 class TermScores(NamedTuple):
-    """By model. A forced term that is not true is neither spurious nor counted as chosen."""
+    """Each model's scores. A forced term that is not true counts as neither chosen nor spurious."""
 
     missed: Ints
     spurious: Ints
@@ -35,7 +35,7 @@ class TermScores(NamedTuple):
 
 
 def truth_among(candidates: Sequence[str], true_terms: Mapping[str, float]) -> Truth:
-    """The true coefficients, placed among the candidates by name."""
+    """Return the true coefficients, placed among the candidates by name."""
     unoffered = sorted(true_terms.keys() - set(candidates))
     return Truth(
         np.array([[name in true_terms for name in candidates]]),
@@ -46,12 +46,12 @@ def truth_among(candidates: Sequence[str], true_terms: Mapping[str, float]) -> T
 
 
 def truth_by_replication(coefficients: Floats) -> Truth:
-    """From coefficients of shape (replications, candidates)."""
+    """Make the truth from coefficients of shape (replications, candidates)."""
     return Truth(coefficients != 0, np.count_nonzero(coefficients, axis=1), coefficients, 0.0)
 
 
 def from_counts(true_size: Ints, missed: Ints, spurious: Ints) -> dict[str, Any]:
-    """The measures named in `FROM_COUNTS`."""
+    """Return the measures named in `FROM_COUNTS`."""
     chosen = true_size - missed + spurious
     return {"model_size": chosen, "false_discovery": spurious / np.maximum(chosen, 1)}
 
@@ -63,12 +63,12 @@ def score_terms(selected: Flags, coefficients: Floats, free: Flags, truth: Truth
     counts, shares = np.empty((2, count), np.int64), np.empty((4, count))
     scores = TermScores(counts[0], counts[1], shares[0], shares[1], shares[2], shares[3])
     for index in range(count):
-        own = min(index, len(truth.size) - 1)
-        found, spurious, squares, size = 0, 0, truth.unoffered_squares, truth.size[own]
+        row = min(index, len(truth.size) - 1)
+        found, spurious, squares, size = 0, 0, truth.unoffered_squares, truth.size[row]
         for j in range(len(free)):
-            found += selected[index, j] and truth.among_candidates[own, j]
-            spurious += selected[index, j] and free[j] and not truth.among_candidates[own, j]
-            squares += (coefficients[index, j] - truth.coefficients[own, j]) ** 2
+            found += selected[index, j] and truth.among_candidates[row, j]
+            spurious += selected[index, j] and free[j] and not truth.among_candidates[row, j]
+            squares += (coefficients[index, j] - truth.coefficients[row, j]) ** 2
         chosen = found + spurious
         scores.missed[index], scores.spurious[index] = size - found, spurious
         scores.term_precision[index] = found / chosen if chosen else 1.0
@@ -80,20 +80,20 @@ def score_terms(selected: Flags, coefficients: Floats, free: Flags, truth: Truth
 
 @kernel
 def entries(paths: Paths, forced: Ints, truth: Truth) -> tuple[Ints, Floats, Ints]:
-    """Each term's step of entry and the RSS after it, and the steps to hold all of the truth."""
+    """Return each term's step of entry and the RSS after it, and the steps to the truth."""
     shape = (len(paths.terms), truth.among_candidates.shape[1])
     steps, rss, to_truth = np.full(shape, -1), np.full(shape, np.nan), np.full(shape[0], -1)
     for index in range(shape[0]):
-        own = min(index, len(truth.size) - 1)
-        wanting = truth.size[own]
+        row = min(index, len(truth.size) - 1)
+        wanting = truth.size[row]
         for j in forced:
             steps[index, j], rss[index, j] = 0, paths.rss[index, 0]
-            wanting -= truth.among_candidates[own, j]
+            wanting -= truth.among_candidates[row, j]
         for step in range(paths.terms.shape[1]):
             j = paths.terms[index, step]
             if j != NO_TERM:
                 steps[index, j], rss[index, j] = step, paths.rss[index, step]
-                wanting -= truth.among_candidates[own, j]
+                wanting -= truth.among_candidates[row, j]
             if wanting == 0 and to_truth[index] < 0:
                 to_truth[index] = step
     return steps, rss, to_truth
@@ -101,7 +101,7 @@ def entries(paths: Paths, forced: Ints, truth: Truth) -> tuple[Ints, Floats, Int
 
 @kernel
 def total_squares(targets: Floats) -> Floats:
-    """About each target's mean."""
+    """Return each target's sum of squares about its mean."""
     totals, centred = np.empty(len(targets)), np.empty(targets.shape[1])
     for index in range(len(targets)):
         mean = vectors.total(targets[index]) / len(centred)
@@ -111,6 +111,6 @@ def total_squares(targets: Floats) -> Floats:
     return totals
 
 
-def optimality_gap(scores: Floats, proven: Ints, method: int, exact: int) -> Floats:
-    """One method's score above an exact one's, where that is proven. Arrays are by method."""
-    return np.where(proven[exact] == 1, np.maximum(scores[method] - scores[exact], 0), np.nan)
+def optimality_gap(score: Floats, exact_score: Floats, proven: Ints) -> Floats:
+    """Give how far each score is above an exact method's, or NaN where that is not proven."""
+    return np.where(proven == 1, np.maximum(score - exact_score, 0), np.nan)

@@ -45,7 +45,10 @@ class TestData(NamedTuple):
 def validation_errors(
     identified: Identification, coefficients: Floats, test: TestData, start: int
 ) -> dict[str, Floats | Flags]:
-    """An error is NaN where the test data diverged, and a free run's also where it did."""
+    """Return each model's one-step and free-run errors on the test data.
+
+    An error is NaN where the test data diverged, and a free run's also where it did.
+    """
     candidates, outputs = identified.batch.candidates, identified.procedure.outputs
     assert candidates is not None
     measured = test.recordings[:, :outputs, candidates.history :]
@@ -58,18 +61,14 @@ def validation_errors(
         errors = {"test_rmse": _rmse(predict(test.recordings, 1), measured, test.diverged)}
         if not isinstance(candidates, TermSet):
             return errors
-        simulated, largest = (
-            predict(test.recordings, None),
-            abs(test.recordings[:, :outputs]).max(axis=2),
-        )
+        simulated = predict(test.recordings, None)
+        largest = abs(test.recordings[:, :outputs]).max(axis=2)
         diverged = ran_away(simulated, largest).any(axis=1)
         errors["free_run_rmse"] = _rmse(simulated, measured, diverged | test.diverged)
         errors["free_run_diverged"] = np.where(test.diverged, -1, diverged)
         if test.noise_free is not None:
-            simulated, true = (
-                predict(test.noise_free, None),
-                test.noise_free[:, :outputs, candidates.history :],
-            )
+            simulated = predict(test.noise_free, None)
+            true = test.noise_free[:, :outputs, candidates.history :]
             diverged = ran_away(simulated, largest).any(axis=1)
             errors["noise_free_rmse"] = _rmse(simulated, true, diverged | test.diverged)
     return errors
@@ -82,7 +81,10 @@ def _predict(
     steps: int | None,
     start: int,
 ) -> Floats:
-    """(recordings, outputs, rows). Models of the batch's candidates and white noise go together."""
+    """Predict so many steps ahead, or run freely, as (recordings, outputs, rows).
+
+    Models of the batch's candidates and white noise go together, and the others one by one.
+    """
     candidates, catalogue = identified.batch.candidates, identified.procedure.catalogue
     assert candidates is not None
     if steps is None:
@@ -91,7 +93,9 @@ def _predict(
     else:
         problems = candidates.problems(recordings, start=start)
         by_output = np.hsplit(coefficients, identified.procedure.outputs)
-        predicted = np.stack([predictions(problems, own.copy()) for own in by_output], axis=1)
+        predicted = np.stack(
+            [predictions(problems, weights.copy()) for weights in by_output], axis=1
+        )
     for index, estimates in enumerate(identified.staged if isinstance(candidates, TermSet) else ()):
         if any(
             e.panel

@@ -7,7 +7,7 @@ import numpy as np
 
 from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.rivals.forced import regress_out, table_of
-from termsift_tasks.rivals.rival import calling_library, least_squares_models, own_models
+from termsift_tasks.rivals.rival import calling_library, least_squares_models, models_with
 from termsift_tasks.rivals.tuning import Case
 from termsift_tasks.search.method import place_of
 from termsift_tasks.search.results import Models
@@ -26,15 +26,15 @@ class LinearFit(NamedTuple):
 
 
 def read_estimator(estimator: Any, X: Floats) -> LinearFit | Flags | Ints:
-    """Its coefficients if it is a linear model, or else the columns that it keeps."""
+    """Return a linear model's coefficients, or else the columns that an estimator keeps."""
     if hasattr(estimator, "classes_"):
         if hasattr(estimator, "get_support"):
             return estimator.get_support()
         raise TypeError(is_a_classifier(type(estimator).__name__))
-    own = getattr(estimator, "coef_", None)
-    if own is not None and np.size(own) == X.shape[1]:
+    coefficients = getattr(estimator, "coef_", None)
+    if coefficients is not None and np.size(coefficients) == X.shape[1]:
         intercept = getattr(estimator, "intercept_", None)
-        fit = LinearFit(np.ravel(own).astype(float), float(np.sum(intercept or 0)))
+        fit = LinearFit(np.ravel(coefficients).astype(float), float(np.sum(intercept or 0)))
         # Some have a link function, or an intercept that is meant for centred columns.
         if not hasattr(estimator, "predict") or _predicts_as(estimator, fit, X):
             return fit
@@ -61,7 +61,7 @@ def is_a_classifier(name: str) -> str:
 
 
 def _probed(estimator: Any, X: Floats) -> LinearFit:
-    """From its predictions, which see through a pipeline's scaling and a search's wrapping."""
+    """Read a linear model from its predictions, which see through pipelines and searches."""
     steps, origin = abs(X).max(axis=0), float(np.sum(estimator.predict(np.zeros_like(X[:1]))))
     steps[steps == 0] = 1
     firsts = range(0, len(steps), PROBES_AT_ONCE)
@@ -79,7 +79,10 @@ def _predicts_as(estimator: Any, fit: LinearFit, X: Floats) -> bool:
 
 
 def model_of(answer: Any, case: Case) -> Models:
-    """Chosen terms are fitted by least squares, and coefficients stand as they are."""
+    """Turn a function's answer into a model.
+
+    Chosen terms are fitted by least squares, and coefficients stand as they are.
+    """
     free, given = np.flatnonzero(case.rules.free), np.zeros(len(case.rules.free))
     if isinstance(answer, LinearFit):
         given[free] = answer.coefficients
@@ -121,7 +124,10 @@ def _chosen(values: Any, free: Ints, case: Case, answer: Any) -> Ints | list[int
 
 
 def _places(terms: list[str], case: Case) -> list[int]:
-    """Factors may come in any order, and a power may be written out."""
+    """Find terms among the candidates by name.
+
+    Factors may come in any order, and a power may be written out.
+    """
     names, places = tuple(case.context.names), []
     for term in map(str, terms):
         tidied = product_name(sorted(term.replace(" ", "").split("*")))
@@ -142,4 +148,4 @@ def _with_forced(case: Case, coefficients: Floats, known: list[int]) -> Models:
         with calling_library():
             left = case.problems.targets[0] - table_of(case, used) @ coefficients[used]
             coefficients[unknown] = regress_out(table_of(case, unknown), left[:, None])[0][:, 0]
-    return own_models(case, coefficients[None])
+    return models_with(case, coefficients[None])

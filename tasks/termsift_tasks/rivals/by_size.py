@@ -16,7 +16,10 @@ from termsift_tasks.streams import Streams
 def search_by_size(
     method: Method, problems: Problems, rules: Rules, streams: Streams, context: Context
 ) -> SearchResult:
-    """The method's model of the size that predicts best. Within a size, the lowest RSS wins."""
+    """Return the method's model of the size that predicts best.
+
+    Within a size, the lowest RSS wins.
+    """
     models, reports = [], []
     sizes = range(max(rules.min_size, len(rules.forced)), rules.max_size + 1)
     for case in cases(problems, rules, streams, context):
@@ -25,7 +28,9 @@ def search_by_size(
         found = _search_at(method, case, size)
         models.append(least_squares_models(case, found.models.selected))
         reports.append(found.reports)
-    gathered = {name: np.concatenate([own[name] for own in reports]) for name in method.reports}
+    gathered = {
+        name: np.concatenate([report[name] for report in reports]) for name in method.reports
+    }
     return SearchResult(joined(models), reports=gathered)
 
 

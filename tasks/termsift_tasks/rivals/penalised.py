@@ -14,7 +14,7 @@ from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.ranges import PositiveOrZero
 from termsift_tasks.rivals.forced import regress_out, root_mean_squares, table_of
-from termsift_tasks.rivals.rival import Rival, calling_library, least_squares_models, own_models
+from termsift_tasks.rivals.rival import Rival, calling_library, least_squares_models, models_with
 from termsift_tasks.rivals.tuning import Case
 from termsift_tasks.search.method import Constant
 from termsift_tasks.search.results import Models
@@ -56,10 +56,13 @@ class Design:
         self.usable, self.places = usable, free[usable]
 
     def coefficients(self, scaled: Floats) -> Floats:
-        """By candidate, from those of the columns of `X`. Each row is a model."""
-        own, coefficients = scaled / self.scales, np.zeros((len(scaled), len(self.rules.free)))
-        coefficients[:, self.places] = own
-        forced = self.weights[:, -1] - own @ self.weights[:, self.usable].T
+        """Turn coefficients of the columns of `X` into those of the candidates.
+
+        Each row is a model.
+        """
+        unscaled, coefficients = scaled / self.scales, np.zeros((len(scaled), len(self.rules.free)))
+        coefficients[:, self.places] = unscaled
+        forced = self.weights[:, -1] - unscaled @ self.weights[:, self.usable].T
         coefficients[:, self.rules.forced] = forced
         return coefficients
 
@@ -89,8 +92,9 @@ class Penalised(Rival):
         super().__post_init__()
         key, given = self.strength_key, self.strength
         clashing = ["n_terms", "max_terms", *([] if self.has_choice() else ["tune", "folds"])]
-        for other in (other for other in clashing if given is not None and getattr(self, other)):
-            raise TermsiftError(f"{key} = {given} leaves nothing to {other}. Give only one.")
+        for other in clashing:
+            if given is not None and getattr(self, other):
+                raise TermsiftError(f"{key} = {given} leaves nothing to {other}. Give only one.")
         if self.has_choice() and not self.tune:
             object.__setattr__(self, "tune", "criterion" if self.n_terms else "cv")
         if self.criterion == "press" and not self.refit:
@@ -104,16 +108,16 @@ class Penalised(Rival):
         return getattr(self, self.strength_key)
 
     def has_choice(self) -> bool:
-        """Whether any setting is left to tune."""
+        """Return whether any setting is left to tune."""
         return self.strength is None
 
     @abstractmethod
     def strengths(self, design: Design) -> Floats:
-        """Falling from the least that leaves the model empty."""
+        """Return the strengths to try, falling from the least that leaves the model empty."""
 
     @abstractmethod
     def solve(self, design: Design, strengths: Floats) -> Floats:
-        """The coefficients of the design's columns, with shape (strengths, columns)."""
+        """Return the coefficients of the design's columns, with shape (strengths, columns)."""
 
     def settings(self, case: Case) -> Any:
         if self.strength is not None:
@@ -129,7 +133,7 @@ class Penalised(Rival):
             if design.X.size and design.y.any():
                 scaled = self.solve(design, settings)
             coefficients = design.coefficients(scaled)
-        return own_models(case, coefficients)
+        return models_with(case, coefficients)
 
     def reported(self, setting: Any) -> Sequence[float]:
         return np.atleast_1d(setting).tolist()
@@ -205,7 +209,7 @@ class RelaxedLasso(Lasso):
         penalties, which = np.unique(settings[:, 0], return_inverse=True)
         lasso, share = super().path(case, penalties), settings[:, 1:]
         refitted = least_squares_models(case, lasso.selected).coefficients
-        return own_models(case, (1 - share) * lasso.coefficients[which] + share * refitted[which])
+        return models_with(case, (1 - share) * lasso.coefficients[which] + share * refitted[which])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -273,7 +277,7 @@ def _emptying_penalty(design: Design) -> float:
 
 
 def _lasso_knots(design: Design, least: float, steps: int) -> tuple[Floats, Floats]:
-    """The penalties at which a term enters or leaves, and the coefficients there."""
+    """Return the penalties at which a term enters or leaves, and the coefficients there."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import lars_path
 
@@ -308,7 +312,10 @@ def _made_optimal(design: Design, penalties: Floats, fits: Floats) -> Floats:
 
 
 def _first_of_copies(columns: Floats, preference: Floats) -> Ints:
-    """The places of the columns that stay. They have equal norms, so copies differ only in sign."""
+    """Return the places of the columns that stay.
+
+    They have equal norms, so copies differ only in sign.
+    """
     keys = abs(np.sin(np.arange(1, len(columns) + 1) ** 2) @ columns) / len(columns)
     is_kept, order = np.ones(len(keys), np.bool_), np.argsort(keys, kind="stable")
     borders = np.flatnonzero(np.diff(keys[order]) > NOTHING_LEFT) + 1
@@ -333,6 +340,6 @@ def _ridge_fit(X: Floats, y: Floats, ridge: float) -> Floats:
 
 
 def _without_rounding(design: Design, coefficients: Floats) -> Floats:
-    """A term that adds nothing to the fit but rounding error is not in the model."""
+    """Set to 0 the coefficients that add nothing to the fit but rounding error."""
     effects = abs(coefficients) * np.linalg.norm(design.X, axis=0)
     return np.where(effects > NOTHING_LEFT * np.linalg.norm(design.y), coefficients, 0)

@@ -10,6 +10,7 @@ from annotated_types import Ge, Le
 
 from termsift_tasks.algebra.problems import Problems, take_rows
 from termsift_tasks.arrays import Ints
+from termsift_tasks.candidates.automatic import KEYS
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError, located
 from termsift_tasks.ranges import Positive, Share
@@ -19,7 +20,8 @@ from termsift_tasks.rivals.tuning import Context
 from termsift_tasks.search.method import Constant, Method
 from termsift_tasks.search.results import SearchResult
 from termsift_tasks.search.rules import Rules
-from termsift_tasks.streams import Streams, draw_without_replacement
+from termsift_tasks.sources.measured import shuffled_rows
+from termsift_tasks.streams import Streams
 
 FEWEST_ROWS = 4
 
@@ -61,7 +63,7 @@ class Stability(Chooser):
                 "The base must choose from the rows that it is given. So it cannot be oracle or "
                 "stability, or a function that asks for the signals. Choose another."
             )
-        for key in ("output_lags", "input_lags", "degree", "functions", "include", "exclude"):
+        for key in (*KEYS, "include", "exclude"):
             if getattr(self.base, key) not in (None, ()):
                 raise TermsiftError(f"The base has {key}. Give that beside the base, not in it.")
         if self.false_terms and self.threshold <= 0.5:
@@ -95,17 +97,17 @@ class Stability(Chooser):
         for pair in range(self.pairs):
             halves = _halves(streams, pair, rules.rows, context.is_series)
             for side, rows in enumerate(halves):
-                own, half = streams.within(f"half:{pair}:{side}"), take_rows(problems, rows)
-                times += first_search(base, half, on_half, own, context).models.selected
+                half_streams, half = (
+                    streams.within(f"half:{pair}:{side}"),
+                    take_rows(problems, rows),
+                )
+                times += first_search(base, half, on_half, half_streams, context).models.selected
         return fit_chosen(problems, rules, times / (2 * self.pairs) >= self.threshold)
 
     def seconds(self, rules: Rules) -> float:
         on_half = rules._replace(rows=rules.rows // 2, max_size=self._sized(rules).n_terms or 10)
-        return (
-            2
-            * self.pairs
-            * (2e-9 * rules.rows * len(rules.free) + search_seconds(self._sized(rules), on_half))
-        )
+        copying = 2e-9 * rules.rows * len(rules.free)
+        return 2 * self.pairs * (copying + search_seconds(self._sized(rules), on_half))
 
     @cached_property
     def _offered_alike(self) -> Method:
@@ -114,7 +116,7 @@ class Stability(Chooser):
         )
 
     def _sized(self, rules: Rules) -> Method:
-        """The base, with the largest size that keeps the bound."""
+        """Return the base, with the largest size that keeps the bound."""
         if not self.false_terms:
             return self._offered_alike
         free = int(rules.free.sum())
@@ -133,14 +135,14 @@ class Stability(Chooser):
 
 
 def innermost(method: Method) -> Method:
-    """The method that is given the rows."""
+    """Return the method that is given the rows."""
     return method.base if isinstance(method, Stability) else method
 
 
 def _halves(streams: Streams, pair: int, rows: int, is_series: bool) -> list[Ints]:
-    """Two sets of rows for each replication, which share none. All methods get the same ones."""
-    block = np.arange(rows) // (math.isqrt(rows) if is_series else 1)
-    states, blocks = streams.unscoped().states(f"halves:{pair}"), int(block[-1]) + 1
-    turn = draw_without_replacement(states, blocks, blocks)[:, block]
-    order, half = np.argsort(turn, axis=1, kind="stable"), rows // 2
+    """Cut each replication's rows into two halves. All methods get the same ones."""
+    order, half = (
+        shuffled_rows(streams.unscoped().states(f"halves:{pair}"), rows, is_series),
+        rows // 2,
+    )
     return [np.sort(order[:, :half], axis=1), np.sort(order[:, -half:], axis=1)]

@@ -78,7 +78,7 @@ class RegressionDesign(Design):
         return _pairwise_variances(weights, self._covariances, self.binary_columns)
 
     def fill_columns(self, streams: Streams, recordings: Floats) -> None:
-        """Row by row, so that more rows only add to fewer."""
+        """Draw row by row, so that more rows only add to fewer."""
         white = np.empty((len(streams), 1, self.rows * self.columns))
         Normal().draw(streams.states("design"), white, 0)
         if self.structure == "ar1":
@@ -106,7 +106,7 @@ class RegressionDesign(Design):
 
     @cached_property
     def _covariances(self) -> Floats:
-        """Of two columns in a block, by how many of them are binary and how far apart they are."""
+        """The covariance of two columns in a block, by how many are binary and their distance."""
         from scipy.special import owens_t
 
         gaps, share = np.arange(self._reach), self.binary_share
@@ -133,7 +133,7 @@ def _fill_chain(recordings: Floats, white: Floats, correlation: float) -> None:
 @kernel
 def _fill_blocks(recordings: Floats, white: Floats, correlation: float, size: int) -> None:
     """A block's mean and the deviations from it are stretched apart, which allows any sign."""
-    own_share, columns = math.sqrt(1 - correlation), recordings.shape[1] - 1
+    separate_share, columns = math.sqrt(1 - correlation), recordings.shape[1] - 1
     for index in range(len(recordings)):
         for row in range(recordings.shape[2]):
             draws = white[index, 0, row * columns :]
@@ -141,14 +141,14 @@ def _fill_blocks(recordings: Floats, white: Floats, correlation: float, size: in
                 count, total = min(size, columns - first), 0.0
                 for j in range(first, first + count):
                     total += draws[j]
-                common = (math.sqrt(1 + (count - 1) * correlation) - own_share) * total / count
+                common = (math.sqrt(1 + (count - 1) * correlation) - separate_share) * total / count
                 for j in range(first, first + count):
-                    recordings[index, j + 1, row] = own_share * draws[j] + common
+                    recordings[index, j + 1, row] = separate_share * draws[j] + common
 
 
 @kernel
 def _chain_variances(weights: Floats, correlation: float) -> Floats:
-    """The sum of the squares of what falls on each draw."""
+    """Return the sum of the squares of what falls on each draw."""
     variances = np.zeros(len(weights))
     for index in range(len(weights)):
         carried = 0.0
@@ -162,9 +162,9 @@ def _chain_variances(weights: Floats, correlation: float) -> Floats:
 def _pairwise_variances(weights: Floats, covariances: Floats, binary: int) -> Floats:
     variances, size = np.zeros(len(weights)), covariances.shape[1]
     for index in range(len(weights)):
-        own = weights[index]
-        for j in range(len(own)):
-            for i in range(j - j % size, j + 1 if own[j] else 0):
+        row = weights[index]
+        for j in range(len(row)):
+            for i in range(j - j % size, j + 1 if row[j] else 0):
                 covariance = covariances[int(i < binary) + int(j < binary), j - i]
-                variances[index] += (1 if i == j else 2) * own[i] * own[j] * covariance
+                variances[index] += (1 if i == j else 2) * row[i] * row[j] * covariance
     return variances

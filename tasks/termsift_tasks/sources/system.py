@@ -16,7 +16,7 @@ from termsift_tasks.ranges import Count, CountOrZero, Positive
 from termsift_tasks.recording import Layout
 from termsift_tasks.simulation import simulate
 from termsift_tasks.sources.distributions import Distribution
-from termsift_tasks.sources.equation import parse_equations
+from termsift_tasks.sources.equation import has_switch_or_time, parse_equations
 from termsift_tasks.sources.source import Draw, Source
 from termsift_tasks.streams import Streams
 from termsift_tasks.term_set import UNUSED, TermArrays, TermSet
@@ -60,7 +60,7 @@ class System(Source):
     divergence_limit: Positive = 1e6
 
     def __post_init__(self) -> None:
-        terms = [term for own in self._parsed[1] for term in own]
+        terms = [term for equation in self._parsed[1] for term in equation]
         uses_noise = any(map(self._has_noise, terms))
         if uses_noise and not self.noise:
             raise TermsiftError(
@@ -69,8 +69,11 @@ class System(Source):
             )
         if self.noise and not uses_noise:
             raise TermsiftError(f"There is noise, but the equation has none. Add + {NOISE}[t].")
-        for name in (name for name, drawn in self.inputs.items() if drawn.is_relative):
-            raise TermsiftError(f"inputs.{name} has snr_db or spikes, which only noise can have.")
+        for name, drawn in self.inputs.items():
+            if drawn.is_relative:
+                raise TermsiftError(
+                    f"inputs.{name} has snr_db or spikes, which only noise can have."
+                )
         for noise in filter(None, (self.noise, self.measurement_noise)):
             noise.check_ratio()
         if self.noise and self.noise.is_relative and not self.inputs and self.initial is None:
@@ -94,8 +97,8 @@ class System(Source):
             return
         with np.errstate(all="ignore"):
             outputs = self.noise_free(Streams(0, np.arange(1)))[0]
-            is_flat = np.ptp(outputs, axis=1) <= FLAT * abs(outputs).max(axis=1)
-        if is_flat.all() and np.isfinite(outputs).all():
+            are_all_flat = is_flat(outputs).all()
+        if are_all_flat and np.isfinite(outputs).all():
             raise TermsiftError(
                 f"Nothing moves the system, whose output stays at {outputs[0, 0]:.4g}, so no "
                 "method could find its terms. Give it initial = 0.3 or the like, an input or noise."
@@ -105,7 +108,7 @@ class System(Source):
         return Layout(self._parsed[0], self.samples, self._outputs)
 
     def truth(self) -> dict[str, float] | None:
-        """None with switches or time, for which no set of polynomial terms is the right one."""
+        """With switches or time there is none, since no set of polynomial terms is right."""
         truth = _true_terms(self._texts, tuple(self.inputs))
         return None if truth is None else dict(truth)
 
@@ -114,7 +117,7 @@ class System(Source):
         return None if others else {t: c for t, c in first.items() if not self._has_noise(t)}
 
     def noise_terms(self) -> Sum:
-        """Those of the first equation that `equation_terms` leaves out."""
+        """Return the terms of the first equation that `equation_terms` leaves out."""
         return {term: c for term, c in self._parsed[1][0].items() if self._has_noise(term)}
 
     def drawn_samples(self) -> int:
@@ -136,11 +139,7 @@ class System(Source):
         first = np.zeros(len(streams)) if starts is None else abs(starts).sum(axis=(1, 2))
         limits = self.divergence_limit, BEYOND_BALANCE * self._balance
         diverged = _diverged(recordings, self._outputs, terms, sizes, time, first, limits)
-        if self.measurement_noise:
-            sensed = np.empty((len(streams), self._outputs, recordings.shape[2]))
-            self._draw_noise(self.measurement_noise, "sensor", streams, recordings, sensed)
-            with np.errstate(all="ignore"):
-                recordings[:, : self._outputs] += sensed
+        self._add_sensor_noise(streams, recordings)
         if self.noise and self.noise.is_relative:  # the noise-free output may have diverged
             diverged |= ~np.isfinite(recordings).all(axis=(1, 2))
         return Draw(np.ascontiguousarray(recordings[..., self.burn_in :]), diverged)
@@ -152,17 +151,24 @@ class System(Source):
         return np.ascontiguousarray(recordings[..., self.burn_in :])
 
     def _driven(self, streams: Streams) -> Floats:
-        """With the inputs drawn, and room for the outputs and their noises."""
+        """Draw the inputs into recordings that have room for the outputs and their noises."""
         signals = len(self._parsed[0]) + self._outputs * bool(self.noise)
         recordings = np.empty((len(streams), signals, self.burn_in + self.samples))
         for signal, (name, distribution) in enumerate(self.inputs.items(), self._outputs):
             distribution.draw(streams.states(f"input:{name}"), recordings, signal)
         return recordings
 
+    def _add_sensor_noise(self, streams: Streams, recordings: Floats) -> None:
+        if self.measurement_noise:
+            sensed = np.empty((len(streams), self._outputs, recordings.shape[2]))
+            self._draw_noise(self.measurement_noise, "sensor", streams, recordings, sensed)
+            with np.errstate(all="ignore"):
+                recordings[:, : self._outputs] += sensed
+
     def _draw_noise(
         self, noise: Distribution, kind: str, streams: Streams, outputs: Floats, out: Floats
     ) -> None:
-        """For each of `outputs`, into the last signals of `out`."""
+        """Draw a noise for each of `outputs`, into the last signals of `out`."""
         for output in range(self._outputs):
             purpose = f"{kind}:{self._parsed[0][output]}" if output else kind
             noise.draw(streams.states(purpose), out, output - self._outputs)
@@ -172,7 +178,7 @@ class System(Source):
                     noise.disturb(streams, purpose, out[:, output - self._outputs], sds)
 
     def _starts(self, streams: Streams) -> Floats | None:
-        """(replications, outputs, lags), or None for a start from rest."""
+        """Return the first outputs as (replications, outputs, lags), or None to start from rest."""
         if self.initial is None or not self._output_lag:
             return None
         starts = np.empty((len(streams), self._outputs, self._output_lag))
@@ -235,14 +241,21 @@ class System(Source):
 
     @cached_property
     def _term_set(self) -> TermSet:
-        terms = list(dict.fromkeys(term for own in self._parsed[1] for term in own))
+        terms = list(dict.fromkeys(term for equation in self._parsed[1] for term in equation))
         return TermSet(terms, max((factor.lag for term in terms for factor in term), default=0))
 
     @cached_property
     def _coefficients(self) -> Floats:
-        """(outputs, terms)."""
+        """The coefficients, as (outputs, terms)."""
         terms = self._term_set.terms
-        return np.array([[own.get(term, 0.0) for term in terms] for own in self._parsed[1]])
+        return np.array(
+            [[equation.get(term, 0.0) for term in terms] for equation in self._parsed[1]]
+        )
+
+
+def is_flat(outputs: Floats) -> Flags:
+    """Return whether each output of one recording stays where it is."""
+    return np.ptp(outputs, axis=1) <= FLAT * abs(outputs).max(axis=1)
 
 
 def _has_noise(term: Term, signals: tuple[str, ...]) -> bool:
@@ -252,12 +265,14 @@ def _has_noise(term: Term, signals: tuple[str, ...]) -> bool:
 @lru_cache(64)  # a sweep's cells mostly share them
 def _true_terms(texts: tuple[str, ...], inputs: tuple[str, ...]) -> dict[str, float] | None:
     (signals, equations), truth = parse_equations(texts, inputs), {}
-    for output, own in enumerate(equations):
-        for term in (term for term in own if not _has_noise(term, signals)):
-            if any(factor.is_switch or factor.signal == TIME for factor in term):
+    for output, equation in enumerate(equations):
+        for term in equation:
+            if _has_noise(term, signals):
+                continue
+            if has_switch_or_time(term):
                 return None
             name = output_term_name(term_name(term, signals), output, signals, len(equations))
-            truth[name] = own[term]
+            truth[name] = equation[term]
     return truth
 
 
@@ -271,7 +286,10 @@ def _diverged(
     starts: Floats,
     limits: tuple[float, float],
 ) -> Flags:
-    """The drive sums the terms without the output, with signals at their RMS and switches on."""
+    """Flag the recordings in which an output passes its limit.
+
+    The drive sums the terms without the output, with signals at their RMS and switches on.
+    """
     count, signals, samples = recordings.shape
     diverged, rms = np.empty(count, np.bool_), np.zeros(signals + 1)
     rms[TIME] = time

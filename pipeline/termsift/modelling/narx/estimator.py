@@ -610,11 +610,6 @@ class NARX(RegressorMixin, Estimator[NarxModel, NarxTraining]):
 
         return as_notebook_html(finding_parts(model_findings(self._model)))
 
-    @property
-    def _fit(self) -> NarxTraining:
-        """Is now `_training`."""
-        return self._training
-
     def _settings(self) -> dict[str, Any]:
         settings = {key: getattr(self, key) for key in SETTINGS}
         return settings | (check("options", self.options, dict[str, Any] | None) or {})

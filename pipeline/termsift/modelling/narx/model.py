@@ -53,11 +53,6 @@ class NarxModel:
         )
 
     @property
-    def model(self) -> Model:
-        """Is now `core`."""
-        return self.core
-
-    @property
     def is_committee(self) -> bool:
         return isinstance(self.core, Committee)
 

@@ -105,16 +105,6 @@ class NarxTraining:
         return parameters(self.terms[output], self.estimates[output])
 
     @property
-    def fitted(self) -> NarxModel:
-        """Is now `model`."""
-        return self.model
-
-    @property
-    def training(self) -> Recording:
-        """Is now `recording`."""
-        return self.recording
-
-    @property
     def is_judged(self) -> bool:
         """Whether the search's winner was examined further, as by its free run."""
         return self.estimates[0].reason != "search"

@@ -1,5 +1,0 @@
-"""Has moved."""
-
-from termsift.modelling.ode.model import OdeModel, Run
-
-__all__ = ["OdeModel", "Run"]

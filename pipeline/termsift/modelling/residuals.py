@@ -1,5 +1,0 @@
-"""Has moved."""
-
-from termsift.modelling.narx.residuals import ResidualTests
-
-__all__ = ["ResidualTests"]

@@ -1,5 +1,0 @@
-"""Has moved."""
-
-from termsift.modelling.narx.stability import RARE
-
-__all__ = ["RARE"]
