@@ -5,7 +5,7 @@ import numpy as np
 import termsift
 from termsift.modelling.narx.model import NarxModel
 from termsift.modelling.training_ranges import Ranges
-from termsift_tasks.identification.model import Equation, Model, Noise
+from termsift_tasks.models.model import Equation, Model, Noise
 from termsift_tasks.terms import Factor, Function, term_name
 
 NOISES = {

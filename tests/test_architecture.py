@@ -15,8 +15,9 @@ import termsift_tasks
 HEAVY = {"numba", "dask", "distributed", "xarray", "zarr", "numpy", "pandas", "matplotlib"}
 # Each may import only from those before it.
 LAYERS = {
-    termsift_tasks: "arrays errors ranges user_code jit streams terms catalogue algebra search "
-    "term_set recording simulation flow sources candidates rivals identification replication",
+    termsift_tasks: "arrays errors ranges user_code jit threads streams terms catalogue algebra "
+    "search term_set recording simulation flow models sources candidates rivals identification "
+    "replication",
     termsift: "settings compiling tables modelling study store analysis running clusters upkeep "
     "presentation archiving cli __main__",
 }

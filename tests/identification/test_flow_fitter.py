@@ -5,8 +5,8 @@ import pytest
 
 from flows import lorenz_rates, solved
 from termsift_tasks.flow import Flow, input_stages, integrate, rates_at, slopes_at
-from termsift_tasks.identification import collocation, smoother
-from termsift_tasks.identification.flow_start import grid_of
+from termsift_tasks.identification.ode import collocation, smoother
+from termsift_tasks.identification.ode.start import grid_of
 from termsift_tasks.sources.equation import parse_rates
 
 LORENZ = ("dx/dt = 10*(y - x)", "dy/dt = x*(28 - z) - y", "dz/dt = x*y - 8/3*z")

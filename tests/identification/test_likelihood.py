@@ -11,10 +11,10 @@ from noisy_data import RIG, noisy, respond
 from termsift import NARX
 from termsift.modelling.narx.training import NarxTraining
 from termsift.tables.signals import as_signals
-from termsift_tasks.identification import likelihood
 from termsift_tasks.identification.estimate import Subset
-from termsift_tasks.identification.fitter import LINEARIZE, Fitter
-from termsift_tasks.identification.whitening import NO_COLOUR
+from termsift_tasks.identification.likelihood import descent as likelihood
+from termsift_tasks.identification.likelihood.fitter import LINEARIZE, Fitter
+from termsift_tasks.identification.likelihood.whitening import NO_COLOUR
 from termsift_tasks.terms import term_name
 
 LAGS = 2

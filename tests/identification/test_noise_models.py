@@ -6,7 +6,7 @@ import pytest
 from dynamic_data import as_model
 from noisy_data import RIG, noisy, respond, value
 from termsift import NARX
-from termsift_tasks.identification.model import NOISE_MODELS
+from termsift_tasks.models.model import NOISE_MODELS
 
 ONE_PLACE = NOISE_MODELS[:4]
 

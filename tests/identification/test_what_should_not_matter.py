@@ -11,8 +11,8 @@ import termsift
 from noisy_data import noisy, value
 from termsift import NARX, select
 from termsift_tasks.candidates.polynomial import Polynomial
-from termsift_tasks.identification.offsets import size_without_offsets
 from termsift_tasks.identification.residual_tests import limit_for, residual_correlations
+from termsift_tasks.identification.stages.offsets import size_without_offsets
 from termsift_tasks.recording import Recording
 
 SEEDS = range(8)

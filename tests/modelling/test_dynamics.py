@@ -13,7 +13,7 @@ import termsift
 from dynamic_data import saturating
 from hand_built import NOISES, as_narx, random_model
 from termsift.cli import app
-from termsift_tasks.identification.model import Equation
+from termsift_tasks.models.model import Equation
 from termsift_tasks.terms import Factor
 
 control = pytest.importorskip("control")

@@ -15,7 +15,7 @@ from dynamic_data import record, saturating
 from termsift.modelling.narx.model import NarxModel
 from termsift.modelling.narx.saving import save_model
 from termsift.modelling.training_ranges import Ranges
-from termsift_tasks.identification.model import Equation, Model
+from termsift_tasks.models.model import Equation, Model
 from termsift_tasks.terms import RADIAL, TIME, Factor, Function, term_name
 
 AWKWARD = ['a"""\nraise SystemExit #\\', "*/ ??/\r#error\n%}\nexit(3) \\end{align*}$%_^é"]

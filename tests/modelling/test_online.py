@@ -17,7 +17,7 @@ import termsift
 from dynamic_data import record, saturating
 from hand_built import NOISES, as_narx, random_model
 from termsift.cli import app
-from termsift_tasks.identification.model import Equation
+from termsift_tasks.models.model import Equation
 from termsift_tasks.terms import RADIAL, TIME, Factor, Function
 
 pytestmark = pytest.mark.filterwarnings("ignore::termsift.ExtrapolationWarning")

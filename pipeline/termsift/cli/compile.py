@@ -68,10 +68,10 @@ def _after_the_search() -> None:
     from termsift_tasks.candidates.family import Batch
     from termsift_tasks.catalogue import plain_catalogue
     from termsift_tasks.identification.estimate import Subset
-    from termsift_tasks.identification.fitter import Fitter
+    from termsift_tasks.identification.likelihood.fitter import Fitter
+    from termsift_tasks.identification.likelihood.whitening import Orders
     from termsift_tasks.identification.procedure import Procedure
     from termsift_tasks.identification.residual_tests import residual_correlations
-    from termsift_tasks.identification.whitening import Orders
     from termsift_tasks.search.exchange import Exchange
     from termsift_tasks.search.results import fit_subsets
     from termsift_tasks.simulation import linear_filter

@@ -11,7 +11,7 @@ from termsift_tasks.algebra.problems import is_ordinary, stored_columns
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.errors import TermsiftError
 from termsift_tasks.identification.procedure import Identification, Procedure
-from termsift_tasks.identification.structure import AutomaticProcedure, Progress
+from termsift_tasks.identification.structure.choice import AutomaticProcedure, Progress
 from termsift_tasks.ranges import CountOrZero, Seed
 from termsift_tasks.streams import Streams
 

@@ -7,7 +7,7 @@ import numpy as np
 from termsift.tables.messages import listed
 from termsift_tasks.arrays import Floats
 from termsift_tasks.identification.estimate import Estimate
-from termsift_tasks.identification.model import Noise
+from termsift_tasks.models.model import Noise
 
 LEVELS = 16
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from termsift.modelling.narx.model import NarxModel
 from termsift_tasks.algebra.problems import LARGEST
-from termsift_tasks.identification import forecasting
-from termsift_tasks.identification.committee import Committee
-from termsift_tasks.identification.forecasting import Forecaster
-from termsift_tasks.identification.kalman import CERTAIN
-from termsift_tasks.identification.model import Model
+from termsift_tasks.models import forecasting
+from termsift_tasks.models.committee import Committee
+from termsift_tasks.models.forecasting import Forecaster
+from termsift_tasks.models.kalman import CERTAIN
+from termsift_tasks.models.model import Model
 from termsift_tasks.recording import Recording
 from termsift_tasks.terms import Function
 

@@ -17,7 +17,7 @@ from termsift.presentation.filter_tables import filter_tables
 from termsift.presentation.model_latex import model_latex, ode_latex
 from termsift.presentation.model_names import check_function_name
 from termsift_tasks.errors import unknown
-from termsift_tasks.identification.committee import CAUTION, LOST, MEMORY, SHARPNESS, Committee
+from termsift_tasks.models.committee import CAUTION, LOST, MEMORY, SHARPNESS, Committee
 from termsift_tasks.recording import Layout
 from termsift_tasks.terms import RADIAL, RELATIONS, TIME, Factor, Function, Sum, Term
 

@@ -12,7 +12,7 @@ from termsift.study.data import DataReader
 from termsift.study.document import Table, as_table, pop_kind
 from termsift.study.sources import build_source
 from termsift_studies import presets
-from termsift_tasks.candidates.automatic import KEYS, Automatic
+from termsift_tasks.candidates.automatic import POLYNOMIAL_KEYS, Automatic
 from termsift_tasks.candidates.families import FAMILIES
 from termsift_tasks.candidates.family import Family
 from termsift_tasks.candidates.listed import Listed
@@ -73,7 +73,7 @@ class CellBuilder:
             table = _method_table(table, f"methods.{name}")
             with located(f"[methods.{name}]"):
                 methods[name] = method = self._once(self._method, name, table)
-                values = {key: getattr(method, key) for key in KEYS}
+                values = {key: getattr(method, key) for key in POLYNOMIAL_KEYS}
                 if changes := {key: value for key, value in values.items() if value is not None}:
                     families[name] = self._once(self._family, candidates | changes, source=source)
         if not methods:

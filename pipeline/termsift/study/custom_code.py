@@ -16,7 +16,7 @@ from termsift.study.estimators import is_estimator, with_class
 from termsift.study.needs import Needs
 from termsift.study.resolved import plain_settings
 from termsift.study.watching import Watched
-from termsift_tasks.candidates.automatic import KEYS
+from termsift_tasks.candidates.automatic import POLYNOMIAL_KEYS
 from termsift_tasks.candidates.custom import TRIAL_REPLICATIONS, CustomFamily
 from termsift_tasks.errors import FunctionFailed, TermsiftError, located
 from termsift_tasks.replication.custom_measures import CustomMeasure
@@ -42,7 +42,7 @@ SHARED_KEYS = {
     "noise",
     "noise_lags",
     "choose_by",
-    *KEYS,
+    *POLYNOMIAL_KEYS,
 }
 # What each kind of function is given before its options.
 ARGUMENTS = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from termsift_tasks.candidates.custom import TRIAL_REPLICATIONS
 from termsift_tasks.errors import FunctionFailed, TermsiftError
-from termsift_tasks.search.method import place_of
+from termsift_tasks.search.constraints import place_of
 from termsift_tasks.sources.custom import CustomSystem
 from termsift_tasks.user_code import recording_failure
 

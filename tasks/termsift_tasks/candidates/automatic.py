@@ -15,7 +15,12 @@ from termsift_tasks.term_set import TermSet
 from termsift_tasks.terms import Factor, Term, term_name
 
 AUTO = "auto"
-KEYS = ("output_lags", "input_lags", "degree", "functions")  # the settings of a polynomial
+POLYNOMIAL_KEYS = (
+    "output_lags",
+    "input_lags",
+    "degree",
+    "functions",
+)  # the settings of a polynomial
 OTHER = "other"  # in a study's results, stands for any term that is not listed
 USUAL_LAGS, USUAL_DEGREE = 4, 3
 # By degree, the lags among which a true model is looked for, and those of a committee's members.
@@ -115,7 +120,7 @@ class Automatic(Family):
                     yield family
 
     def listing(self, terms: Sequence[Term]) -> Automatic:
-        listing = Automatic(**{key: getattr(self, key) for key in KEYS})
+        listing = Automatic(**{key: getattr(self, key) for key in POLYNOMIAL_KEYS})
         object.__setattr__(listing, "listed", tuple(terms))
         return listing
 

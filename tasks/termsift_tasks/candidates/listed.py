@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from termsift_tasks.arrays import Floats
-from termsift_tasks.candidates.automatic import AUTO, KEYS
+from termsift_tasks.candidates.automatic import AUTO, POLYNOMIAL_KEYS
 from termsift_tasks.candidates.family import LaggedFamily
 from termsift_tasks.candidates.polynomial import REMEMBERED, Degree, FunctionName, Polynomial
 from termsift_tasks.catalogue import Catalogue
@@ -63,7 +63,7 @@ class Listed(LaggedFamily):
         return [parse_term(text, layout.signals, layout.outputs) for text in self.terms]
 
     def _terms(self, layout: Layout) -> TermSet:
-        polynomial = Polynomial(**{key: getattr(self, key) for key in KEYS})
+        polynomial = Polynomial(**{key: getattr(self, key) for key in POLYNOMIAL_KEYS})
         products = polynomial.terms(layout).terms if super().factors(layout) else [()]
         return _term_set(
             tuple(dict.fromkeys([*products, *self._listed_terms(layout)])), self.history(layout)

@@ -20,9 +20,9 @@ from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.candidates.automatic import OTHER
 from termsift_tasks.candidates.family import Candidates
 from termsift_tasks.catalogue import Catalogue
-from termsift_tasks.identification.committee import HeldOut, Panel
-from termsift_tasks.identification.model import Equation, Noise
-from termsift_tasks.identification.shifts import without_shifts
+from termsift_tasks.models.committee import HeldOut, Panel
+from termsift_tasks.models.model import Equation, Noise
+from termsift_tasks.models.shifts import without_shifts
 from termsift_tasks.recording import Recording, whole_rows
 from termsift_tasks.search.criteria import size_penalties
 from termsift_tasks.search.exchange import Exchange
@@ -62,7 +62,7 @@ class Subset(NamedTuple):
         return Subset(*parts)
 
 
-class Task(NamedTuple):
+class OutputTask(NamedTuple):
     """One output of one recording, with the candidates and the rules to explain it by."""
 
     recording: Recording
@@ -141,11 +141,11 @@ class Task(NamedTuple):
         penalty = self.rules.term_penalties[chosen].sum()
         return criterion_value(self.rules, max(rss, SMALLEST_RSS), len(chosen), penalty)
 
-    def quickly(self) -> Task:
+    def quickly(self) -> OutputTask:
         """Return the task for a search that is one of many, and need not be thorough."""
         return self._replace(is_quick=True)
 
-    def among(self, allowed: Flags) -> Task | None:
+    def among(self, allowed: Flags) -> OutputTask | None:
         """Return the task with only these free candidates, or None if they are too few."""
         free = self.rules.free & allowed
         offered = free | (self.rules.offered & ~self.rules.free)
@@ -158,22 +158,22 @@ class Task(NamedTuple):
         )
         return self._replace(rules=rules) if free.any() and count >= rules.min_size else None
 
-    def at_most(self, size: int) -> Task:
+    def at_most(self, size: int) -> OutputTask:
         """Allow no larger models than this, unless the user asked for them."""
         rules = self.rules
         largest = max(min(rules.max_size, size), rules.min_size, len(rules.forced), 1)
         return self._replace(rules=rules._replace(max_size=largest))
 
-    def with_constant(self) -> Task:
+    def with_constant(self) -> OutputTask:
         forced, free = np.union1d(self.rules.forced, [0]), np.append(False, self.rules.free[1:])
         return self._replace(rules=self.rules._replace(forced=forced, free=free))
 
-    def at_least(self, size: int) -> Task:
+    def at_least(self, size: int) -> OutputTask:
         return self._replace(rules=self.rules._replace(min_size=size))
 
     def with_candidates(
         self, recording: Recording, candidates: TermSet, catalogue: Catalogue, roots: Floats | None
-    ) -> Task:
+    ) -> OutputTask:
         """Move a settled model to other candidates, where no rule on its terms applies."""
         free = dataclasses.replace(
             self.method, include=(), exclude=(), n_terms=None, max_terms=None
@@ -187,13 +187,13 @@ class Task(NamedTuple):
             roots=roots,
         )
 
-    def on_rows(self, kept: Ints, values: Floats) -> Task:
+    def on_rows(self, kept: Ints, values: Floats) -> OutputTask:
         """Keep only some rows, of a recording that may now lack more values."""
         recording = self.recording.with_values(values).with_samples(self.recording.samples[kept])
         roots = None if self.roots is None else self.roots[kept]
         return self._on(recording, take_rows(self.problems, kept[None]), roots)
 
-    def with_hidden_lags(self) -> Task:
+    def with_hidden_lags(self) -> OutputTask:
         """Add the rows that lack nothing but lags of the output, which a filter can supply."""
         recording, history = self.recording, self.recording.history
         if not (self.feeds_back() and self.lacks_outputs):
@@ -213,7 +213,7 @@ class Task(NamedTuple):
         roots = None if self.weights is None else np.sqrt(self.weights[samples])
         return self._on(recording, recording.problems(self.terms, self.output), roots)
 
-    def _on(self, recording: Recording, problems: Problems, roots: Floats | None) -> Task:
+    def _on(self, recording: Recording, problems: Problems, roots: Floats | None) -> OutputTask:
         rules, rows = self.rules, recording.rows
         rules = rules._replace(
             rows=rows,
@@ -244,7 +244,7 @@ class Task(NamedTuple):
 class Estimate(NamedTuple):
     """The model for a task so far."""
 
-    task: Task
+    task: OutputTask
     chosen: Ints  # among the candidates, in their order
     coefficients: Floats
     rss: float  # of the whitened errors
@@ -259,7 +259,7 @@ class Estimate(NamedTuple):
     reason: str = "search"  # why it was chosen
     panel: Panel | None = None  # if it only leads a committee
     held_out: HeldOut | None = None
-    rivals: tuple[Estimate, ...] = ()  # that it was chosen over
+    beaten: tuple[Estimate, ...] = ()  # the models that it was chosen over
 
     @property
     def equation(self) -> Equation:
@@ -356,7 +356,7 @@ class Estimate(NamedTuple):
         return errors if self.task.roots is None else errors * self.task.roots
 
 
-def estimate_of(task: Task, found: SearchResult, index: int) -> Estimate:
+def estimate_of(task: OutputTask, found: SearchResult, index: int) -> Estimate:
     """Take one problem's result out of the search of a batch."""
     selected, coefficients, _, rss, score = (values[index] for values in found.models)
     chosen = np.flatnonzero(selected)

@@ -9,24 +9,24 @@ from termsift_tasks.algebra.problems import Problems, one_problem
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.catalogue import Catalogue
-from termsift_tasks.identification.committee import Committee
-from termsift_tasks.identification.constant import keep_levels_apart, keep_needed_constant
-from termsift_tasks.identification.estimate import Estimate, Task, estimate_of, weighted
-from termsift_tasks.identification.groups import allow_for_groups
-from termsift_tasks.identification.judging import judge, own_ladder
-from termsift_tasks.identification.model import Model
-from termsift_tasks.identification.moving_average import fit_moving_average, force_lagged_errors
-from termsift_tasks.identification.noise_search import (
+from termsift_tasks.identification.estimate import Estimate, OutputTask, estimate_of, weighted
+from termsift_tasks.identification.judging.verdict import judge, own_ladder
+from termsift_tasks.identification.stages.constant import keep_levels_apart, keep_needed_constant
+from termsift_tasks.identification.stages.groups import allow_for_groups
+from termsift_tasks.identification.stages.moving_average import (
+    fit_moving_average,
+    force_lagged_errors,
+)
+from termsift_tasks.identification.stages.noise_search import (
     drop_zero_terms,
     search_noise_models,
     search_together,
 )
-from termsift_tasks.identification.offsets import (
-    multiply_out,
-    search_without_offsets,
-)
-from termsift_tasks.identification.outliers import set_aside_outliers
-from termsift_tasks.identification.variance import allow_for_variance
+from termsift_tasks.identification.stages.offsets import multiply_out, search_without_offsets
+from termsift_tasks.identification.stages.outliers import set_aside_outliers
+from termsift_tasks.identification.stages.variance import allow_for_variance
+from termsift_tasks.models.committee import Committee
+from termsift_tasks.models.model import Model
 from termsift_tasks.recording import Recording
 from termsift_tasks.rivals.methods import checked_rules, first_search, has_last_word, search_seconds
 from termsift_tasks.rivals.tuning import Context
@@ -126,12 +126,12 @@ class Procedure:
         """A simulated system's record also holds its noise, which no method may see."""
         return batch.recordings[index, : len(self.signals) or None]
 
-    def task(self, batch: Batch, index: int, output: int) -> Task:
+    def task(self, batch: Batch, index: int, output: int) -> OutputTask:
         candidates, rows = batch.candidates, None if batch.rows is None else batch.rows[index]
         history = candidates.history if candidates else 0
         recording = Recording(self.signals_of(batch, index), history, rows, 0, batch.breaks)
         problems = one_problem(batch.problems, index)
-        return Task(
+        return OutputTask(
             recording,
             candidates and candidates.of(index),
             problems._replace(targets=recording.target(output)[None]) if output else problems,

@@ -7,14 +7,14 @@ import numpy as np
 
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.catalogue import Catalogue
-from termsift_tasks.identification.committee import Committee, Panel
-from termsift_tasks.identification.election import Election, Ladder
-from termsift_tasks.identification.estimate import Estimate, Subset, Task
-from termsift_tasks.identification.finalists import ITERATIONS, Finalist, Fold, fit_free_run
-from termsift_tasks.identification.fitter import Fitter
-from termsift_tasks.identification.model import Equation, Model
+from termsift_tasks.identification.estimate import Estimate, OutputTask, Subset
+from termsift_tasks.identification.judging.election import Election, Ladder
+from termsift_tasks.identification.judging.finalists import ITERATIONS, Finalist, Fold, fit_free_run
+from termsift_tasks.identification.likelihood.fitter import Fitter
+from termsift_tasks.identification.likelihood.whitening import NO_COLOUR
 from termsift_tasks.identification.procedure import Procedure
-from termsift_tasks.identification.whitening import NO_COLOUR
+from termsift_tasks.models.committee import Committee, Panel
+from termsift_tasks.models.model import Equation, Model
 from termsift_tasks.recording import Layout, Recording
 from termsift_tasks.search.method import Method
 from termsift_tasks.streams import Streams
@@ -42,7 +42,7 @@ def refit(model: Model, recording: Recording, layout: Layout, method: Method) ->
 
 def _tasks(
     equations: dict[int, Equation], recording: Recording, layout: Layout, method: Method
-) -> tuple[Procedure, list[Task]]:
+) -> tuple[Procedure, list[OutputTask]]:
     """Make a task for each of some outputs, with its terms forced and no others offered."""
     terms = list(
         dict.fromkeys([(), *(term for equation in equations.values() for term in equation.terms)])

@@ -6,7 +6,7 @@ from termsift_tasks.algebra.least_squares import least_squares
 from termsift_tasks.algebra.problems import stored_columns
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.identification.estimate import Estimate, weighted
-from termsift_tasks.identification.moving_average import lagged_errors
+from termsift_tasks.identification.stages.moving_average import lagged_errors
 
 
 def covariance(estimate: Estimate) -> Floats:

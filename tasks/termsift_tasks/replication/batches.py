@@ -9,9 +9,9 @@ from termsift_tasks.algebra.problems import LARGEST, SMALLEST, Problems
 from termsift_tasks.arrays import Flags, Ints
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.errors import FunctionFailed, TermsiftError
-from termsift_tasks.identification.model import NOISE_MODELS
 from termsift_tasks.identification.procedure import Identification
 from termsift_tasks.jit import working_seconds
+from termsift_tasks.models.model import NOISE_MODELS
 from termsift_tasks.replication.experiment import Experiment
 from termsift_tasks.replication.scoring import Truth, entries, optimality_gap, total_squares
 from termsift_tasks.replication.validation import TestData, validation_errors

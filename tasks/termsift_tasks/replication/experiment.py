@@ -13,7 +13,7 @@ from termsift_tasks.candidates.rates import Rates
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError, located
 from termsift_tasks.identification.procedure import Procedure
-from termsift_tasks.identification.structure import procedure_for
+from termsift_tasks.identification.structure.choice import procedure_for
 from termsift_tasks.replication.measures import Judge, Measures
 from termsift_tasks.replication.validation import Validation
 from termsift_tasks.replication.variables import VARIABLES, Variable

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from termsift_tasks.arrays import Floats
-from termsift_tasks.identification.model import Equation, Model, Noise
+from termsift_tasks.models.model import Equation, Model, Noise
 from termsift_tasks.recording import Recording
 from termsift_tasks.simulation import linear_filter, simulate
 from termsift_tasks.terms import Factor

@@ -9,7 +9,7 @@ from termsift_tasks.arrays import Flags, Floats, Ints
 from termsift_tasks.rivals.forced import regress_out, table_of
 from termsift_tasks.rivals.rival import calling_library, least_squares_models, models_with
 from termsift_tasks.rivals.tuning import Case
-from termsift_tasks.search.method import place_of
+from termsift_tasks.search.constraints import place_of
 from termsift_tasks.search.results import Models
 from termsift_tasks.terms import product_name
 

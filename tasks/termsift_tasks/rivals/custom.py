@@ -21,7 +21,7 @@ from termsift_tasks.rivals.answers import is_a_classifier, model_of, read_estima
 from termsift_tasks.rivals.forced import regress_out, table_of
 from termsift_tasks.rivals.rival import Rival, calling_library
 from termsift_tasks.rivals.tuning import Case, joined
-from termsift_tasks.search.method import Constant
+from termsift_tasks.search.constraints import Constant
 from termsift_tasks.search.results import Models
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.streams import as_generator

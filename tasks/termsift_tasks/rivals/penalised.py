@@ -16,7 +16,7 @@ from termsift_tasks.ranges import PositiveOrZero
 from termsift_tasks.rivals.forced import regress_out, root_mean_squares, table_of
 from termsift_tasks.rivals.rival import Rival, calling_library, least_squares_models, models_with
 from termsift_tasks.rivals.tuning import Case
-from termsift_tasks.search.method import Constant
+from termsift_tasks.search.constraints import Constant
 from termsift_tasks.search.results import Models
 from termsift_tasks.search.rules import Rules
 

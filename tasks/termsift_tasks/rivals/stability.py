@@ -10,14 +10,15 @@ from annotated_types import Ge, Le
 
 from termsift_tasks.algebra.problems import Problems, take_rows
 from termsift_tasks.arrays import Ints
-from termsift_tasks.candidates.automatic import KEYS
+from termsift_tasks.candidates.automatic import POLYNOMIAL_KEYS
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError, located
 from termsift_tasks.ranges import Positive, Share
 from termsift_tasks.rivals.methods import checked_rules, first_search, method_named, search_seconds
 from termsift_tasks.rivals.rival import NO_CONTEXT, Chooser, fit_chosen
 from termsift_tasks.rivals.tuning import Context
-from termsift_tasks.search.method import Constant, Method
+from termsift_tasks.search.constraints import Constant
+from termsift_tasks.search.method import Method
 from termsift_tasks.search.results import SearchResult
 from termsift_tasks.search.rules import Rules
 from termsift_tasks.sources.measured import shuffled_rows
@@ -63,7 +64,7 @@ class Stability(Chooser):
                 "The base must choose from the rows that it is given. So it cannot be oracle or "
                 "stability, or a function that asks for the signals. Choose another."
             )
-        for key in (*KEYS, "include", "exclude"):
+        for key in (*POLYNOMIAL_KEYS, "include", "exclude"):
             if getattr(self.base, key) not in (None, ()):
                 raise TermsiftError(f"The base has {key}. Give that beside the base, not in it.")
         if self.false_terms and self.threshold <= 0.5:

@@ -57,10 +57,10 @@ def order_and_key(terms: Ints) -> tuple[int, np.uint64]:
 
 
 @inner_kernel
-def is_better(rows: int, score: float, order: int, rival_score: float, rival_order: int) -> bool:
-    if order < rival_order:
-        return score <= rival_score + TIE * rows
-    return score < rival_score - TIE * rows
+def is_better(rows: int, score: float, order: int, other_score: float, other_order: int) -> bool:
+    if order < other_order:
+        return score <= other_score + TIE * rows
+    return score < other_score - TIE * rows
 
 
 @inner_kernel

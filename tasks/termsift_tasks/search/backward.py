@@ -12,8 +12,9 @@ from termsift_tasks.algebra.qr import Basis
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.jit import inner_kernel, kernel
 from termsift_tasks.search import results
-from termsift_tasks.search.forward import LOWEST_SCORE, Stop, select_forward
-from termsift_tasks.search.method import LARGEST_UNASKED_MODEL, Method
+from termsift_tasks.search.constraints import LARGEST_UNASKED_MODEL
+from termsift_tasks.search.forward import LOWEST_SCORE, StoppingRule, select_forward
+from termsift_tasks.search.method import Method
 from termsift_tasks.search.results import NO_TERM, Paths, SearchResult
 from termsift_tasks.search.rules import Rules, basis_score
 from termsift_tasks.streams import Streams
@@ -57,7 +58,7 @@ def _first_models(problems: Problems, rules: Rules) -> Ints:
         free = np.tile(np.flatnonzero(rules.free), (count, 1))
     else:
         going_on = rules._replace(max_size=size, leave_one_out=False)
-        _, paths = select_forward(problems, going_on, Stop(LOWEST_SCORE, full_path=True))
+        _, paths = select_forward(problems, going_on, StoppingRule(LOWEST_SCORE, full_path=True))
         free = np.sort(paths.terms[:, 1:])
     return np.hstack([np.tile(rules.forced, (count, 1)), free])
 

@@ -26,7 +26,8 @@ from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.jit import inner_kernel, kernel
 from termsift_tasks.ranges import Share
 from termsift_tasks.search import results
-from termsift_tasks.search.method import EFFORT_REPORTS, Constant, Method
+from termsift_tasks.search.constraints import Constant
+from termsift_tasks.search.method import EFFORT_REPORTS, Method
 from termsift_tasks.search.results import NO_TERM, Models, Paths, SearchResult
 from termsift_tasks.search.rules import Rules, basis_score
 from termsift_tasks.streams import Streams
@@ -35,7 +36,7 @@ LOWEST_SCORE, FIRST_MINIMUM, PARTIAL_F = range(3)
 TALL = 10  # rows for each candidate
 
 
-class Stop(NamedTuple):
+class StoppingRule(NamedTuple):
     kind: int
     full_path: bool
     critical_f: Floats = np.empty(0)  # by model size
@@ -69,8 +70,8 @@ class Forward(Method):
             problems = reduce_small(problems, rules.offered)
         return select_forward(problems, rules, stop)
 
-    def _stop(self, rules: Rules) -> Stop:
-        return Stop(LOWEST_SCORE, self.full_path)
+    def _stop(self, rules: Rules) -> StoppingRule:
+        return StoppingRule(LOWEST_SCORE, self.full_path)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,8 +94,10 @@ class FSP(Forward):
         self._stop(rules)  # loads SciPy now, so that its import is not timed as part of a search
         return rules
 
-    def _stop(self, rules: Rules) -> Stop:
-        return Stop(PARTIAL_F, self.full_path, _critical_f(self.alpha, rules.rows, rules.max_size))
+    def _stop(self, rules: Rules) -> StoppingRule:
+        return StoppingRule(
+            PARTIAL_F, self.full_path, _critical_f(self.alpha, rules.rows, rules.max_size)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,8 +135,8 @@ class OLS(Forward):
 
     stop: Literal["lowest", "first"] = "lowest"
 
-    def _stop(self, rules: Rules) -> Stop:
-        return Stop(FIRST_MINIMUM if self.stop == "first" else LOWEST_SCORE, self.full_path)
+    def _stop(self, rules: Rules) -> StoppingRule:
+        return StoppingRule(FIRST_MINIMUM if self.stop == "first" else LOWEST_SCORE, self.full_path)
 
 
 @functools.lru_cache(maxsize=64)
@@ -144,7 +147,7 @@ def _critical_f(alpha: float, rows: int, max_size: int) -> Floats:
 
 
 @kernel
-def select_forward(problems: Problems, rules: Rules, stop: Stop) -> tuple[Models, Paths]:
+def select_forward(problems: Problems, rules: Rules, stop: StoppingRule) -> tuple[Models, Paths]:
     (count, rows), candidates = problems.targets.shape, len(rules.free)
     models = results.new_models(count, candidates)
     paths = results.new_paths(count, rules.max_size)
@@ -159,7 +162,7 @@ def select_forward(problems: Problems, rules: Rules, stop: Stop) -> tuple[Models
 def _follow_path(
     problem: Problem,
     rules: Rules,
-    stop: Stop,
+    stop: StoppingRule,
     basis: Basis,
     projection: Projection,
     models: Models,

@@ -206,10 +206,12 @@ def _breed(
 
 
 @inner_kernel
-def _fitter(population: Words, scores: Floats, tie: float, holder: int, rival: int) -> int:
-    if abs(scores[rival] - scores[holder]) > tie:
-        return rival if scores[rival] < scores[holder] else holder
-    return rival if chromosomes.is_simpler(population[rival], population[holder]) else holder
+def _fitter(population: Words, scores: Floats, tie: float, holder: int, challenger: int) -> int:
+    if abs(scores[challenger] - scores[holder]) > tie:
+        return challenger if scores[challenger] < scores[holder] else holder
+    return (
+        challenger if chromosomes.is_simpler(population[challenger], population[holder]) else holder
+    )
 
 
 @inner_kernel

@@ -33,7 +33,7 @@ NOT_SURVEYED = -1
 OVERSHOOT = 4  # how far a perturbation may take a model past the largest allowed size
 LONG_GROWTH, LONGEST_GROWTH = 8, 24  # terms, to find those that are useful only together
 BRIEF_GROWTH = 5  # among many candidates of which none is like the model's terms
-RIVAL_WITHIN = 20.0  # of the best score: a new local minimum this good keeps the search going
+NEAR_BEST = 20.0  # of the best score: a new local minimum this good keeps the search going
 ORDINARY_SIZE = 10  # a step with a larger model takes more of the budget
 MOST_MINIMA = 2**15
 
@@ -45,12 +45,12 @@ PROGRESS = np.dtype(
         ("forced", "i8"),  # the terms at the front of the model
         ("spent", "f8"),  # steps that gave no new best model
         ("patience", "i8"),
-        ("last_news", "i8"),  # the step of the last best model or new rival to it
+        ("last_news", "i8"),  # the step of the last best model or new minimum near it
         ("guide", "f8"),  # the model's score, or for PRESS what its RSS suggests
         ("lowest", "f8"),  # of all guides
         ("record", "f8"),  # the lowest guide since the last perturbation
         ("last_record", "i8"),  # its step
-        ("rivals", "i8"),  # distinct local minima near the best
+        ("near_minima", "i8"),  # distinct local minima near the best
         ("perturbations", "i8"),
         ("removals", "i8"),  # still to come in a perturbation, like the next two
         ("random_additions", "i8"),
@@ -103,7 +103,7 @@ def next_first_term(tabu: Tabu, moves: Moves, model: WorkingModel, rules: Rules)
         now["forced"] = model.size[0]
     now["started"] += 1
     now["step"] = now["last_news"] = now["last_record"] = 0
-    now["spent"] = now["perturbations"] = now["rivals"] = now["signs"] = 0
+    now["spent"] = now["perturbations"] = now["near_minima"] = now["signs"] = 0
     now["removals"] = now["random_additions"] = now["best_additions"] = 0
     now["record"] = now["lowest"] = np.inf
     now["patience"], now["neighbours"] = tabu.limits.patience, NOT_SURVEYED
@@ -163,8 +163,8 @@ def next_neighbour(
 
 @inner_kernel
 def has_stalled(now: np.void, best_size: int) -> bool:
-    """Going on pays among many rivals. Around a lone minimum it only shuffles idle terms."""
-    return now["step"] - now["last_record"] > min(now["rivals"] // 2, 10 + 4 * best_size)
+    """Going on pays among many near minima. Around a lone minimum it only shuffles idle terms."""
+    return now["step"] - now["last_record"] > min(now["near_minima"] // 2, 10 + 4 * best_size)
 
 
 @inner_kernel
@@ -212,8 +212,8 @@ def next_move(tabu: Tabu, moves: Moves, model: WorkingModel, rules: Rules) -> tu
         leaving, entering, is_minimum = best_move(moves, model, smallest, largest, step, record)
         if entering == NO_TERM and now["perturbations"] == 1:
             now["best_additions"] = 0  # all that are left depend on the model
-        if is_minimum and now["guide"] < now["lowest"] + RIVAL_WITHIN:
-            _note_rival(now, tabu.minima, model.basis.terms[:size])
+        if is_minimum and now["guide"] < now["lowest"] + NEAR_BEST:
+            _note_minimum(now, tabu.minima, model.basis.terms[:size])
     if leaving != NO_TERM:
         moves.tabu_until[leaving] = step + 2 + next_below(state, min(outside, 10 + free // 2))
     if entering != NO_TERM:
@@ -240,9 +240,9 @@ def _draw(odds: Floats, state: Words) -> int:
 
 
 @inner_kernel
-def _note_rival(now: np.void, minima: Words, terms: Ints) -> None:
+def _note_minimum(now: np.void, minima: Words, terms: Ints) -> None:
     key = ~order_and_key(terms)[1]  # so that a blank entry is not the empty model's
     place = key % np.uint64(len(minima))
     if minima[place] != key:
         minima[place], now["last_news"] = key, now["step"]
-        now["rivals"] += 1
+        now["near_minima"] += 1

@@ -13,7 +13,7 @@ from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import FunctionFailed
 from termsift_tasks.ranges import Count, Positive
 from termsift_tasks.recording import Layout
-from termsift_tasks.search.method import place_of
+from termsift_tasks.search.constraints import place_of
 from termsift_tasks.sources.source import Draw, Source
 from termsift_tasks.streams import Streams, as_generator
 from termsift_tasks.user_code import recording_failure

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from termsift_tasks.arrays import Floats
-from termsift_tasks.identification.state_space import Linear
+from termsift_tasks.models.state_space import Linear
 
 STARTED = 0.1  # of its steepest change, from which a response has begun
 FEW_POLES = 3  # more than these are reduced to the one or two that shape the response

@@ -8,7 +8,7 @@ from termsift.modelling.uncertainty import Band, Level, independent_directions, 
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.identification.committee import Committee
+from termsift_tasks.models.committee import Committee
 from termsift_tasks.recording import Recording
 from termsift_tasks.replication.noisy_runs import NoisyModel
 from termsift_tasks.simulation import linear_filter

@@ -10,9 +10,9 @@ from termsift.modelling.remarks import DivergenceWarning, PoorFitWarning, Remark
 from termsift.tables.messages import listed
 from termsift.tables.signals import Signals
 from termsift_tasks.arrays import Floats
-from termsift_tasks.identification.feedback import find_controllers
-from termsift_tasks.identification.free_runs import reversals
-from termsift_tasks.identification.judging import LIVELY
+from termsift_tasks.identification.judging.feedback import find_controllers
+from termsift_tasks.identification.judging.free_runs import reversals
+from termsift_tasks.identification.judging.verdict import LIVELY
 from termsift_tasks.recording import Recording
 
 GROWTH = 10  # the factor over the training data, from which a pole above 1 is no rounding of 1

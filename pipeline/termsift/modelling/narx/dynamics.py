@@ -19,9 +19,9 @@ from termsift.modelling.narx.steady_states import rest, state_map
 from termsift.modelling.uncertainty import USUAL_LEVEL, Level
 from termsift.settings import check
 from termsift_tasks.arrays import Floats
-from termsift_tasks.identification.committee import say_at
-from termsift_tasks.identification.model import Model
-from termsift_tasks.identification.state_space import Linear
+from termsift_tasks.models.committee import say_at
+from termsift_tasks.models.model import Model
+from termsift_tasks.models.state_space import Linear
 from termsift_tasks.recording import Recording
 from termsift_tasks.terms import TIME
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from termsift.modelling.narx.training import NarxTraining
 from termsift_tasks.candidates.automatic import Automatic
-from termsift_tasks.identification.committee import HeldOut
 from termsift_tasks.identification.estimate import Estimate
+from termsift_tasks.models.committee import HeldOut
 from termsift_tasks.rivals.methods import has_last_word
 
 NO_SINGLE = "The data single out no equation"

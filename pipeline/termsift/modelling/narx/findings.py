@@ -17,8 +17,8 @@ from termsift.modelling.narx.training import NarxTraining
 from termsift.modelling.noise import NoiseModel
 from termsift_tasks.algebra.least_squares import least_squares
 from termsift_tasks.algebra.problems import stored_columns
-from termsift_tasks.identification.committee import Committee, HeldOut
 from termsift_tasks.identification.estimate import Estimate
+from termsift_tasks.models.committee import Committee, HeldOut
 from termsift_tasks.recording import Recording
 from termsift_tasks.rivals.methods import has_last_word
 from termsift_tasks.rivals.rival import Rival

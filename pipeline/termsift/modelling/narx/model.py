@@ -16,9 +16,9 @@ from termsift.tables.signals import Signals
 from termsift_tasks.algebra.problems import stored_columns
 from termsift_tasks.arrays import Flags, Floats
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.identification.committee import Committee, HeldOut
 from termsift_tasks.identification.estimate import Estimate
-from termsift_tasks.identification.model import Equation, Model
+from termsift_tasks.models.committee import Committee, HeldOut
+from termsift_tasks.models.model import Equation, Model
 from termsift_tasks.recording import Recording
 from termsift_tasks.simulation import ran_away
 from termsift_tasks.term_set import TermSet

@@ -10,7 +10,7 @@ from termsift.modelling.narx.model import NarxModel
 from termsift.tables.arrays import as_floats, refuse_values
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.identification.online import Predictor
+from termsift_tasks.models.online import Predictor
 
 
 class Online:

@@ -17,12 +17,12 @@ from termsift.modelling.training_ranges import Ranges
 from termsift.settings import build_method
 from termsift_tasks.arrays import Floats
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.identification.committee import Committee
 from termsift_tasks.identification.estimate import Estimate
-from termsift_tasks.identification.judging import FEWEST_ROWS
-from termsift_tasks.identification.model import Equation, Model
+from termsift_tasks.identification.judging.verdict import FEWEST_ROWS
 from termsift_tasks.identification.refitting import refit
 from termsift_tasks.identification.uncertainty import covariance
+from termsift_tasks.models.committee import Committee
+from termsift_tasks.models.model import Equation, Model
 from termsift_tasks.recording import Layout, Recording
 from termsift_tasks.rivals.methods import method_named
 from termsift_tasks.search.method import Method

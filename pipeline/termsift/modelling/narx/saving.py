@@ -17,9 +17,9 @@ from termsift.tables.sample_time import SECONDS, SampleTime
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.family import Lag
 from termsift_tasks.errors import TermsiftError, located
-from termsift_tasks.identification.committee import Committee, HeldOut, Member, Panel
-from termsift_tasks.identification.kalman import DEEPEST
-from termsift_tasks.identification.model import Equation, Model, Noise
+from termsift_tasks.models.committee import Committee, HeldOut, Member, Panel
+from termsift_tasks.models.kalman import DEEPEST
+from termsift_tasks.models.model import Equation, Model, Noise
 from termsift_tasks.ranges import CountOrZero, Positive, PositiveOrZero
 from termsift_tasks.terms import RADIAL, TIME, Factor, Function, term_name
 

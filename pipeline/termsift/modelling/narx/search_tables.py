@@ -9,7 +9,7 @@ from termsift.settings import build_method
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.catalogue import plain_catalogue
 from termsift_tasks.identification.estimate import Estimate
-from termsift_tasks.identification.free_runs import free_run_errors
+from termsift_tasks.identification.judging.free_runs import free_run_errors
 from termsift_tasks.identification.procedure import Procedure
 from termsift_tasks.search.rules import reported_score
 
@@ -18,7 +18,7 @@ def finalists(training: NarxTraining, output: int) -> pd.DataFrame | None:
     """The chosen model or the leading member, and those that it was chosen over."""
     if not training.is_judged:
         return None
-    models = [training.estimates[output], *training.estimates[output].rivals]
+    models = [training.estimates[output], *training.estimates[output].beaten]
     with np.errstate(all="ignore"):
         runs = [np.square(free_run_errors(m.task, [m.subset])).mean() for m in models]
     return pd.DataFrame(

@@ -18,7 +18,7 @@ from termsift_tasks.candidates.listed import Listed
 from termsift_tasks.candidates.polynomial import Polynomial
 from termsift_tasks.errors import TermsiftError, unknown
 from termsift_tasks.identification.procedure import Procedure
-from termsift_tasks.identification.structure import procedure_for
+from termsift_tasks.identification.structure.choice import procedure_for
 from termsift_tasks.recording import Layout
 from termsift_tasks.terms import NOISE
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from termsift.modelling.narx.training import NarxTraining
 from termsift_tasks.arrays import Flags
 from termsift_tasks.candidates.automatic import Automatic
-from termsift_tasks.identification.structure import procedure_for
+from termsift_tasks.identification.structure.choice import procedure_for
 from termsift_tasks.replication.batches import run_replications
 from termsift_tasks.replication.experiment import Experiment
 from termsift_tasks.sources.measured import USUAL_SUBSAMPLE, Measured

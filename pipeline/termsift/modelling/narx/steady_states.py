@@ -9,8 +9,8 @@ from termsift.modelling.control.operating_points import as_asked, one_point, rea
 from termsift.modelling.narx.model import NarxModel
 from termsift.modelling.remarks import DivergenceWarning, ExtrapolationWarning
 from termsift_tasks.arrays import Floats
-from termsift_tasks.identification.model import Model
-from termsift_tasks.identification.state_space import StateMap
+from termsift_tasks.models.model import Model
+from termsift_tasks.models.state_space import StateMap
 
 
 def state_map(model: NarxModel, core: Model | None = None) -> StateMap:

@@ -1,5 +1,6 @@
 """The record of a fit: the training data, the search, and the model that follows from them."""
 
+import os
 import sys
 import time
 from collections.abc import Iterable, Mapping
@@ -21,13 +22,14 @@ from termsift.tables.signals import Signals
 from termsift_tasks.arrays import Floats, Ints
 from termsift_tasks.candidates.polynomial import Columns
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.identification.committee import HeldOut
 from termsift_tasks.identification.estimate import Estimate
-from termsift_tasks.identification.judging import held_out_errors
-from termsift_tasks.identification.structure import Progress
+from termsift_tasks.identification.judging.verdict import held_out_errors
+from termsift_tasks.identification.structure.choice import Progress
 from termsift_tasks.identification.uncertainty import covariance
+from termsift_tasks.models.committee import HeldOut
 from termsift_tasks.recording import Layout, Recording
 from termsift_tasks.rivals.rival import Rival
+from termsift_tasks.threads import using_cores
 
 SELDOM_MEASURED = ' If the output is seldom measured, fit it with noise = "auto".'
 
@@ -68,7 +70,8 @@ class NarxTraining:
             groups=signals.groups,
             has_clock=signals.has_clock,
         )
-        self.identified = identify_one(self.procedure, batch, progress)
+        with using_cores(_spare_cores()):
+            self.identified = identify_one(self.procedure, batch, progress)
         self.estimates = self.identified.estimates(0)
         self.terms = [estimate.names for estimate in self.estimates]
 
@@ -188,6 +191,12 @@ def without_outliers(values: Floats, estimates: Iterable[Estimate]) -> Floats:
     for estimate in estimates:
         cleaned[np.isnan(estimate.task.recording.values)] = np.nan
     return cleaned
+
+
+def _spare_cores() -> int:
+    """The cores of this process, or as few as OMP_NUM_THREADS says, which joblib's workers set."""
+    cores, limit = os.process_cpu_count() or 1, os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(limit)) if limit.isdecimal() else cores
 
 
 def slow_progress() -> Progress:

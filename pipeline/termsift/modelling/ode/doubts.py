@@ -11,8 +11,8 @@ from termsift.tables.messages import listed
 from termsift_tasks.arrays import Floats
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.flow import runs_of
-from termsift_tasks.identification.flow_fitter import squared_rates
-from termsift_tasks.identification.flow_search import FoundFlow
+from termsift_tasks.identification.ode.fitter import squared_rates
+from termsift_tasks.identification.ode.search import FoundFlow
 
 # These are shares of a signal's standard deviation.
 # Its change between samples, as with 10 samples in a period, or with 5 where the fit is clear.

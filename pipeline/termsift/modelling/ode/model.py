@@ -35,9 +35,9 @@ from termsift_tasks.flow import (
     runs_of,
     state_names,
 )
-from termsift_tasks.identification.collocation import HIDDEN
-from termsift_tasks.identification.flow_fitter import Path as HiddenPath
-from termsift_tasks.identification.flow_start import grid_of, hidden_path
+from termsift_tasks.identification.ode.collocation import HIDDEN
+from termsift_tasks.identification.ode.fitter import Path as HiddenPath
+from termsift_tasks.identification.ode.start import grid_of, hidden_path
 from termsift_tasks.ranges import Positive, PositiveOrZero
 from termsift_tasks.terms import Factor, Function, Sum
 

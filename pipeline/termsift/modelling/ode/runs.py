@@ -10,8 +10,8 @@ from termsift.modelling.ode.model import OdeModel
 from termsift.modelling.uncertainty import USUAL_LEVEL
 from termsift.tables.signals import Signals
 from termsift_tasks.arrays import Floats
-from termsift_tasks.identification.collocation import HIDDEN
-from termsift_tasks.identification.flow_start import grid_of, spikes
+from termsift_tasks.identification.ode.collocation import HIDDEN
+from termsift_tasks.identification.ode.start import grid_of, spikes
 
 
 class OdeRuns:

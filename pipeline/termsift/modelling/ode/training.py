@@ -20,8 +20,8 @@ from termsift.tables.signals import Signals
 from termsift_tasks.arrays import Floats
 from termsift_tasks.candidates.rates import FEWEST_SAMPLES, Rates
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.identification.flow_procedure import FlowProcedure
-from termsift_tasks.identification.flow_start import grid_of
+from termsift_tasks.identification.ode.procedure import FlowProcedure
+from termsift_tasks.identification.ode.start import grid_of
 from termsift_tasks.recording import Layout
 from termsift_tasks.search.algorithms import algorithm_named
 

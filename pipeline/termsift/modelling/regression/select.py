@@ -20,7 +20,7 @@ from termsift.tables.arrays import (
 )
 from termsift_tasks.algebra.problems import table_problem
 from termsift_tasks.arrays import Floats
-from termsift_tasks.candidates.automatic import KEYS
+from termsift_tasks.candidates.automatic import POLYNOMIAL_KEYS
 from termsift_tasks.candidates.family import Batch
 from termsift_tasks.catalogue import plain_catalogue
 from termsift_tasks.errors import TermsiftError
@@ -138,6 +138,6 @@ def _procedure(
     catalogue = plain_catalogue(labels, rows)
     if unswitched:
         catalogue = replace(catalogue, degrees=(0, *(1 if n in unswitched else 2 for n in labels)))
-    for key in options.keys() & KEYS:
+    for key in options.keys() & POLYNOMIAL_KEYS:
         raise TermsiftError(f"{key} is not a setting of select, which takes X as it is. Use NARX.")
     return Procedure(catalogue, build_method(algorithm, options))

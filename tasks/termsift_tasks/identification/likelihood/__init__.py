@@ -1,0 +1,1 @@
+"""The one likelihood, under which terms are fitted whatever the noise."""

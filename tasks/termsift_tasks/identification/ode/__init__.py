@@ -1,0 +1,1 @@
+"""Differential equations, fitted to a hidden path through the measurements."""

@@ -1,0 +1,1 @@
+"""The lags, dead times and degree, where the user gave none."""
