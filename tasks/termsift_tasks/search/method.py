@@ -113,7 +113,7 @@ class Method(Tuning, NoiseAndJudging, CandidateChanges, Constraints, ABC):
     def revision(self) -> int:
         """Raised with any change that alters its stored numbers."""
         is_staged = self.noise != "white" or self.choose_by == "simulation"
-        return self.search_revision() + 2 * is_staged
+        return self.search_revision() + 3 * is_staged
 
     def search_revision(self) -> int:
         """Return the revision of the search alone, without the stages that follow it."""

@@ -241,7 +241,8 @@ class _Search:
 
     def _contenders(self) -> list[Fitter]:
         """Once some noise beats white noise, those far behind it compare no more starts."""
-        if not (self.trials and self.task.inputs_read and self.best.score < self.to_beat < np.inf):
+        is_driven = self.task.feeds_back() and self.task.inputs_read
+        if not (is_driven and self.trials and self.best.score < self.to_beat < np.inf):
             return self.fitters
         best = self.best
         near = {trial.fitter for trial in self.trials if trial.score < best.score + HOPELESS}
