@@ -12,8 +12,8 @@ from termsift import NARX
 from termsift.modelling.narx.training import NarxTraining
 from termsift.tables.signals import as_signals
 from termsift_tasks.identification.estimate import Subset
-from termsift_tasks.identification.likelihood import descent as likelihood
 from termsift_tasks.identification.likelihood.fitter import LINEARIZE, Fitter
+from termsift_tasks.identification.likelihood.sensitivities import linearized_table
 from termsift_tasks.identification.likelihood.whitening import NO_COLOUR
 from termsift_tasks.terms import term_name
 
@@ -164,7 +164,7 @@ def test_the_sensitivities_of_a_free_run_are_finite_differences(family):
         return respond(dict(zip(names, coefficients, strict=True)), u, None, y, range(2, 120))[2:]
 
     np.testing.assert_allclose(fit.errors, y[2:] - run(at), atol=1e-10)
-    table = likelihood.linearized_table(fitter.data, fit, size, listed, 0 * listed, at)[0]
+    table = linearized_table(fitter.data, fit, size, listed, 0 * listed, at)[0]
     slopes = [(run(at + h) - run(at - h)) / 2e-6 for h in 1e-6 * np.eye(len(at))]
     np.testing.assert_allclose(table[:, :118], slopes, atol=1e-6, rtol=1e-6)
 

@@ -73,7 +73,7 @@ def test_python_control_runs_and_linearizes_it_alike(case):
     np.testing.assert_allclose(gains, wanted[abs(wanted) > 1e-12], 1e-3, 1e-6)
     moves = np.random.default_rng(0).uniform(-1, 1, (40, len(point)))
     found = control.input_output_response(system, np.arange(40), moves.T, state, squeeze=False)
-    wanted = run(narx, np.vstack([np.tile(point, (1500, 1)), moves]))[1500:]
+    wanted = run(narx, np.vstack([np.tile(point, (6000, 1)), moves]))[6000:]
     np.testing.assert_allclose(found.outputs.T, wanted, atol=1e-8)
 
 
