@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -77,13 +78,15 @@ class Recording:
     @cached_property
     def first_rows(self) -> Ints:
         """The row at which each stretch begins."""
+        if self._rows is None:
+            return np.zeros(min(self.rows, 1), np.int64)
         return np.flatnonzero(np.diff(self.samples, prepend=-2) > 1)
 
     @cached_property
     def stretches(self) -> list[slice]:
         """The unbroken runs of rows, each with the samples before it that supply its lags."""
-        runs = np.split(self.samples, self.first_rows[1:])
-        return [slice(run[0] - self.history, run[-1] + 1) for run in runs if len(run)]
+        rows, samples = pairwise([*self.first_rows.tolist(), self.rows]), self.samples
+        return [slice(samples[first] - self.history, samples[end - 1] + 1) for first, end in rows]
 
     def unbroken_rows(self, inputs: Sequence[int]) -> Ints:
         """All the rows of the lagged table that miss none of these signals, and span no break."""

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -141,6 +141,12 @@ class TermSet:
         shapes = _term_values(at_zero.arrays, time[None, None], 0).reshape(1, -1)
         offsets[self._is_time] = values.shape[1] + shape * len(time) + borders.max() - borders
         return np.hstack([values, shapes.repeat(len(values), axis=0)])
+
+
+@lru_cache(maxsize=256)
+def equation_terms(terms: tuple[Term, ...], history: int) -> TermSet:
+    """Return the set for an equation, which is run many times. An empty one gets the constant."""
+    return TermSet(terms or [()], history)
 
 
 @inner_kernel

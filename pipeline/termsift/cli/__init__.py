@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -68,6 +70,7 @@ def _options(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or each command would end by searching its libraries for garbage
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not be in the locale's alphabet
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on its own cache

@@ -16,7 +16,7 @@ from termsift_tasks.jit import inner_kernel, kernel
 from termsift_tasks.models.model import Equation, Model, Noise
 from termsift_tasks.recording import Recording
 from termsift_tasks.simulation import simulate
-from termsift_tasks.term_set import TermArrays, TermSet, write_term
+from termsift_tasks.term_set import TermArrays, TermSet, equation_terms, write_term
 
 CAUTION = 0.1  # the share by which a member's error is taken to grow with each unit of leverage
 MEMORY = 50  # samples, over which the leverage and the errors are averaged
@@ -103,7 +103,7 @@ class Committee(Model):
         expected = panel.errors_ahead(steps)
         weights = weights_by(recent_errors(predicted, recording.target(output), expected, steps))
         for weight, member in zip(weights, panel.members, strict=True):
-            terms = TermSet(member.equation.terms or [()], history)
+            terms = equation_terms(member.equation.terms, history)
             runs = (
                 (recording.held[:, part], recording.start + part.start)
                 for part in recording.stretches
@@ -129,7 +129,7 @@ def vote_in_free_run(panel: Panel, recording: Recording, output: int) -> Vote:
     runs, says = np.empty((2, len(members), recording.rows))
     starts = Noise(start_map=panel.start_map)
     for row, member in enumerate(members):
-        terms, first = TermSet(member.equation.terms or [()], history), 0
+        terms, first = equation_terms(member.equation.terms, history), 0
         coefficients = np.resize(member.equation.coefficients, (1, len(terms.terms)))
         for part in recording.stretches:
             values, time = recording.held[None, :, part].copy(), recording.start + part.start

@@ -18,7 +18,7 @@ from termsift_tasks.models.forecasting import (
 from termsift_tasks.models.kalman import DEEPEST, Equations, Measurements, new_filter
 from termsift_tasks.recording import Recording
 from termsift_tasks.simulation import free_run, linear_filter, simulate
-from termsift_tasks.term_set import TermSet
+from termsift_tasks.term_set import TermSet, equation_terms
 from termsift_tasks.terms import TIME, Factor, Term
 
 NOISE_MODELS = ("white", "coloured", "sensor", "coloured_sensor", "both", "coloured_both")
@@ -110,7 +110,6 @@ class Model:
         self.equations, self.outputs = tuple(equations), len(equations)
         self.read([term for equation in equations for term in equation.terms])
         self.has_sensor_noise = any(equation.noise.sensor_share for equation in equations)
-        self._term_sets: dict[int, TermSet] = {}
 
     @staticmethod
     def of_one(equation: Equation, output: int, outputs: int) -> Model:
@@ -123,9 +122,7 @@ class Model:
         """Return the model with a change in the coefficients of one equation."""
         equations, old = list(self.equations), self.equations[output]
         equations[output] = old._replace(coefficients=old.coefficients + change)
-        moved = Model(equations, self.estimates_starts)
-        moved._term_sets = self._term_sets
-        return moved
+        return Model(equations, self.estimates_starts)
 
     def read(self, terms: Sequence[Term]) -> None:
         """Note which lagged signals it needs."""
@@ -319,10 +316,8 @@ class Model:
         return slopes
 
     def term_set(self, history: int) -> TermSet:
-        if history not in self._term_sets:
-            terms = [term for equation in self.equations for term in equation.terms]
-            self._term_sets[history] = TermSet(terms or [()], history)
-        return self._term_sets[history]
+        terms = tuple(term for equation in self.equations for term in equation.terms)
+        return equation_terms(terms, history)
 
     @cached_property
     def coefficients(self) -> Floats:

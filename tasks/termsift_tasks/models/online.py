@@ -16,7 +16,7 @@ from termsift_tasks.models.committee import (
 from termsift_tasks.models.forecasting import Forecaster, forecast_newest, forecast_rest
 from termsift_tasks.models.model import Model
 from termsift_tasks.recording import Recording, held
-from termsift_tasks.term_set import TermSet
+from termsift_tasks.term_set import equation_terms
 from termsift_tasks.terms import TIME
 
 NO_RUN = -1  # in place of the age of a run
@@ -109,7 +109,7 @@ class _Panel:
     def __init__(self, panel: Panel, filters: list[_Filter], output: int) -> None:
         self.panel, self.filters, self.output = panel, filters, output
         history = filters[0].history
-        self.terms = [TermSet(member.equation.terms or [()], history) for member in panel.members]
+        self.terms = [equation_terms(member.equation.terms, history) for member in panel.members]
         self.errors, self.leverages = panel.errors_ahead(1), np.ones(len(filters))
 
     def step(self, sample: Floats, age: int, known: Floats) -> Floats:

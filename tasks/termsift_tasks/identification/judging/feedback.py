@@ -41,7 +41,7 @@ def find_controllers(values: Floats, outputs: int) -> list[Controller]:
         if len(samples) >= FEWEST_ROWS:
             centred = pair - pair[:, samples].mean(axis=1, keepdims=True)
             centred /= abs(centred[:, samples]).max(axis=1, keepdims=True).clip(1e-300)
-            y, u = centred[:, samples - np.arange(PLANT_LAGS + 1)[:, None]]
+            y, u = centred.take(samples - np.arange(PLANT_LAGS + 1)[:, None], axis=1)
             if _may_follow(y, u) and (traits := _traits(y, u)):
                 found.append(Controller(signal, output, *traits))
     return found

@@ -21,7 +21,7 @@ from termsift_tasks.identification.stages.offsets import size_without_offsets
 from termsift_tasks.models.committee import HeldOut, Panel, leverages
 from termsift_tasks.models.model import Model
 from termsift_tasks.recording import Recording
-from termsift_tasks.term_set import TermSet
+from termsift_tasks.term_set import equation_terms
 from termsift_tasks.terms import TIME
 
 ADEQUATE = 1e-3  # the chance that a true model fails the tests
@@ -220,7 +220,7 @@ def _holds_elsewhere(model: Model, winners: list[Estimate], swing: float) -> boo
     values = other_inputs(task.recording, task.outputs, task.inputs_read, swing)
     values[: task.outputs, history:] = model.predict(Recording(values, history), None)
     for winner, equation in zip(winners, model.equations, strict=True):
-        terms = TermSet(equation.terms or [()], history)
+        terms = equation_terms(equation.terms, history)
         if not leverages(terms, spread_of(winner), values).mean() <= TRIED:
             return False
     return True
