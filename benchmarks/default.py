@@ -18,7 +18,7 @@ from benchmarks.recovery import KINDS, noise_study
 from termsift.study.study import load_study
 from termsift_tasks.streams import Streams
 
-RECORDINGS, REPLICATIONS = 10, 2000  # of each system
+RECORDINGS, REPLICATIONS = 20, 2000  # of each system
 STUDIED = ("samad", "S2", "S4")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import termsift
-from benchmarks.harness import reference_file, within
+from benchmarks.harness import faster, reference_file, within
 from benchmarks.narx import fit_fastcan, fit_sysidentpy
 
 DEGREE = 2
@@ -58,7 +58,6 @@ def measure():
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         yield from given_lags()
         yield from chosen_lags()
-        yield from times()
         yield from official_splits()
         yield from several_outputs()
 
@@ -94,10 +93,19 @@ def cases():
 
 
 def chosen_lags():
-    """`NARX()` against the lowest of three peers' errors and the test output's sd."""
-    scores, coverages, infinite = [], [], 0
+    """`NARX()` against the lowest of three peers' errors and the test output's sd.
+
+    Its time, on all cores, is set against one fit of fastcan to the free run, with as many terms as
+    FROLS takes.
+    """
+    scores, coverages, seconds, infinite = [], [], [], 0
     for case, train, (u, y) in cases():
-        model = termsift.NARX().fit(*train)
+        if not seconds:
+            termsift.NARX().fit(*train)  # loads the kernels
+        model, ours = timed(termsift.NARX().fit, *train)
+        lags, degree = case.peer_lags, case.peer_degree
+        terms = len(fit_sysidentpy(*train, lags, lags, degree, info_criteria="bic").theta)
+        seconds.append((ours, timed(fit_free_run, *train, lags, degree, terms)[1]))
         low, high = (end[model.max_lag_ :] for end in model.simulate_band(u, y))
         infinite += not np.isfinite([low, high]).all()
         coverages.append(np.mean((low <= y[model.max_lag_ :]) & (y[model.max_lag_ :] <= high)))
@@ -112,20 +120,8 @@ def chosen_lags():
     yield within(
         f"those that cover under {LOW_COVERAGE:.0%}", narrow, "all", len(scores), 1 / 7, str
     )
-
-
-def times():
-    """`NARX()` against one fit of fastcan to the free run, with as many terms as FROLS takes."""
-    seconds = []
-    for case, train, _ in cases():
-        if not seconds:
-            termsift.NARX().fit(*train)  # loads the kernels
-        lags, degree = case.peer_lags, case.peer_degree
-        terms = len(fit_sysidentpy(*train, lags, lags, degree, info_criteria="bic").theta)
-        ours = timed(termsift.NARX().fit, *train)[1]
-        seconds.append((ours, timed(fit_free_run, *train, lags, degree, terms)[1]))
     ours, theirs = map(geometric_mean, zip(*seconds, strict=True))
-    yield within("geometric mean of the times", ours, "fastcan's free-run fit", theirs, 1)
+    yield faster("`NARX()` on all cores, geometric mean", ours, "fastcan's free-run fit", theirs, 2)
 
 
 def official_splits():

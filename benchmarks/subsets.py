@@ -67,8 +67,9 @@ def exchange_against_ga():
     results = termsift.run(study, replications=200, seed=1, workers=1)
     score = results.score.mean("replication").to_series()
     seconds = results.seconds.median("replication").to_series()
-    work = f"exchange, 100 sunspot RBFs, mean MDL {score.ga - score.exchange:.0f} lower"
-    same_answer(score.exchange <= score.ga - 20, work)
+    lead = score.ga - score.exchange
+    work = f"exchange without its noise models, 100 sunspot RBFs, MDL {lead:.0f} lower"
+    same_answer(lead >= 20, work)
     return faster(work, seconds.exchange, "termsift's GA", seconds.ga, 1)
 
 

@@ -102,3 +102,15 @@ def test_sensor_noise_can_be_named_though_the_winner_of_least_squares_cannot_be_
     u, y = noisy("sensor", 0, RIG | {"y[t-1]*u[t-1]": 0.3})
     y[100] = -999
     assert NARX(4, 4, 3, noise="sensor", choose_by="criterion").fit(u, y).noise_.name == "sensor"
+
+
+@pytest.mark.filterwarnings("ignore:These were set aside")
+def test_a_plant_whose_terms_have_delayed_copies_is_searched_thoroughly():
+    """Other dynamics fit it nearly as well. A quick search finds its terms in about half."""
+    truth = {"y[t-1]": 0.6, "u[t-1]": 1, "u[t-1]^2": 0.5, "u[t-2]": -0.3, "u[t-2]^2": -0.15}
+    found = 0
+    for seed in range(40):
+        u, e = np.random.default_rng(seed).normal(size=(2, 500))
+        y = respond(truth, u)
+        found += set(NARX(4, 4, 3).fit(u, y + 0.08 * y.std() * e).terms_) == set(truth)
+    assert found >= 30

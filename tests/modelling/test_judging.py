@@ -96,3 +96,15 @@ def test_a_fit_says_when_its_only_model_diverges():
     with pytest.warns(DivergenceWarning):
         narx = NARX(1, degree=2, n_terms=1, noise="white", options=only_squares).fit(None, y[::-1])
     assert "diverges on the training data" in narx.choice_
+
+
+@pytest.mark.filterwarnings("error::termsift.PoorFitWarning", "ignore:These were set aside")
+@pytest.mark.parametrize("sample", [1, 2])
+def test_a_glitch_before_the_first_fitted_row_does_not_shift_the_training_run(sample):
+    u, e = np.random.default_rng(0).normal(size=(2, 400))
+    y = lfilter([0, 1], [1, -0.6], u) + 0.1 * e
+    y[sample] += 8
+    narx = NARX(4, 4, 2).fit(u, y)
+    assert narx.terms_ == ["y[t-1]", "u[t-1]"]
+    training = narx._training.recording
+    assert narx._model.rmse(training, narx._model.predict(training, None)) < 0.12

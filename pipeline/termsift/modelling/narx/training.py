@@ -145,7 +145,11 @@ class NarxTraining:
     def recording(self) -> Recording:
         """The rows that the model can predict, but for those without a weight."""
         history = max(estimate.task.recording.history for estimate in self.estimates)
-        recording = self.model.recording(self.cleaned, 0, history, self.breaks)
+        values, core = self.cleaned.copy(), self.model.core
+        if core.has_sensor_noise and core.output_lag:
+            # These were not fitted, and a glitch among them would pass for a shift in level.
+            values[: core.outputs, : max(history - core.output_lag, 0)] = np.nan
+        recording = self.model.recording(values, 0, history, self.breaks)
         samples, weights = recording.samples, self.estimates[0].task.weights
         if weights is not None:
             samples = samples[weights[samples] > 0]
