@@ -42,6 +42,7 @@ from termsift_tasks.terms import Factor, Sum, term_name
 
 EXACT_FIT = 1e-20  # the RSS, as a share of the output's squares
 PILOT_TERMS = 5
+SHORT = 15  # the most terms of an equation that could be a plant's true one
 
 
 class Subset(NamedTuple):

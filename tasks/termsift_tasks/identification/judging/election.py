@@ -9,7 +9,7 @@ import numpy as np
 from termsift_tasks.algebra.least_squares import inverse_factor
 from termsift_tasks.algebra.problems import stored_columns
 from termsift_tasks.arrays import Floats
-from termsift_tasks.identification.estimate import Estimate, OutputTask, Subset
+from termsift_tasks.identification.estimate import SHORT, Estimate, OutputTask, Subset
 from termsift_tasks.identification.judging.finalists import (
     Finalist,
     Fold,
@@ -42,7 +42,6 @@ from termsift_tasks.terms import Term
 from termsift_tasks.threads import side_by_side
 
 SEATS = 5  # for each fold, besides its best linear model
-SHORT = 15  # terms
 
 
 class Ladder(NamedTuple):

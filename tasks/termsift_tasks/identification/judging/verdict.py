@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from termsift_tasks.identification.estimate import Estimate, OutputTask
-from termsift_tasks.identification.judging.election import SHORT, Election, Ladder, spread_of
+from termsift_tasks.identification.estimate import SHORT, Estimate, OutputTask
+from termsift_tasks.identification.judging.election import Election, Ladder, spread_of
 from termsift_tasks.identification.judging.feedback import find_controllers
 from termsift_tasks.identification.judging.finalists import fit_free_run
 from termsift_tasks.identification.judging.free_runs import SWING, other_inputs, reversals

@@ -11,7 +11,7 @@ from termsift_tasks.algebra.limits import solve_within_limits
 from termsift_tasks.algebra.problems import Problems, window_problems
 from termsift_tasks.algebra.qr import SMALLEST_RSS
 from termsift_tasks.arrays import Floats, Ints
-from termsift_tasks.identification.estimate import Estimate, OutputTask, Subset
+from termsift_tasks.identification.estimate import SHORT, Estimate, OutputTask, Subset
 from termsift_tasks.identification.likelihood.descent import IterationLimits, descend
 from termsift_tasks.identification.likelihood.linearized_fit import (
     LinearizedFit,
@@ -275,7 +275,8 @@ class Fitter:
             return
         listed, problems, rules, rss = table
         # Delayed copies of a term may stand in for other dynamics, which lie many moves away.
-        narrow = task._replace(problems=problems, rules=rules, roots=None, is_quick=not deflated)
+        is_thorough = bool(deflated) and len(origin.chosen) <= SHORT
+        narrow = task._replace(problems=problems, rules=rules, roots=None, is_quick=not is_thorough)
         found = narrow.search()
         subsets = [found.chosen, *found.met("runners_up")[:RUNNERS_UP]]
         # Where the gain lasts it depends on the terms, and a smaller model may do better than

@@ -12,7 +12,7 @@ import numpy as np
 
 from termsift_tasks.arrays import Ints
 from termsift_tasks.errors import TermsiftError
-from termsift_tasks.identification.estimate import Estimate, OutputTask, Subset
+from termsift_tasks.identification.estimate import SHORT, Estimate, OutputTask, Subset
 from termsift_tasks.identification.likelihood.fitter import (
     FINAL_ITERATIONS,
     HOPELESS,
@@ -28,7 +28,6 @@ from termsift_tasks.models.model import NOISE_MODELS
 from termsift_tasks.term_set import TermSet
 
 LARGEST_SMALL_START = 6  # terms
-LARGEST_JOINT = 15  # terms of an output
 FIRST_ITERATIONS = 4
 FEWEST_ROWS = 20  # to tell one noise model from another
 # These are in the criterion's units.
@@ -66,9 +65,7 @@ def search_together(apart: list[Estimate]) -> list[Estimate]:
     """
     tasks, is_auto = [estimate.task for estimate in apart], apart[0].task.method.noise == "auto"
     fitters = [fitter for fitter in _fitters(tasks) if fitter.place != "inside"]
-    if not fitters or any(
-        estimate.is_exact or len(estimate.chosen) > LARGEST_JOINT for estimate in apart
-    ):
+    if not fitters or any(estimate.is_exact or len(estimate.chosen) > SHORT for estimate in apart):
         return apart
     to_beat = sum(estimate.score for estimate in apart) if is_auto else np.inf
     variances, trials = np.array([estimate.sized_noise().sd ** 2 for estimate in apart]), []

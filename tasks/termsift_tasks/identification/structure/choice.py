@@ -26,8 +26,8 @@ from termsift_tasks.candidates.polynomial import Polynomial
 from termsift_tasks.candidates.rates import Rates
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.errors import TermsiftError, unknown
-from termsift_tasks.identification.estimate import Estimate, OutputTask
-from termsift_tasks.identification.judging.election import SHORT, Ladder
+from termsift_tasks.identification.estimate import SHORT, Estimate, OutputTask
+from termsift_tasks.identification.judging.election import Ladder
 from termsift_tasks.identification.judging.feedback import find_controllers
 from termsift_tasks.identification.judging.verdict import (
     is_short_and_white,
@@ -219,10 +219,12 @@ class _Choice:
         ladder = self._usable(self.data, self.family.ladder(self.layout, firsts))
         family, estimates = self._explaining(usual, ladder, screened)
         is_probe = self.data.count > PROBED_ROWS
-        if is_probe and (not self.judges or is_singled_out(estimates) or not firsts):
-            estimates, is_probe = self._refined(family), False
         if not self.judges:
-            return estimates
+            return self._refined(family) if is_probe else estimates
+        if is_probe and not firsts:
+            estimates, is_probe = self._refined(family), False
+        elif is_probe and is_singled_out(estimates):
+            estimates, is_probe = self._confirmed(family, estimates), False
         if is_probe:
             estimates = [self._on_all_rows(family, estimate) for estimate in estimates]
         near = [
@@ -280,7 +282,8 @@ class _Choice:
             return family, estimates
         rungs = [*ladder, *self._with_lags(usual, screened)]
         for _ in range(2):
-            gains = [max(self._gain(estimate, rung) for estimate in estimates) for rung in rungs]
+            centres = large_centres(estimates[0].task)
+            gains = [max(self._gain(e, rung, centres) for e in estimates) for rung in rungs]
             if max(gains, default=0) <= 0:
                 break
             # Larger sets hold the same terms, and pay more for them.
@@ -291,7 +294,7 @@ class _Choice:
             family, estimates = rung, others
         return family, estimates
 
-    def _gain(self, estimate: Estimate, family: Polynomial) -> float:
+    def _gain(self, estimate: Estimate, family: Polynomial, centres: Floats) -> float:
         """What the criterion would gain by explaining a model's errors with these candidates."""
         if family.terms(self.layout).terms is estimate.task.catalogue.products or estimate.is_exact:
             return 0.0
@@ -301,7 +304,7 @@ class _Choice:
         )
         if is_kept.sum() < 2:
             return 0.0
-        centred = recording.with_values(recording.values - large_centres(estimate.task)[:, None])
+        centred = recording.with_values(recording.values - centres[:, None])
         problems = centred.with_samples(recording.samples[is_kept], history).problems(
             family.terms(self.layout)
         )
@@ -314,6 +317,13 @@ class _Choice:
     def _refined(self, family: Polynomial, most_rows: int | None = None) -> list[Estimate]:
         procedure, batch = self.data.regression(family, self.method, most_rows)
         return procedure.refine(procedure.search(batch).first_estimates(0))
+
+    def _confirmed(self, family: Polynomial, probed: list[Estimate]) -> list[Estimate]:
+        """Search again on all the rows. A model that grows far longer would not stand anyway."""
+        procedure, batch = self.data.regression(family, self.method)
+        largest = 2 * max(SHORT, *(len(estimate.chosen) for estimate in probed))
+        tasks = (procedure.task(batch, 0, output) for output in range(self.outputs))
+        return procedure.refine([task.at_most(largest).search() for task in tasks])
 
     def _on_all_rows(self, family: Polynomial, probed: Estimate) -> Estimate:
         """The same terms and kind of noise, beside the outliers that a quick search finds."""
