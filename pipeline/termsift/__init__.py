@@ -40,7 +40,7 @@ lazy from termsift.upkeep.status import status
 lazy from termsift.upkeep.verify import verify
 lazy from termsift_tasks.errors import TermsiftError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "NARX",
     "ODE",
