@@ -33,17 +33,21 @@ def test_the_current_format_has_an_archive():
     assert f"format-{current}" in [archive.stem for archive in ARCHIVES]
 
 
+def assert_every_value_is_read(store):
+    results = termsift.open_results(store)
+    expected = json.loads(store.with_suffix(".json").read_text("utf-8"))
+    plain = xr.open_zarr(store, consolidated=False, chunks=None)
+    for variable, values in expected.items():
+        own = results["selector" if variable == "method" else variable]
+        assert "method" not in own.dims
+        np.testing.assert_equal(own.values.tolist(), values)
+        np.testing.assert_equal(plain[variable].values.tolist(), values)
+    assert termsift.verify(store) == []
+
+
 def test_every_value_is_read(folder):
     for name in ("simulated", "measured"):
-        results = termsift.open_results(folder / f"{name}.zarr")
-        expected = json.loads((folder / f"{name}.json").read_text("utf-8"))
-        plain = xr.open_zarr(folder / f"{name}.zarr", consolidated=False, chunks=None)
-        for variable, values in expected.items():
-            own = results["selector" if variable == "method" else variable]
-            assert "method" not in own.dims
-            np.testing.assert_equal(own.values.tolist(), values)
-            np.testing.assert_equal(plain[variable].values.tolist(), values)
-        assert termsift.verify(folder / f"{name}.zarr") == []
+        assert_every_value_is_read(folder / f"{name}.zarr")
 
 
 def test_it_is_analysed_and_replayed(folder):
@@ -146,3 +150,29 @@ def test_it_is_archived_and_reproduced(folder):
     for name in ("simulated", "measured"):
         termsift.archive(folder / f"{name}.zarr", folder / f"{name}.zip")
         assert termsift.reproduce(folder / f"{name}.zip", sample=None).verdict != "different"
+
+
+@pytest.fixture
+def third_release(tmp_path):
+    """Made by 0.3.0: differential equations, and a design with drawn truths and a cell left out."""
+    shutil.unpack_archive(ARCHIVES[0].with_name("ode-and-design-format-2.zip"), tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("name", "rates"), [("ode", [2 / 3, 0]), ("design", [5 / 6, 1, 0.5, 1, 0.5, 1])]
+)
+def test_a_store_of_the_third_release_is_read_and_analysed(third_release, name, rates):
+    store = third_release / f"{name}.zarr"
+    assert_every_value_is_read(store)
+    recovered = termsift.summary(store).measures.xs("recovered", level="measure")
+    np.testing.assert_allclose(recovered["mean"], rates)
+
+
+def test_a_store_with_drawn_truths_grows(third_release):
+    store, study = third_release / "design.zarr", third_release / "design.toml"
+    old = termsift.open_results(store).load()
+    grown = termsift.run(study, store, replications=8)
+    xr.testing.assert_equal(grown[list(old.data_vars)].sel(replication=old.replication), old)
+    assert grown.sizes["replication"] == 8
+    assert termsift.status(store).missing == 0

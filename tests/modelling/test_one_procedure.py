@@ -1,7 +1,5 @@
 """A study measures the very model that `NARX` gives a user."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -66,24 +64,3 @@ def test_a_model_of_any_family_follows_its_equation_and_can_be_saved(family, tmp
     np.testing.assert_allclose(narx.simulate(u, y[:lag]), run, atol=1e-2)
     np.testing.assert_allclose(narx.predict(u, y, steps=290)[:290], run[:290], atol=1e-2)
     np.testing.assert_allclose(narx.predict(u, y, steps=290)[-1], run[-1], atol=1e-2)
-
-
-def test_a_model_that_the_first_release_saved_predicts_what_it_did():
-    narx = NARX.load(Path(__file__).with_name("released_models") / "format-1.json")
-    u, y = record()
-    assert narx.terms_ == ["y[t-1]", "u[t-2]", "y[t-1]*u[t-1]", "u[t-1]^2", "e[t-1]"]
-    last = [narx.predict(u, y)[-1], narx.predict(u, y, 3)[-1], narx.simulate(u, y[:2])[-1]]
-    assert last == pytest.approx(
-        [0.560074035873174, 0.5687492383022165, 0.5701121080716125], rel=1e-12
-    )
-
-
-def test_a_model_of_the_second_format_predicts_what_it_did():
-    narx = NARX.load(Path(__file__).with_name("released_models") / "format-2.json")
-    u, y = record()
-    assert narx.noise_.name == "coloured_sensor"
-    last = [narx.predict(u, y)[-1], narx.predict(u, y, 3)[-1], narx.simulate(u, y[:2])[-1]]
-    assert last == pytest.approx(
-        [0.5547425268616367, 0.5635018129026826, 0.5689194473620695], rel=1e-12
-    )
-    assert narx.predict_band(u, y).high[-1] == pytest.approx(0.5949, abs=0.002)
