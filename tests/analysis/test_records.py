@@ -81,6 +81,7 @@ def test_a_category_is_shown_as_shares(finished):
     shares = np.bincount(codes, minlength=len(names)) / 150
     assert_allclose(tables.measures.loc[KEY]["mean"][names], shares)
     assert "noise_found: share of the runs" in tables.text()
+    assert {"white", "coloured_sensor"} <= set(tables.text().split())
 
 
 def test_no_interval_passes_a_bound(results):

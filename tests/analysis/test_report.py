@@ -9,12 +9,14 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import termsift
 from small_studies import narx
+from termsift.presentation.drawing import draw_heat_map
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -139,6 +141,13 @@ def test_the_heat_map_shows_frequencies_and_always_the_true_terms(results):
     assert terms == ["y[t-1]", "u[t-1]", "y[t-1]^2"]
     expected = 100 * cell.selected.sel(term=terms).mean("replication").T
     assert_allclose(ax.collections[0].get_array(), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("largest", "texts"), [(2, ["<.01", "2.00"]), (0.02, ["0.0015", "0.02"])])
+def test_a_heat_map_spells_out_tiny_values_only_among_small_ones(largest, texts):
+    ax = Figure().subplots()
+    draw_heat_map(ax, np.array([[0.0015, largest]]), ["a"], ["b", "c"], "error", percent=False)
+    assert [text.get_text() for text in ax.texts] == texts
 
 
 def test_a_swept_key_may_be_called_x():

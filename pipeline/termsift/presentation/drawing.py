@@ -1,6 +1,6 @@
 """What the plots share: which rows make a line, and how lines, heat maps and labels look."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -180,14 +180,15 @@ def draw_heat_map(
     ax: Axes, values: Floats, rows: Sequence[Any], columns: Sequence[Any], name: str, percent: bool
 ) -> None:
     """Draw the values as coloured cells, and leave NaN blank."""
-    word: Callable[[float], str] = _percent if percent else _figure
     mesh = ax.pcolormesh(range(len(columns)), range(len(rows)), values, cmap="Blues")
     mesh.set_edgecolor("face")  # or viewers show seams between the cells
     mesh.set_clim(*((0, 100) if percent else (None, None)))
     ax.figure.colorbar(mesh, ax=ax, label=name).ax.spines[:].set_visible(False)
     dark = np.interp(0.55, (0, 1), mesh.get_clim())
     if len(columns) <= MOST_NUMBERED:
-        texts = {at: word(value) for at, value in np.ndenumerate(values) if not np.isnan(value)}
+        known = {at: value for at, value in np.ndenumerate(values) if not np.isnan(value)}
+        largest = max(known.values(), default=0)
+        texts = {at: _percent(v) if percent else _figure(v, largest) for at, v in known.items()}
         longest = max(map(len, texts.values()), default=0)
         for (row, column), text in texts.items():
             colour = "white" if values[row, column] > dark else "black" if text != "0" else "0.65"
@@ -305,5 +306,8 @@ def _percent(value: float) -> str:
     return "<1" if 0 < value < 1 else ">99" if 99 < value < 100 else f"{value:.0f}"
 
 
-def _figure(value: float) -> str:
+def _figure(value: float, largest: float) -> str:
+    """Beside large values, the digits of a tiny one would only shrink the whole map's type."""
+    if 0 < value < 0.01 and largest >= 0.5:
+        return "<.01"
     return f"{value:.2f}" if 0.01 <= abs(value) < 10 else number(value, 2)

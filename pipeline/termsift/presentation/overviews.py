@@ -123,10 +123,10 @@ def overview(title: str, tables: Frames, names: Sequence[str], table: str = "mea
         shown |= {name: worded(rows, whole, name) for name in lost}
         for name, record in ((name, tables.records[name]) for name in found):
             estimates = found[name].reindex(rows.index)
-            texts, heading = (
-                worded_means(estimates, record),
-                "time" if record.kind == "time" else name,
-            )
+            texts = worded_means(estimates, record)
+            # The title names a category, so each of its columns needs only the value.
+            category = name.removeprefix(f"{title.partition(':')[0]}=")
+            heading = "time" if record.kind == "time" else category
             few = estimates["count"] < AMPLE_SHARE * runs
             few = are_few(estimates["count"], rows) if record.kind == "rate" else few
             shown[heading] = with_basis(texts, estimates, few) if table == "measures" else texts
