@@ -213,44 +213,37 @@ class _Search:
                     self._improve(trial)
 
     def _fit(self, subsets: Iterable[Ints], are_shrinking: bool = True) -> None:
-        variance = np.array([self.white.rss / self.task.rules.rows / 2])
+        """Fit each new start. If they shrink, stop at the first that is far too small."""
         for start in self.task.least_squares(subsets):
             if start.chosen.tobytes() not in self._started:
                 self._started.add(start.chosen.tobytes())
                 lowest = min([self.to_beat, *(trial.score for trial in self.trials)])
-                new: list[TriedModel] = []
-                for fitter in self._contenders():
-                    # Both noises take longest, and need a try only where one alone shows promise.
-                    is_both = fitter.place == "both"
-                    if not (is_both and self._is_outdone(new, lowest)):
-                        new.append(
-                            fitter.fit(
-                                start,
-                                variance,
-                                lowest + HOPELESS,
-                                FIRST_ITERATIONS // (1 + is_both),
-                            )
-                        )
-                self.trials += new
+                self.trials += (new := self._under_each_noise(start, lowest + HOPELESS))
                 behind = float(min(trial.score for trial in new)) - float(lowest)
                 if are_shrinking and FAR * self.task.rules.rows < behind < np.inf:
                     break
+
+    def _under_each_noise(self, start: Subset, to_beat: float) -> list[TriedModel]:
+        variance = np.array([self.white.rss / self.task.rules.rows / 2])
+        trials: list[TriedModel] = []
+        for fitter in self._contenders():
+            # Both noises take longest, and are tried on the best model later. A start needs them
+            # only to keep the filter on track: without an input, or where one alone diverges.
+            is_both = fitter.place == "both"
+            worst = max((trial.score for trial in trials), default=np.inf)
+            if is_both and self.task.inputs_read and worst < np.inf:
+                continue
+            trials.append(fitter.fit(start, variance, to_beat, FIRST_ITERATIONS // (1 + is_both)))
+        return trials
 
     def _contenders(self) -> list[Fitter]:
         """Once some noise beats white noise, those far behind it compare no more starts."""
         is_driven = self.task.feeds_back() and self.task.inputs_read
         if not (is_driven and self.trials and self.best.score < self.to_beat < np.inf):
             return self.fitters
-        best = self.best
-        near = {trial.fitter for trial in self.trials if trial.score < best.score + HOPELESS}
-        return [f for f in self.fitters if f is best.fitter or (f in near and f.place != "both")]
-
-    def _is_outdone(self, trials: list[TriedModel], lowest: float) -> bool:
-        """With an input, both noises cannot save a start that lost under each alone."""
-        scores = [trial.score for trial in trials]
-        return bool(
-            self.task.inputs_read and scores and lowest < min(scores) <= max(scores) < np.inf
-        )
+        limit = self.best.score + HOPELESS
+        near = {trial.fitter for trial in self.trials if trial.score < limit}
+        return [fitter for fitter in self.fitters if fitter in near]
 
     def _improve(self, trial: TriedModel) -> None:
         self.trials += _improved(trial, self.fitters, min(self.best.score, self.to_beat))
