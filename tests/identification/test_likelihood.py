@@ -14,6 +14,7 @@ from termsift.tables.signals import as_signals
 from termsift_tasks.identification.estimate import Subset
 from termsift_tasks.identification.likelihood.fitter import LINEARIZE, Fitter
 from termsift_tasks.identification.likelihood.sensitivities import linearized_table
+from termsift_tasks.identification.likelihood.starts import without_common_factors
 from termsift_tasks.identification.likelihood.whitening import NO_COLOUR
 from termsift_tasks.terms import term_name
 
@@ -187,3 +188,13 @@ def test_under_sensor_noise_a_stable_plant_is_fitted_to_its_free_run(has_weights
     standard_errors = np.sqrt(variance * np.diag(np.linalg.inv(best.jac.T @ best.jac)))[:-1]
     assert (abs(narx.coef_ - best.x[:-1]) < 0.1 * standard_errors).all()
     np.testing.assert_allclose(narx.standard_errors_, standard_errors, rtol=0.02)
+
+
+def test_a_common_factor_may_have_cancelled_the_outputs_first_lag():
+    """(1 + 0.8/z) times (1 - 0.8/z) has no term in 1/z."""
+    u, y = np.random.default_rng(0).normal(size=(2, 100))
+    (task,) = tasks_of(u, y)
+    names = task.catalogue.names
+    chosen = np.array([names.index(name) for name in ("y[t-2]", "u[t-1]", "u[t-2]")])
+    (deflated,) = without_common_factors(task, chosen)
+    assert [names[j] for j in deflated] == ["y[t-1]", "u[t-1]"]

@@ -10,7 +10,7 @@ import numpy as np
 from termsift_tasks.arrays import Ints
 from termsift_tasks.catalogue import Catalogue
 from termsift_tasks.identification.estimate import OutputTask
-from termsift_tasks.terms import Term
+from termsift_tasks.terms import Factor, Term
 
 HIGHEST_COMMON_ORDER = 3
 
@@ -27,6 +27,10 @@ def without_common_factors(task: OutputTask, chosen: Ints) -> list[Ints]:
         delays[shape].append(delay)
     spans = {shape: (min(of_shape), max(of_shape)) for shape, of_shape in delays.items()}
     widest = max((last - first for first, last in spans.values()), default=0)
+    # The output's own lags follow y[t] itself, so the factor may have cancelled the first of them.
+    latest = _term_places(task.catalogue).get((Factor(task.output, 1),)) if widest else None
+    if latest is not None and (output := shapes[latest][0]) in spans:
+        spans[output] = 1, spans[output][1]
     models = []
     for order in range(1, min(widest, HIGHEST_COMMON_ORDER) + 1):
         kept = (
