@@ -183,10 +183,6 @@ class Exchange(Method):
 class _QuickExchange(Exchange):
     """It stops soon after it has ceased to meet new models that come near its best."""
 
-    @cached_property
-    def quick(self) -> Method:
-        return self
-
     def _budget_and_patience(self, candidates: int) -> tuple[float, float]:
         return QUICK_BUDGET, QUICK_PATIENCE
 
