@@ -27,6 +27,8 @@ def column_names(table: Any) -> list[Any] | None:
 
 
 def is_category(dtype: Any) -> bool:
+    if isinstance(dtype, np.dtype):  # which has no categories, and is slow to work out its name
+        return False
     return str(getattr(dtype, "name", "")).startswith(("category", "dictionary"))
 
 

@@ -105,7 +105,6 @@ class Fitter:
         self.terms = (self.task.terms if self.hides else NO_TERMS).arrays
         self.expanded: set[bytes] = set()
         self._best: tuple[TriedModel, LinearizedFit, int] | None = None
-        self._latest: tuple[TriedModel, LinearizedFit, int] | None = None
         self._expected: dict[bytes, float] = {}
         self._penalties: dict[bytes, float] = {}
 
@@ -177,7 +176,7 @@ class Fitter:
         """Fit a model to the end. Return each output's part, with its noise and covariance."""
         fit, stop = self._linearized(trial)[0], IterationLimits(iterations, FINAL_TOLERANCE, np.inf)
         criterion, size = descend(self.data, fit, self.orders, stop)
-        self._best, self._latest, count = None, None, len(trial.chosen)
+        self._best, count = None, len(trial.chosen)
         if criterion == np.inf:
             return None
         # A gain that lasts depends on the coefficients, which the sensitivities leave out.
@@ -237,14 +236,12 @@ class Fitter:
         )
         if self._best is None or score < self._best[0].score:
             self._best = result
-        self._latest = result
         return result
 
     def _linearized(self, trial: TriedModel) -> tuple[LinearizedFit, int]:
-        """A fit takes memory for every row, so only the best and the latest are kept."""
-        for kept in (self._best, self._latest):
-            if kept and kept[0] is trial:
-                return kept[1:]
+        """A fit takes memory for every row, so only the best one is kept."""
+        if self._best and self._best[0] is trial:
+            return self._best[1:]
         return self._descend(
             trial.subset, trial.noise, IterationLimits(ITERATIONS, TOLERANCE, np.inf)
         )[1:]
