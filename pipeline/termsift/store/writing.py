@@ -188,8 +188,6 @@ def _new_files(
     kept = before.done & after.done
 
     def values(name: str, method: int) -> NDArray[Any]:
-        if name in ACROSS_METHODS:
-            return ACROSS_METHODS[name](store, chunk, method, cached_values)
         new = store.blank(name)
         if name == "status":
             new[after.not_needed[method]] = Status.NOT_NEEDED
@@ -209,7 +207,10 @@ def _new_files(
         elif name in ACROSS_METHODS:
             changed = np.full(store.method_count, has_new_rows.any())
         for method in np.flatnonzero(changed).tolist():
-            new = values(name, method)
+            if name in ACROSS_METHODS:
+                new = ACROSS_METHODS[name](store, chunk, method, cached_values)
+            else:
+                new = values(name, method)
             # The first row nearly always settles it.
             is_blank = all(is_missing(part, variable).all() for part in (new[0, :1], new))
             yield (name, method), None if is_blank else encode(new)

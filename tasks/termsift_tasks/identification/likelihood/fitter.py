@@ -104,7 +104,8 @@ class Fitter:
             self.data = without_starts(self.data)
         self.terms = (self.task.terms if self.hides else NO_TERMS).arrays
         self.expanded: set[bytes] = set()
-        self._best: tuple[TriedModel, LinearizedFit, int] | None = None
+        # Not the `TriedModel`, which refers back here, and would keep the arrays from being freed.
+        self._best: tuple[float, Subset, LinearizedFit, int] | None = None
         self._expected: dict[bytes, float] = {}
         self._penalties: dict[bytes, float] = {}
 
@@ -229,19 +230,15 @@ class Fitter:
             and self.hides
             and bool(fit.trace.has_gain[self.data.samples[-1]])
         )
-        result = (
-            TriedModel(score, self, fitted, noise, int(fit.orders.max()), is_filtered),
-            fit,
-            size,
-        )
-        if self._best is None or score < self._best[0].score:
-            self._best = result
-        return result
+        if self._best is None or score < self._best[0]:
+            self._best = score, fitted, fit, size
+        order = int(fit.orders.max())
+        return TriedModel(score, self, fitted, noise, order, is_filtered), fit, size
 
     def _linearized(self, trial: TriedModel) -> tuple[LinearizedFit, int]:
         """A fit takes memory for every row, so only the best one is kept."""
-        if self._best and self._best[0] is trial:
-            return self._best[1:]
+        if self._best and self._best[1] is trial.subset:
+            return self._best[2:]
         return self._descend(
             trial.subset, trial.noise, IterationLimits(ITERATIONS, TOLERANCE, np.inf)
         )[1:]
